@@ -1,0 +1,62 @@
+cmake_minimum_required(VERSION 3.18...3.31)
+file(STRINGS src/convolt/__init__.py version_line REGEX "^__version__")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(convolt VERSION ${version} LANGUAGES CXX)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+find_package(Threads REQUIRED)
+
+add_library(convolt_options INTERFACE)
+target_include_directories(convolt_options INTERFACE native)
+# Kernels are unrolled by hand, so -O3 adds only build time. They also fuse their own
+# multiply-adds: were the compiler to choose, two tile sizes could round differently.
+target_compile_options(convolt_options INTERFACE
+  $<$<CONFIG:Release>:-O2> -ffp-contract=off -Wall -Wextra)
+
+add_library(convolt_core STATIC
+  native/algorithms/algorithm.cpp
+  native/algorithms/direct.cpp
+  native/algorithms/fourier.cpp
+  native/algorithms/winograd.cpp
+  native/cost_model.cpp
+  native/machine.cpp
+  native/memory.cpp
+  native/plan.cpp
+  native/pool.cpp
+  native/problem.cpp
+  native/schedule.cpp)
+target_link_libraries(convolt_core PUBLIC convolt_options Threads::Threads)
+
+# Only kernels.cpp is ever compiled with wider instructions than the platform's baseline.
+function(add_instruction_set name)
+  add_library(kernels_${name} OBJECT native/kernels/kernels.cpp)
+  target_link_libraries(kernels_${name} PRIVATE convolt_options)
+  target_compile_options(kernels_${name} PRIVATE ${ARGN})
+  target_compile_definitions(kernels_${name} PRIVATE
+    CONVOLT_ISA=${name} CONVOLT_ISA_NAME="${name}" CONVOLT_SIMD_HEADER="simd/${name}.h")
+  target_sources(convolt_core PRIVATE $<TARGET_OBJECTS:kernels_${name}>)
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  add_instruction_set(avx512 -mavx512f -mavx512dq -mfma -mf16c)
+  add_instruction_set(avx2 -mavx2 -mfma -mf16c)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  add_instruction_set(neon)
+endif()
+add_instruction_set(portable)
+
+if(SKBUILD)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(nanobind CONFIG REQUIRED)
+  nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE native/bindings.cpp)
+  target_link_libraries(_core PRIVATE convolt_core)
+  install(TARGETS _core LIBRARY DESTINATION convolt)
+endif()

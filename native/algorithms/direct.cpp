@@ -1,0 +1,326 @@
+// Direct convolution. A task copies the input under its block to a cache-sized window, unless the
+// input can be read where it is. That copy settles padding, layout and float16, and leaves the
+// register tiles no edge case. The dense, depthwise and row kernels differ only in their lanes.
+#include <cstring>
+#include <vector>
+
+#include "algorithms/algorithm.h"
+#include "machine.h"
+
+namespace convolt {
+namespace {
+
+// Where the cells of one axis lie in the window of the largest block.
+struct AxisLayout {
+  struct Segment {
+    Index source, place, length;
+  };
+  std::vector<Segment> segments;
+  std::vector<Index> tap_places;
+  Index step, advance, outputs, length = 0;
+
+  AxisLayout(const WindowAxis& axis, Index block)
+      : tap_places(axis.dimension.taps), step(axis.step), advance(axis.advance()), outputs(block) {
+    const Index taps = axis.dimension.taps, period = axis.period();
+    const Index span = (outputs - 1) * advance + 1;
+    for (Index phase = 0; phase < std::min(period, taps); ++phase) {
+      for (Index tap = phase; tap < taps; tap += period) {
+        const Index source = tap * axis.dimension.dilation;
+        if (tap == phase || (source - segments.back().source) / step > segments.back().length) {
+          segments.push_back({source, length, 0});
+        }
+        Segment& segment = segments.back();
+        tap_places[tap] = segment.place + (source - segment.source) / step;
+        length = tap_places[tap] + span;
+        segment.length = length - segment.place;
+      }
+    }
+  }
+
+  Index length_for(const Segment& segment, Index block) const {
+    return segment.length - (outputs - block) * advance;
+  }
+};
+
+class Direct final : public Algorithm {
+ public:
+  Direct(const Problem& problem, const Kernels& kernels, const DirectSchedule& schedule,
+         double cycles)
+      : Algorithm(problem, kernels, cycles),
+        schedule_(schedule),
+        largest_{schedule.images.largest(), panels_.chunk_filters(), schedule.rows.largest(),
+                 schedule.columns.largest()},
+        slot_columns_(schedule.lanes == Lanes::pixels ? kernels.lanes : 1),
+        rows_({problem.rows, problem.rows.stride}, largest_.row),
+        columns_({problem.columns, schedule.column_step}, largest_.column),
+        panel_size_(checked_product({problem.depth(), panels_.panel_filters()})) {
+    biases_ = packed_.add(panels_.count() * panels_.panel_filters() * element_);
+    weights_ = packed_.add(checked_product({panels_.count(), panel_size_, element_}));
+    arrange_workspace();
+    locate_taps();
+  }
+
+  Memory pack(const Parameters& parameters) const override {
+    Memory packed(packed_bytes());
+    const double cycles = double(packed_bytes()) / 8;  // a transposing copy from the last cache
+    parallel_for(panels_.chunks(), threads_for(panels_.chunks(), cycles), [&](Tasks& tasks) {
+      for (Index task; tasks.next(task);) pack_chunk(parameters, panels_.chunk(task), packed);
+    });
+    return packed;
+  }
+
+  void run(const Memory& packed, const View& input, const View& output,
+           SuspectRows&) const override {
+    const Index chunks = panels_.chunks();
+    with_workspaces(schedule_.blocks() * chunks, cycles_, workspace_bytes(),
+                    [&](Tasks& tasks, std::byte* workspace) {
+                      Worker worker{*this, packed, input, output, workspace};
+                      for (Index task; tasks.next(task);) {
+                        worker.compute(task / chunks, panels_.chunk(task % chunks));
+                      }
+                    });
+  }
+
+  std::string packing() const override {
+    return "panels of " + std::to_string(panels_.width) + " x " + std::to_string(panels_.unit);
+  }
+
+  std::string describe() const override {
+    const Index width = schedule_.slides ? kSlidingRows : panels_.width;
+    return "register tiles of " + std::to_string(kernels_.most_slots[width]) + " x " +
+           std::to_string(width) + " vectors, blocks of " + std::to_string(largest_.image) + " x " +
+           std::to_string(largest_.row) + " x " + std::to_string(largest_.column) + " pixels by " +
+           std::to_string(std::min(largest_.channel, problem_.filters)) + " filters";
+  }
+
+ private:
+  // One thread's state. Consecutive tasks mostly share a block, and so its window and slots.
+  struct Worker {
+    const Direct& direct;
+    const Memory& packed;
+    const View &input, &output;
+    std::byte* workspace;
+    Index block = -1, slots = 0;
+    Axes corner{}, shape{};
+    Index first_channel = -1, channels_with_zeros = 0;
+
+    Index* table(Index offset) const { return reinterpret_cast<Index*>(workspace + offset); }
+
+    void enter(Index next_block) {
+      const DirectSchedule& schedule = direct.schedule_;
+      const Index column = next_block % schedule.columns.parts;
+      const Index row = next_block / schedule.columns.parts % schedule.rows.parts;
+      const Index image = next_block / schedule.columns.parts / schedule.rows.parts;
+      const Axes next_shape{schedule.images.size(image), 0, schedule.rows.size(row),
+                            schedule.columns.size(column)};
+      if (next_shape != shape) {
+        slots = direct.list_slots(next_shape, direct.slot_strides_, table(direct.input_slots_));
+        direct.list_slots(next_shape, output.strides, table(direct.output_slots_));
+        direct.list_slots(next_shape, direct.scratch_strides_, table(direct.scratch_slots_));
+      }
+      block = next_block;
+      shape = next_shape;
+      corner = {schedule.images.start(image), 0, schedule.rows.start(row),
+                schedule.columns.start(column)};
+      first_channel = -1;
+      channels_with_zeros = 0;
+    }
+
+    View window(const Chunk& chunk) {
+      const Index top = direct.problem_.rows.origin(corner.row);
+      const Index left = direct.problem_.columns.origin(corner.column);
+      const View image = input.at({corner.image, chunk.first_channel});
+      if (direct.schedule_.reads_in_place) return image.at({.row = top, .column = left});
+
+      const View copy = direct.array(workspace, direct.window_, direct.window_strides_);
+      if (first_channel == chunk.first_channel) return copy;
+      const AxisLayout &rows = direct.rows_, &columns = direct.columns_;
+      for (const auto& down : rows.segments) {
+        for (const auto& across : columns.segments) {
+          direct.load_window(image, {top + down.source, rows.step},
+                             {left + across.source, columns.step},
+                             copy.at({.row = down.place, .column = across.place}),
+                             {shape.image, chunk.channels, rows.length_for(down, shape.row),
+                              columns.length_for(across, shape.column)},
+                             chunk.channels <= channels_with_zeros);
+        }
+      }
+      first_channel = chunk.first_channel;
+      channels_with_zeros = std::max(channels_with_zeros, chunk.channels);
+      return copy;
+    }
+
+    void compute(Index next_block, const Chunk& chunk) {
+      if (next_block != block) enter(next_block);
+      const View place = output.at({corner.image, chunk.first_filter, corner.row, corner.column});
+      const bool in_place =
+          direct.schedule_.writes_in_place && chunk.filters % direct.panels_.unit == 0;
+      const View sums =
+          in_place ? place : direct.array(workspace, direct.scratch_, direct.scratch_strides_);
+      direct.sum(packed, chunk, window(chunk), sums, table(direct.input_slots_),
+                 table(in_place ? direct.output_slots_ : direct.scratch_slots_), slots);
+      direct.finish(sums, place, {shape.image, chunk.filters, shape.row, shape.column});
+    }
+  };
+
+  void arrange_workspace() {
+    const Index channels = panels_.chunk_channels();
+    if (schedule_.planar_window) {
+      const Index row = spread(columns_.length), plane = spread(rows_.length * row);
+      window_strides_ = {channels * plane, plane, row, 1};
+    } else {
+      // A power of two between pixels would put a whole tile in one set of the cache.
+      const Index pixel = channels * element_ % 512 ? channels : spread(channels);
+      const Index row = spread(columns_.length * pixel);
+      window_strides_ = {rows_.length * row, 1, row, pixel};
+    }
+    if (!schedule_.reads_in_place) {
+      // The slack is for a slot that is wider than its block.
+      window_ = workspace_.add(checked_product({largest_.image, window_strides_.image, element_}) +
+                               kCacheLine);
+    }
+
+    Axes scratch = largest_;
+    scratch.column = std::max(scratch.column, slot_columns_);
+    if (schedule_.lanes == Lanes::pixels) {
+      const Index plane = spread(scratch.row * scratch.column);
+      scratch_strides_ = {scratch.channel * plane, plane, scratch.column, 1};
+    } else {
+      scratch_strides_ = interleaved_strides(scratch);
+    }
+    if (!schedule_.writes_in_place || panels_.padded()) {
+      scratch_ = workspace_.add(scratch.image * scratch_strides_.image * element_);
+    }
+
+    const Index slots = largest_.image * divide_up(largest_.row, schedule_.slot_rows()) *
+                        divide_up(largest_.column, slot_columns_);
+    for (Index* table : {&input_slots_, &output_slots_, &scratch_slots_}) {
+      *table = workspace_.add(slots * sizeof(Index));
+    }
+  }
+
+  // Finds each product's input, relative to its slot, in the order of the weights.
+  void locate_taps() {
+    const bool in_place = schedule_.reads_in_place;
+    const Dimension &rows = problem_.rows, &columns = problem_.columns;
+    const Axes strides = in_place ? problem_.input_strides : window_strides_;
+    slot_strides_ = strides;
+    slot_strides_.row *= in_place ? rows.stride : rows_.advance;
+    slot_strides_.column *= in_place ? columns.stride : columns_.advance;
+
+    offsets_.resize(problem_.depth());
+    Index* offset = offsets_.data();
+    for (Index i = 0; i < rows.taps; ++i) {
+      for (Index j = 0; j < columns.taps; ++j) {
+        *offset++ = strides.row * (in_place ? i * rows.dilation : rows_.tap_places[i]) +
+                    strides.column * (in_place ? j * columns.dilation : columns_.tap_places[j]);
+      }
+    }
+    const Index taps = problem_.taps();
+    for (Index channel = 1; channel < problem_.group_channels(); ++channel) {
+      for (Index tap = 0; tap < taps; ++tap) *offset++ = offsets_[tap] + channel * strides.channel;
+    }
+  }
+
+  // A slot that would overhang its block moves back, and computes some outputs a second time.
+  Index list_slots(const Axes& shape, const Axes& strides, Index* table) const {
+    const Index slot_rows = schedule_.slot_rows(), slot_columns = slot_columns_;
+    const Index columns = shape.column, column_stride = strides.column;
+    const Index last_column = std::max<Index>(0, columns - slot_columns);
+    Index count = 0;
+    for (Index image = 0; image < shape.image; ++image) {
+      for (Index row = 0; row < shape.row; row += slot_rows) {
+        const Index start = offset_of({image, 0, std::min(row, shape.row - slot_rows)}, strides);
+        for (Index column = 0; column < columns; column += slot_columns) {
+          table[count++] = start + std::min(column, last_column) * column_stride;
+        }
+      }
+    }
+    return count;
+  }
+
+  View biases(const Memory& packed, const Chunk& chunk) const {
+    return array(packed.data(), biases_).shifted(chunk.first_panel * panels_.panel_filters());
+  }
+  View weights(const Memory& packed, const Chunk& chunk) const {
+    return array(packed.data(), weights_, {panel_size_, 1, 0, chunk.width * panels_.unit})
+        .shifted(chunk.first_panel * panel_size_);
+  }
+
+  // A panel is its filters' weights, transposed.
+  void pack_chunk(const Parameters& parameters, const Chunk& chunk, const Memory& packed) const {
+    const Index depth = problem_.depth(), size = chunk.width * panels_.unit;
+    pack_bias(parameters, chunk.first_filter, chunk.filters, biases(packed, chunk),
+              chunk.panels * size);
+    const View from =
+        parameter(parameters.weight, chunk.first_filter * depth, {size * depth, depth, 0, 1});
+    const View to = weights(packed, chunk);
+    const Index whole = chunk.filters / size;
+    kernels_.copy(from, to, {whole, size, 1, depth});
+    if (const Index left = chunk.filters % size) {
+      std::memset(to.at({whole}).data, 0, size * depth * element_);
+      kernels_.copy(from.at({whole}), to.at({whole}), {1, left, 1, depth});
+    }
+  }
+
+  void sum(const Memory& packed, const Chunk& chunk, const View& window, const View& sums,
+           const Index* input_slots, const Index* output_slots, Index slots) const {
+    const Index depth = problem_.depth(), size = chunk.width * panels_.unit;
+    const View panel = weights(packed, chunk);
+    TileJob job{.input = window.data,
+                .weights = panel.data,
+                .bias = biases(packed, chunk).data,
+                .output = sums.data,
+                .input_slots = input_slots,
+                .output_slots = output_slots,
+                .offsets = offsets_.data(),
+                .slots = slots,
+                .depth = depth,
+                .width = chunk.width,
+                .output_step = schedule_.slides ? sums.strides.row : sums.strides.channel,
+                .panels = chunk.panels,
+                .input_panel_step = chunk.channels_per_panel * window.strides.channel,
+                .weight_panel_step = panel_size_,
+                .bias_panel_step = size,
+                .output_panel_step = size * sums.strides.channel,
+                .row_taps = problem_.rows.taps,
+                .column_taps = problem_.columns.taps,
+                .input_row_step = window.strides.row,
+                .clamp = clamp()};
+    if (schedule_.slides) return kernels_.slide(schedule_.lanes, job);
+
+    const bool weights_stay_near = packed_bytes() < caches().second / 2;
+    for (Index done = 0; done < depth; done += job.depth) {
+      job.depth = std::min(schedule_.depth, depth - done);
+      job.offsets = offsets_.data() + done;
+      job.weights = panel.shifted(done * size).data;
+      if (done) job.bias = nullptr;
+      job.clamp = done + job.depth == depth ? clamp() : Activation::none;
+      const Index read = job.depth * size * chunk.panels;
+      job.upcoming = panel.shifted(done * size + (weights_stay_near ? 0 : read)).data;
+      job.upcoming_bytes = weights_stay_near ? 0 : read * element_;
+      kernels_.multiply(schedule_.lanes, job);
+    }
+  }
+
+  const DirectSchedule schedule_;
+  const Panels& panels_ = schedule_.panels;
+  const Axes largest_;  // block
+  const Index slot_columns_;
+  const AxisLayout rows_, columns_;
+  const Index panel_size_;
+  Axes window_strides_, scratch_strides_, slot_strides_;
+  std::vector<Index> offsets_;
+  // Byte offsets into the packed weights, and into a workspace.
+  Index biases_ = 0, weights_ = 0;
+  Index window_ = 0, scratch_ = 0, input_slots_ = 0, output_slots_ = 0, scratch_slots_ = 0;
+};
+
+}  // namespace
+
+AlgorithmPointer make_algorithm(const Problem& problem, const Kernels& kernels,
+                                const DirectSchedule& schedule, double cycles) {
+  return std::make_unique<Direct>(problem, kernels, schedule, cycles);
+}
+
+}  // namespace convolt

@@ -1,0 +1,32 @@
+// Picks the algorithm, tile and blocking of a convolution by estimating cycles. It looks only at the
+// geometry, the instruction set and the cache sizes: never at a clock or the number of threads, so
+// the same call always gives the same bits.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "schedule.h"
+
+namespace convolt {
+
+struct Candidate {
+  const char* algorithm;  // direct, winograd or fft
+  const char* kernel;     // which of the algorithm's forms
+  std::variant<DirectSchedule, WinogradSchedule, FourierSchedule> schedule;
+  // On one core.
+  double cycles, packing_cycles;
+};
+
+struct Request {
+  // "auto", an algorithm, or one kernel of it.
+  std::string algorithm = "auto";
+  // Whether the weights are packed for this call alone.
+  bool packs_each_call = false;
+};
+
+// Every way that meets the request, the cheapest first. Throws, saying why, if there is none.
+std::vector<Candidate> rank_candidates(const Problem&, const Kernels&, const Request&);
+
+}  // namespace convolt

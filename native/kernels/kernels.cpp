@@ -1,0 +1,38 @@
+// Compiled once per instruction set, which CONVOLT_ISA and CONVOLT_SIMD_HEADER name. The table is
+// the only symbol that leaves this file.
+#include "kernels/kernels.h"
+
+#include "kernels/copy.h"
+#include "kernels/epilogue.h"
+#include "kernels/fourier.h"
+#include "kernels/tiles.h"
+#include "kernels/winograd.h"
+
+namespace convolt {
+namespace {
+
+template <class T, int Points>
+constexpr Kernels::Winograd kWinograd{transform_weights<T, Points>, transform_input<T, Points>,
+                                      transform_output<T, Points>};
+
+template <class T>
+constexpr Kernels kKernels{
+    .lanes = kLanes<T>,
+    .most_slots = {0, most_slots(kRegisters, 1), most_slots(kRegisters, 2),
+                   most_slots(kRegisters, 3), most_slots(kRegisters, 4)},
+    .multiply = multiply<T>,
+    .slide = slide<T>,
+    .copy = copy<T>,
+    .clear = clear<T>,
+    .activate = activate<T>,
+    .winograd = {kWinograd<T, 4>, kWinograd<T, 6>, kWinograd<T, 8>},
+    .to_spectrum = to_spectrum<T>,
+    .correlate_spectra = correlate_spectra<T>,
+};
+
+}  // namespace
+
+extern constinit const InstructionSet CONVOLT_ISA{CONVOLT_ISA_NAME, kKernels<float>,
+                                                  kKernels<double>};
+
+}  // namespace convolt

@@ -1,0 +1,116 @@
+// The inner loops of one instruction set and one arithmetic type. They take pointers and counts,
+// and know nothing of geometry or threads. Steps and offsets are in elements.
+#pragma once
+
+#include "activation.h"
+#include "view.h"
+
+namespace convolt {
+
+// What the lanes of a vector hold in a register tile.
+enum class Lanes {
+  filters,   // one input is broadcast against a vector of weights
+  channels,  // a vector of inputs meets a vector of weights
+  pixels,    // a vector of inputs meets one broadcast weight
+};
+
+// A register tile is some slots by `width` weights. A slot is one output position, or a vector of
+// neighbouring ones.
+constexpr int kMostWidth = 4;
+// Each slot takes a pointer register, and x86 has few more to spare.
+constexpr int kMostSlots = 8;
+// A sliding tile computes this many rows per slot, and needs at least one row of taps fewer.
+constexpr int kSlidingRows = 4;
+
+// Registers hold the sums, the shorter side of the tile, and one value of the longer side.
+consteval int most_slots(int registers, int width) {
+  int slots = kMostSlots;
+  while (slots * width + (slots < width ? slots : width) + 1 > registers) --slots;
+  return slots;
+}
+
+// For every slot and panel:
+//   output[output_slots[slot] + j * output_step] =
+//       bias[j] + sum over k of input[input_slots[slot] + offsets[k]] * weights[k][j]
+// The table of offsets stands for taps, channels and layout alike, so no patch is ever unfolded.
+struct TileJob {
+  const void* input;
+  const void* weights;
+  const void* bias;  // null to add to what the output holds
+  void* output;
+  const Index *input_slots, *output_slots, *offsets;
+  Index slots, depth, width, output_step;
+  // Panels repeat the job on further weights, with all four pointers moved on.
+  Index panels, input_panel_step, weight_panel_step, bias_panel_step, output_panel_step;
+  // Sliding tiles only. There j is the row, and all rows share one weight per tap.
+  Index row_taps = 0, column_taps = 0, input_row_step = 0;
+  // Memory that the next job will read, to fetch meanwhile.
+  const void* upcoming = nullptr;
+  Index upcoming_bytes = 0;
+  Activation::Kind clamp;  // none, relu or relu6
+};
+
+// Winograd tiles have 4, 6 or 8 points a side. Kernels are indexed by points / 2 - 2.
+constexpr int kWinogradSizes = 3;
+
+// Moves a row of tiles, channels last, between space and the transformed domain.
+struct WinogradJob {
+  void* space;
+  Index row_step, column_step;
+  void* transformed;
+  Index point_step, tile_step;
+  Index tiles, channels;  // whole vectors of channels
+  Index tile_columns;     // outputs per tile
+  // For the output transform only.
+  Index tile_rows = 0, rows = 0, columns = 0;  // only `rows` and `columns` of the outputs exist
+  const void* bias = nullptr;
+  Activation::Kind clamp = Activation::none;
+};
+
+// Transforms part of a panel.
+struct WinogradWeightJob {
+  const void* taps;
+  Index channels, row_taps, column_taps, filters;  // the shape of `taps`, in whole vectors
+  void* transformed;                               // points x channels x filters
+  Index point_step;
+};
+
+// A complex tile is two planes of rows x columns, both multiples of the lanes with no prime factor
+// above 5. A spectrum has as many elements, in an order private to the kernels.
+struct FourierJob {
+  Index rows, columns;
+  const void *row_roots, *column_roots;  // cosine and sine of -2 pi k / n, for k below n
+  void* workspace;                       // a spectrum, and two vectors per row or column
+};
+
+struct Kernels {
+  Index lanes;
+  int most_slots[kMostWidth + 1];  // by width
+
+  void (*multiply)(Lanes, const TileJob&);
+  void (*slide)(Lanes, const TileJob&);
+
+  // Copies between any strides, and between the arithmetic type and float16.
+  void (*copy)(const View& from, const View& to, const Axes& shape);
+  // These two need the channels or the columns to be adjacent.
+  void (*clear)(const View&, const Axes& shape);
+  void (*activate)(const View&, const Axes& shape, const Activation&);
+
+  struct Winograd {
+    void (*weights)(const WinogradWeightJob&);
+    void (*input)(const WinogradJob&);
+    bool (*output)(const WinogradJob&);  // false if it met a NaN or an infinity
+  } winograd[kWinogradSizes];
+
+  void (*to_spectrum)(const FourierJob&, const void* tile, void* spectrum);
+  // Correlates `count` spectra with as many filters, and sums them. False as above.
+  bool (*correlate_spectra)(const FourierJob&, const void* spectra, const void* filters,
+                            Index count, const void* bias, void* tile);
+};
+
+struct InstructionSet {
+  const char* name;
+  Kernels floats, doubles;
+};
+
+}  // namespace convolt

@@ -1,0 +1,74 @@
+#include "plan.h"
+
+#include "float_mode.h"
+
+namespace convolt {
+namespace {
+
+// The same convolution in the form that the kernels serve best.
+Problem simplified(Problem problem) {
+  problem.validate();
+  Dimension &rows = problem.rows, &columns = problem.columns;
+  Axes &in = problem.input_strides, &out = problem.output_strides;
+  for (Dimension* dimension : {&rows, &columns}) {
+    if (dimension->taps == 1) dimension->dilation = 1;
+  }
+  const auto pointwise = [](const Dimension& dimension) {
+    return dimension.taps == 1 && dimension.stride == 1 && !dimension.before && !dimension.after;
+  };
+  if (pointwise(columns) && columns.size == 1) {  // a signal stood on end
+    std::swap(rows, columns);
+    std::swap(in.row, in.column);
+    std::swap(out.row, out.column);
+  } else if (pointwise(rows) && pointwise(columns) && in.row == columns.size * in.column &&
+             out.row == columns.size * out.column) {  // one long row
+    columns.size *= std::exchange(rows.size, 1);
+  }
+  return problem;
+}
+
+}  // namespace
+
+Plan::Plan(const Problem& problem, const InstructionSet& set, const Request& request)
+    : problem_(simplified(problem)), instruction_set_(set) {
+  const FloatMode mode;  // the caller's rounding must not sway the choice
+  const Kernels& kernels = problem.type == Type::float64 ? set.doubles : set.floats;
+  candidates_ = rank_candidates(problem_, kernels, request);
+  const Candidate& best = candidates_.front();
+  algorithm_ = std::visit(
+      [&](const auto& schedule) { return make_algorithm(problem_, kernels, schedule, best.cycles); },
+      best.schedule);
+}
+
+void Plan::run(const Parameters& parameters, const Memory& packed, const void* input,
+               void* output) const {
+  const View from{const_cast<void*>(input), problem_.type, problem_.input_strides};
+  const View to{output, problem_.type, problem_.output_strides};
+  SuspectRows suspects(problem_.images * problem_.rows.outputs());
+  algorithm_->run(packed, from, to, suspects);
+  if (suspects.any()) repair(parameters, suspects, from, to);
+}
+
+// Computes each band of suspect rows again, directly.
+void Plan::repair(const Parameters& parameters, const SuspectRows& suspects, const View& input,
+                  const View& output) const {
+  const Index rows = problem_.rows.outputs();
+  Memory packed;
+  std::string packing;
+  for (Index image = 0; image < problem_.images; ++image) {
+    for (Index first = 0, end; first < rows; first = end + 1) {
+      for (end = first; end < rows && suspects.has(image * rows + end);) ++end;
+      if (end == first) continue;
+      Problem band = problem_;
+      band.images = 1;
+      band.rows = problem_.rows.part(first, end - first);
+      const Plan direct(band, instruction_set_, {"direct"});
+      if (std::exchange(packing, direct.algorithm().packing()) != direct.algorithm().packing()) {
+        packed = direct.pack(parameters);
+      }
+      direct.run(parameters, packed, input.at({image}).data, output.at({image, 0, first}).data);
+    }
+  }
+}
+
+}  // namespace convolt

@@ -1,0 +1,32 @@
+// A convolution of one shape, ready to run from any number of threads.
+#pragma once
+
+#include "algorithms/algorithm.h"
+#include "cost_model.h"
+
+namespace convolt {
+
+class Plan {
+ public:
+  Plan(const Problem&, const InstructionSet&, const Request&);
+
+  Memory pack(const Parameters& parameters) const { return algorithm_->pack(parameters); }
+
+  // `packed` comes from pack(parameters), of this plan or of one with the same packing.
+  void run(const Parameters&, const Memory& packed, const void* input, void* output) const;
+
+  const InstructionSet& instruction_set() const { return instruction_set_; }
+  const Algorithm& algorithm() const { return *algorithm_; }
+  // The chosen one first.
+  const std::vector<Candidate>& candidates() const { return candidates_; }
+
+ private:
+  void repair(const Parameters&, const SuspectRows&, const View& input, const View& output) const;
+
+  Problem problem_;
+  const InstructionSet& instruction_set_;
+  std::vector<Candidate> candidates_;
+  AlgorithmPointer algorithm_;
+};
+
+}  // namespace convolt

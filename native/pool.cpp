@@ -1,0 +1,225 @@
+#include "pool.h"
+
+#include <pthread.h>
+#include <signal.h>
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <cstdlib>
+#include <deque>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include "float_mode.h"
+#include "machine.h"
+
+namespace convolt {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Bridges the Python code between two calls. Waking a sleeper costs about 50 microseconds.
+constexpr auto kSpinTime = 300us;
+// Handing work to a spinning thread and hearing back costs a few thousand cycles.
+constexpr double kCyclesPerThread = 12'000;
+
+void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");
+#endif
+}
+
+// Where one thread waits: it spins for a moment, then sleeps.
+class Waiter {
+ public:
+  // A polite waiter offers its core to any other thread that wants it.
+  template <class Ready>
+  void wait(bool polite, const Ready& ready) {
+    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+    do {
+      for (int spin = 0; spin < 256; ++spin) {
+        if (ready()) return;
+        relax();
+      }
+      if (polite) std::this_thread::yield();
+    } while (std::chrono::steady_clock::now() < deadline);
+    std::unique_lock lock(mutex_);
+    asleep_ = true;
+    alarm_.wait(lock, ready);
+    asleep_ = false;
+  }
+
+  void wake() {
+    if (!asleep_) return;
+    { const std::lock_guard lock(mutex_); }  // the sleeper is now either before its check or waiting
+    alarm_.notify_one();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable alarm_;
+  std::atomic<bool> asleep_ = false;
+};
+
+struct Job {
+  void (*body)(const void*, Tasks&);
+  const void* context;
+  int threads;
+
+  void deal(Tasks::Run* runs, Index count) const {
+    Index first = 0;
+    for (int thread = 0; thread < threads; ++thread) {
+      const Index length = count / threads + (thread < count % threads);
+      runs[thread].first = first;
+      runs[thread].unclaimed.store(length, std::memory_order_relaxed);
+      runs[thread].end.store(first += length, std::memory_order_relaxed);
+    }
+  }
+
+  void work(Tasks::Run* runs, int thread) const {
+    const FloatMode mode;
+    Tasks tasks(runs, threads, thread);
+    body(context, tasks);
+  }
+};
+
+class Pool {
+ public:
+  // False if another caller has the workers.
+  bool run(Job job, Index count) {
+    if (busy_.exchange(true, std::memory_order_acquire)) return false;
+    hire(job.threads - 1);
+    job.threads = std::min(job.threads, int(workers_.size()) + 1);
+    job.deal(runs_, count);
+    job_ = job;
+    for (int thread = 1; thread < job.threads; ++thread) {
+      workers_[thread - 1].state = invited;
+      workers_[thread - 1].waiter.wake();
+    }
+    job.work(runs_, 0);
+    // Every task is claimed, so a worker that has not started is not waited for.
+    for (int thread = 1; thread < job.threads; ++thread) {
+      Worker& worker = workers_[thread - 1];
+      if (!worker.change(invited, idle)) caller_.wait(false, [&] { return worker.state == idle; });
+    }
+    busy_.store(false, std::memory_order_release);
+    return true;
+  }
+
+ private:
+  enum State { idle, invited, working };
+
+  struct alignas(2 * kCacheLine) Worker {
+    std::atomic<State> state = idle;
+    Waiter waiter;
+
+    bool change(State from, State to) { return state.compare_exchange_strong(from, to); }
+  };
+
+  void serve(Worker& worker, int thread) {
+    for (;;) {
+      worker.waiter.wait(true, [&] { return worker.state == invited; });
+      if (!worker.change(invited, working)) continue;
+      job_.work(runs_, thread);
+      worker.state = idle;
+      caller_.wake();
+    }
+  }
+
+  // Starts workers, as far as the system allows. They leave signals to the program's own threads.
+  void hire(std::size_t wanted) {
+    if (workers_.size() >= wanted) return;
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    std::size_t started = workers_.size();
+    try {
+      for (; started < wanted; ++started) {
+        Worker& worker = workers_.emplace_back();
+        std::thread([this, &worker, started] { serve(worker, int(started) + 1); }).detach();
+      }
+    } catch (const std::exception&) {
+      if (workers_.size() > started) workers_.pop_back();
+    }
+    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  }
+
+  Tasks::Run runs_[kMostThreads];
+  std::deque<Worker> workers_;
+  Job job_{};
+  Waiter caller_;
+  std::atomic<bool> busy_ = false;
+};
+
+// A pool is never destroyed, since its threads never end.
+std::atomic<Pool*> current_pool = nullptr;
+std::atomic<int> chosen_threads = 0, default_threads = 0;
+
+// A forked child has none of the workers, and may move to other CPUs before its first call.
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] {
+  current_pool = nullptr;
+  default_threads = 0;
+});
+
+Pool& pool() {
+  Pool* existing = current_pool;
+  if (existing) return *existing;
+  Pool* created = new Pool;
+  if (current_pool.compare_exchange_strong(existing, created)) return *created;
+  delete created;
+  return *existing;
+}
+
+int find_default_threads() {
+  const char* text = std::getenv("CONVOLT_NUM_THREADS");
+  if (!text || !*text) return std::min(usable_cpus(), kMostThreads);
+  char* end = nullptr;
+  const long count = std::strtol(text, &end, 10);
+  if (*end || count < 1 || count > kMostThreads) {
+    throw std::invalid_argument("CONVOLT_NUM_THREADS is '" + std::string(text) +
+                                "', expected a whole number from 1 to " +
+                                std::to_string(kMostThreads));
+  }
+  return int(count);
+}
+
+}  // namespace
+
+int thread_count() {
+  if (const int chosen = chosen_threads) return chosen;
+  if (!default_threads) default_threads = find_default_threads();
+  return default_threads;
+}
+
+void set_thread_count(int count) { chosen_threads = std::clamp(count, 1, kMostThreads); }
+
+int threads_for(Index tasks, double cycles) {
+  const double worthwhile = std::min(double(tasks), cycles / kCyclesPerThread);
+  return int(std::clamp(worthwhile, 1.0, double(thread_count())));
+}
+
+bool Tasks::next(Index& task) {
+  for (; exhausted_ < threads_; ++exhausted_) {
+    Run& run = runs_[(thread_ + exhausted_) % threads_];
+    if (run.unclaimed.fetch_sub(1, std::memory_order_relaxed) > 0) {
+      task = exhausted_ ? run.end.fetch_sub(1, std::memory_order_relaxed) - 1 : next_++;
+      return true;
+    }
+  }
+  return false;
+}
+
+void parallel_for(Index count, int threads, void (*body)(const void*, Tasks&),
+                  const void* context) {
+  if (threads > 1 && pool().run({body, context, threads}, count)) return;
+  const Job alone{body, context, 1};
+  Tasks::Run run;
+  alone.deal(&run, count);
+  alone.work(&run, 0);
+}
+
+}  // namespace convolt

@@ -1,0 +1,54 @@
+// All threading goes through parallel_for.
+#pragma once
+
+#include <atomic>
+
+#include "view.h"
+
+namespace convolt {
+
+constexpr int kMostThreads = 1024;
+
+// From set_thread_count, or else CONVOLT_NUM_THREADS, or else the usable CPUs.
+int thread_count();
+void set_thread_count(int count);
+
+// How many threads are worth waking for so much work.
+int threads_for(Index tasks, double cycles);
+
+// One thread's source of tasks. A thread first takes its own run of consecutive tasks, which keeps
+// its caches warm from task to task and from call to call. Then it takes from the far end of the
+// other runs, so a thread that is slow, or never starts, holds nobody up.
+class Tasks {
+ public:
+  struct alignas(2 * kCacheLine) Run {  // two lines, since CPUs prefetch them in pairs
+    Index first;
+    std::atomic<Index> unclaimed, end;
+  };
+
+  Tasks(Run* runs, int threads, int thread)
+      : runs_(runs), threads_(threads), thread_(thread), next_(runs[thread].first) {}
+
+  bool next(Index& task);
+  // From 0 to the number of threads, for indexing per-thread memory.
+  int thread() const { return thread_; }
+
+ private:
+  Run* runs_;
+  int threads_, thread_, exhausted_ = 0;
+  Index next_;
+};
+
+void parallel_for(Index count, int threads, void (*body)(const void*, Tasks&), const void* context);
+
+// Calls body(Tasks&) on at most `threads` threads, the caller among them, with subnormals flushed,
+// and returns when all `count` tasks are done. The body must not throw.
+template <class Body>
+void parallel_for(Index count, int threads, const Body& body) {
+  const auto call = [](const void* context, Tasks& tasks) {
+    (*static_cast<const Body*>(context))(tasks);
+  };
+  parallel_for(count, threads, call, &body);
+}
+
+}  // namespace convolt

@@ -1,0 +1,56 @@
+// What a convolution computes, apart from how.
+#pragma once
+
+#include "activation.h"
+#include "view.h"
+
+namespace convolt {
+
+// The geometry along the rows or along the columns.
+struct Dimension {
+  Index size = 1, taps = 1, stride = 1, dilation = 1;
+  Index before = 0, after = 0;  // zero padding; negative padding crops
+
+  Index reach() const { return (taps - 1) * dilation + 1; }
+  Index outputs() const { return (size + before + after - reach()) / stride + 1; }
+  // The input position under the first tap of an output.
+  Index origin(Index output) const { return output * stride - before; }
+  bool reads_padding() const { return before > 0 || origin(outputs() - 1) + reach() > size; }
+  // The same input, of which only these outputs are wanted.
+  Dimension part(Index first, Index count) const {
+    const Index end = origin(first + count - 1) + reach();
+    return {size, taps, stride, dilation, -origin(first), end - size};
+  }
+};
+
+struct Problem {
+  Index images = 1, channels = 1, filters = 1, groups = 1;
+  Dimension rows, columns;
+  Type type = Type::float32;
+  Axes input_strides, output_strides;
+  Activation activation;
+
+  Axes input_shape() const { return {images, channels, rows.size, columns.size}; }
+  Axes output_shape() const { return {images, filters, rows.outputs(), columns.outputs()}; }
+  Index group_channels() const { return channels / groups; }
+  Index group_filters() const { return filters / groups; }
+  Index taps() const { return rows.taps * columns.taps; }
+  // The number of products in one output.
+  Index depth() const { return group_channels() * taps(); }
+  double multiplies() const {
+    return double(images) * rows.outputs() * columns.outputs() * filters * depth();
+  }
+
+  // Throws unless the geometry is sound and every size can be addressed.
+  void validate() const;
+  // Validates, and gives both arrays the strides of C-contiguous NCHW or NHWC.
+  void make_contiguous(bool channels_last);
+};
+
+// Dense arrays of the problem's type.
+struct Parameters {
+  const void* weight = nullptr;  // filters x group channels x row taps x column taps
+  const void* bias = nullptr;    // one per filter, or null
+};
+
+}  // namespace convolt

@@ -1,0 +1,124 @@
+// How a convolution is cut into tasks. A task is one block of outputs by one chunk of filters.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "kernels/kernels.h"
+#include "problem.h"
+
+namespace convolt {
+
+// Cuts a range into nearly equal parts, each whole units but for the last, which takes the rest.
+// So no part is shorter than a unit, unless the whole is.
+struct Split {
+  Index total = 1, unit = 1, parts = 1;
+
+  static Split into(Index total, Index unit, Index wanted_size) {
+    return {total, unit, std::max<Index>(1, divide_up(total / unit, divide_up(wanted_size, unit)))};
+  }
+  Index start(Index part) const {
+    const Index units = total / unit;
+    return part == parts ? total : unit * (part * (units / parts) + std::min(part, units % parts));
+  }
+  Index size(Index part) const { return start(part + 1) - start(part); }
+  Index largest() const { return parts == 1 ? total : std::max(size(0), size(parts - 1)); }
+};
+
+// Panels of one width that a task computes together, and the input channels that they read.
+struct Chunk {
+  Index first_panel, panels, width;
+  Index first_filter, filters;
+  Index first_channel, channels, channels_per_panel;
+};
+
+// Cuts each group's filters into panels, as wide as a register tile, and gathers those in chunks.
+// The last group may be short.
+struct Panels {
+  Index filters = 1, channels = 1, group_filters = 1, group_channels = 1;
+  Index unit = 1;   // filters per register
+  Index width = 1;  // registers per panel
+  Index per_chunk = 1;
+
+  Index groups() const { return divide_up(filters, group_filters); }
+  Index units() const { return divide_up(group_filters, unit); }
+  Index per_group() const { return divide_up(units(), width); }
+  Index count() const { return groups() * per_group(); }
+  Index panel_filters() const { return width * unit; }
+  // Whether some lanes hold no filter.
+  bool padded() const { return group_filters % unit || filters % unit; }
+  bool chunks_span_groups() const { return per_group() == 1 && group_filters % unit == 0; }
+  Index most_per_chunk() const { return chunks_span_groups() ? groups() : units() / width; }
+  Index chunks_per_group() const {
+    return divide_up(units() / width, per_chunk) + (units() % width != 0);
+  }
+  Index chunks() const {
+    return chunks_span_groups() ? divide_up(groups(), per_chunk) : groups() * chunks_per_group();
+  }
+  Index chunk_filters() const { return per_chunk * panel_filters(); }
+  Index chunk_channels() const { return (chunks_span_groups() ? per_chunk : 1) * group_channels; }
+  // How many chunks read different channels.
+  Index windows() const { return chunks_span_groups() ? chunks() : groups(); }
+
+  Chunk chunk(Index index) const;
+};
+
+// Along one axis, a block's window holds the input cells that the block reads, `step` apart. With
+// a step of the stride, every tap sees neighbouring outputs in neighbouring cells. Taps whose cells
+// do not touch get segments of their own, so no stride or dilation inflates a window.
+struct WindowAxis {
+  Dimension dimension;
+  Index step = 1;
+
+  // Cells between two outputs.
+  Index advance() const { return dimension.stride / step; }
+  // Taps this far apart read the same phase of the input.
+  Index period() const { return step / std::gcd(step, dimension.dilation); }
+  Index length(Index outputs) const {
+    const Index span = (outputs - 1) * advance() + 1, phases = std::min(period(), dimension.taps);
+    const Index gap = dimension.dilation * period() / step;
+    return phases * span + (dimension.taps - phases) * std::min(gap, span);
+  }
+};
+
+struct DirectSchedule {
+  Lanes lanes = Lanes::filters;
+  bool slides = false;
+  Panels panels;
+  Index depth = 1;  // products that a tile sums in one go
+  Split images, rows, columns;
+  Index column_step = 1;       // of the window
+  bool planar_window = false;  // or else channels last
+  bool reads_in_place = false, writes_in_place = false;
+
+  Index slot_rows() const { return slides ? kSlidingRows : 1; }
+  Index blocks() const { return images.parts * rows.parts * columns.parts; }
+};
+
+// Along one axis, dilation splits a convolution into undilated phases, each covered by tiles.
+struct TileAxis {
+  Index outputs = 1;  // per tile
+  Index phases = 1, tiles = 1;
+
+  static TileAxis of(const Dimension& dimension, Index points) {
+    const Index outputs = points - dimension.taps + 1;
+    return {outputs, std::min(dimension.dilation, dimension.outputs()),
+            divide_up(divide_up(dimension.outputs(), dimension.dilation), outputs)};
+  }
+};
+
+struct WinogradSchedule {
+  Index points = 4;
+  Panels panels;  // a group here may be several of the problem's, merged to fill a vector
+  TileAxis rows, columns;
+  Split tiles;
+};
+
+struct FourierSchedule {
+  Index rows = 1, columns = 1;  // of a tile
+  // Outputs that a tile yields, and tiles per image.
+  Index output_rows = 1, output_columns = 1, tiles_down = 1, tiles_across = 1;
+};
+
+}  // namespace convolt

@@ -1,0 +1,95 @@
+// Elementary functions on vectors, to nearly the precision of the element type. All keep NaN.
+#pragma once
+
+#include <limits>
+
+#include "simd/vector.h"
+
+namespace convolt {
+namespace {
+
+template <class V>
+constexpr bool kIsDouble = std::is_same_v<V, Doubles>;
+
+template <class V>
+CONVOLT_INLINE V constant(double value) {
+  return broadcast(Element<V>(value));
+}
+
+template <class V>
+CONVOLT_INLINE V negative_magnitude(V x) {
+  return V(Bits<V>(x) | Bits<V>(-V{}));
+}
+
+// The sum of coefficient(i) * x^i for i below Terms.
+template <int Terms, class V, class Coefficient>
+CONVOLT_INLINE V polynomial(V x, Coefficient) {
+  constexpr double kLast = Coefficient{}(Terms - 1);
+  V sum = constant<V>(kLast);
+  unrolled<Terms - 1>([&](auto step) CONVOLT_LAMBDA {
+    constexpr double kNext = Coefficient{}(Terms - 2 - step);
+    sum = multiply_add(sum, x, constant<V>(kNext));
+  });
+  return sum;
+}
+
+// e^x as scale * (1 + rest), for x <= 0. No activation needs more, so nothing can overflow.
+template <class V>
+struct Exponential {
+  V scale, rest;
+
+  CONVOLT_INLINE explicit Exponential(V x) {
+    using Limits = std::numeric_limits<Element<V>>;
+    constexpr int kFraction = Limits::digits - 1, kBias = Limits::max_exponent - 1;
+    constexpr double kLog2 = 0.6931471805599453;
+    // Adding this rounds to a whole number, and leaves it in the low bits as a biased exponent.
+    const V rounder = constant<V>(1.5 * (Index{1} << kFraction) + kBias);
+    x = at_least(x, constant<V>(-kBias * kLog2));  // here the scale becomes exactly zero
+    const V rounded = multiply_add(x, constant<V>(1 / kLog2), rounder), power = rounded - rounder;
+    // log 2 in two parts, of which the first multiplies exactly.
+    x = multiply_add(power, constant<V>(-0.693359375), x);
+    x = multiply_add(power, constant<V>(2.1219444005469058e-4), x);
+    scale = V((Bits<V>(rounded) & (2 * kBias + 1)) << kFraction);
+    rest = x * polynomial<kIsDouble<V> ? 12 : 6>(x, [](int term) {
+             double factorial = 1;
+             for (int factor = 2; factor <= term + 1; ++factor) factorial *= factor;
+             return 1 / factorial;
+           });
+  }
+
+  CONVOLT_INLINE V value() const { return multiply_add(scale, rest, scale); }
+  CONVOLT_INLINE V minus_one() const { return multiply_add(scale, rest, scale - 1); }
+};
+
+// log(1 + x) for x from 0 to 1, by the series of 2 atanh(x / (2 + x)).
+template <class V>
+CONVOLT_INLINE V log_one_plus(V x) {
+  const V ratio = x / (x + 2);
+  return ratio * polynomial<kIsDouble<V> ? 16 : 7>(ratio * ratio,
+                                                   [](int term) { return 2.0 / (2 * term + 1); });
+}
+
+// Chebyshev fits of P in Phi(x) = exp(-x^2 / 2) t P(2t - 1), where t = 1 / (1 - x / 4) and x <= 0.
+// Their errors are 8e-8 and 9e-16.
+constexpr double kFloatTail[] = {0.1888213372,   0.15197356,       0.09678183007,
+                                 0.04664037971,  0.01511689551,    0.001838905749,
+                                 -0.00090927016, -0.0003237671104, 6.006525395e-5};
+constexpr double kDoubleTail[] = {
+    0.18882128260393792, 0.15197416049295439, 0.096784350185547597, 0.046630464491377792,
+    0.01509914372265806, 0.0018850472078234863, -0.00086992308381434751, -0.00040770425655066455,
+    3.3335944327728876e-5, 5.7771674408321922e-5, -4.7605450951131209e-7, -8.7791737587128829e-6,
+    1.7497709864154471e-7, 1.4656074386022717e-6, -1.4720745899135509e-7, -2.3765787146351378e-7,
+    5.3163896381574615e-8, 2.6955529870105406e-8, -9.2174932828406366e-9, -3.755424267735352e-10};
+
+// The standard normal distribution function.
+template <class V>
+CONVOLT_INLINE V normal_distribution(V x) {
+  const V t = 4 / (4 - negative_magnitude(x));
+  const V fit = polynomial<kIsDouble<V> ? 20 : 9>(
+      t + t - 1, [](int term) { return kIsDouble<V> ? kDoubleTail[term] : kFloatTail[term]; });
+  const V tail = Exponential(x * x * constant<V>(-0.5)).value() * t * fit;
+  return x < 0 ? tail : 1 - tail;
+}
+
+}  // namespace
+}  // namespace convolt

@@ -1,0 +1,10 @@
+"""Fast 2-D convolution for NumPy arrays."""
+
+from convolt.conv.explanation import Explanation
+from convolt.conv.layer import Conv2d, conv2d
+from convolt.errors import ShapeError
+from convolt.threads import get_num_threads, set_num_threads
+
+__version__ = "0.1.0"
+
+__all__ = ["Conv2d", "Explanation", "ShapeError", "conv2d", "get_num_threads", "set_num_threads"]

@@ -1,0 +1,1 @@
+"""Convolution: arguments become one validated geometry, and that becomes a plan."""

@@ -1,0 +1,151 @@
+"""The two ways to convolve: a plain call, and a layer that keeps its weights packed."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from convolt import _core
+from convolt.arguments import whole_number
+from convolt.arrays import Array, DType, Shape, check_out, real_array
+from convolt.conv.explanation import Explanation
+from convolt.conv.geometry import check_parameters
+from convolt.conv.options import ActivationLike, PaddingLike, PairLike, parse_options
+from convolt.conv.plan import Plan
+
+# A plan is a few KiB and takes microseconds to make again.
+_MOST_PLANS = 256
+# Packed weights can be several times the size of the weights. Most layers need one or two forms.
+_MOST_PACKINGS = 4
+
+_shared_plan = functools.lru_cache(_MOST_PLANS)(Plan)
+
+
+def conv2d(
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    *,
+    stride: PairLike = 1,
+    padding: PaddingLike = 0,
+    dilation: PairLike = 1,
+    groups: int = 1,
+    layout: str = "NCHW",
+    activation: ActivationLike = None,
+    algorithm: str = "auto",
+    out: Array | None = None,
+) -> Array:
+    """Cross-correlate a batch of images with a bank of filters.
+
+    Args:
+        x: float16, float32 or float64 images, with their axes as `layout` says.
+        weight: (filters, channels / groups, height, width) in both layouts. Cast to `x`'s dtype.
+        bias: (filters,) or (filters, 1).
+        stride: One number, or (rows, columns).
+        padding: Zeros around the image: one number, (rows, columns),
+            ((top, bottom), (left, right)), "same" or "valid".
+        dilation: The distance between taps: one number, or (rows, columns).
+        groups: Splits channels and filters into this many independent convolutions.
+        layout: "NCHW" or "NHWC", for `x` and the result.
+        activation: "relu", "relu6", "leaky_relu", "sigmoid", "tanh", "swish", "hard_swish",
+            "mish", "gelu", "elu" or "softplus"; or ("leaky_relu", slope) or ("elu", scale).
+        algorithm: "auto", "direct", "winograd" or "fft".
+        out: Receives the result. It stays untouched if an argument is refused.
+
+    Returns:
+        `out`, or else a new C-contiguous array with the dtype and layout of `x`.
+    """
+    options = parse_options(stride, padding, dilation, groups, layout, activation, algorithm)
+    weight, bias = _parameters(weight, bias, options.groups)
+    x = np.asarray(x)
+    plan = _shared_plan(x.shape, x.dtype, weight.shape, options, packs_each_call=True)
+    if out is not None:
+        check_out(out, plan.output_shape, plan.dtype)
+    return plan.run(plan.pack(weight, bias), x, out, weight, bias)
+
+
+class Conv2d:
+    """A convolution with fixed weights, which it copies, and packs once per algorithm.
+
+    It takes the arguments of `conv2d`, serves any batch and image size, and may be called from
+    many threads at once.
+    """
+
+    def __init__(
+        self,
+        weight: ArrayLike,
+        bias: ArrayLike | None = None,
+        *,
+        stride: PairLike = 1,
+        padding: PaddingLike = 0,
+        dilation: PairLike = 1,
+        groups: int = 1,
+        layout: str = "NCHW",
+        activation: ActivationLike = None,
+        algorithm: str = "auto",
+    ) -> None:
+        self._options = parse_options(
+            stride, padding, dilation, groups, layout, activation, algorithm
+        )
+        weight, bias = _parameters(weight, bias, self._options.groups)
+        self._weight = weight.copy()
+        self._bias = None if bias is None else bias.copy()
+        # Threads may race to fill these. At worst that repeats some work, so there is no lock.
+        self._ready: dict[tuple[Shape, DType], tuple[Plan, _core.Packed]] = {}
+        self._packings: dict[str, _core.Packed] = {}
+
+    def __call__(self, x: ArrayLike, out: Array | None = None) -> Array:
+        x = np.asarray(x)
+        plan, packed = self._ready.get((x.shape, x.dtype)) or self._prepare(x.shape, x.dtype)
+        if out is not None:
+            check_out(out, plan.output_shape, plan.dtype)
+        return plan.run(packed, x, out)
+
+    def explain(self, shape: Sequence[int], dtype: DTypeLike | None = None) -> Explanation:
+        """Say how an input of this shape would be computed, without computing anything.
+
+        `dtype` defaults to that of the weights, or to float32 if those are not floats.
+        """
+        if dtype is None:
+            dtype = self._weight.dtype if self._weight.dtype.kind == "f" else np.float32
+        sizes = tuple(whole_number("a size in shape", size, least=0, most=2**58) for size in shape)
+        return Explanation.of(self._plan(sizes, np.dtype(dtype)))
+
+    def __repr__(self) -> str:
+        options = self._options
+        shown = options._asdict() | {"padding": options.padding or "same"}
+        name, parameter = options.activation
+        shown["activation"] = None if name == "none" else (name, parameter) if parameter else name
+        listed = ", ".join(f"{key}={value!r}" for key, value in shown.items())
+        return f"Conv2d(weight of shape {self._weight.shape}, {listed})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Plans and packed weights belong to this machine's instruction set.
+        return self.__dict__ | {"_ready": {}, "_packings": {}}
+
+    def _plan(self, shape: Shape, dtype: DType) -> Plan:
+        return _shared_plan(shape, dtype, self._weight.shape, self._options, packs_each_call=False)
+
+    def _prepare(self, shape: Shape, dtype: DType) -> tuple[Plan, _core.Packed]:
+        plan = self._plan(shape, dtype)
+        packed = self._packings.get(plan.native.packing)
+        if packed is None:
+            if len(self._packings) >= _MOST_PACKINGS:
+                self._ready.clear()
+                self._packings.clear()
+            packed = self._packings[plan.native.packing] = plan.pack(self._weight, self._bias)
+        if len(self._ready) >= _MOST_PLANS:
+            self._ready.clear()
+        self._ready[shape, dtype] = plan, packed
+        return plan, packed
+
+
+def _parameters(
+    weight: ArrayLike, bias: ArrayLike | None, groups: int
+) -> tuple[Array, Array | None]:
+    weight = real_array("weight", weight)
+    bias = None if bias is None else real_array("bias", bias)
+    check_parameters(weight.shape, None if bias is None else bias.shape, groups)
+    return weight, bias

@@ -1,0 +1,92 @@
+"""The options of a convolution, in every spelling, reduced to one form."""
+
+import math
+from collections.abc import Sequence
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+
+from convolt import _core
+from convolt.arguments import one_of, whole_number
+
+PairLike = int | Sequence[int]
+PaddingLike = int | str | Sequence[PairLike]
+ActivationLike = str | tuple[str, float] | None
+
+Pair = tuple[int, int]
+
+LAYOUTS = ("NCHW", "NHWC")
+ALGORITHMS = ("auto", "direct", "winograd", "fft")
+ACTIVATIONS = tuple(kind.name for kind in _core.Activation if kind is not _core.Activation.none)
+_DEFAULT_PARAMETERS = {"leaky_relu": 0.01, "elu": 1.0}
+
+
+class Options(NamedTuple):
+    stride: Pair
+    padding: tuple[Pair, Pair] | None  # None is "same", which depends on the image
+    dilation: Pair
+    groups: int
+    layout: str
+    activation: tuple[str, float]
+    algorithm: str
+
+
+def parse_options(
+    stride: PairLike,
+    padding: PaddingLike,
+    dilation: PairLike,
+    groups: int,
+    layout: str,
+    activation: ActivationLike,
+    algorithm: str,
+) -> Options:
+    return Options(
+        _pair("stride", stride, least=1),
+        _padding(padding),
+        _pair("dilation", dilation, least=1),
+        whole_number("groups", groups, least=1),
+        one_of("layout", layout, LAYOUTS),
+        _activation(activation),
+        one_of("algorithm", algorithm, ALGORITHMS),
+    )
+
+
+def _two(name: str, value: object, expected: str) -> tuple[object, object]:
+    """Both items of a pair, or a single value twice."""
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if not isinstance(value, tuple | list):
+        return value, value
+    if len(value) != 2:
+        raise ValueError(f"{name} is {value!r}, expected {expected}")
+    return value[0], value[1]
+
+
+def _pair(name: str, value: object, *, least: int) -> Pair:
+    first, second = _two(name, value, "a whole number or a pair of them")
+    return whole_number(name, first, least=least), whole_number(name, second, least=least)
+
+
+def _padding(value: object) -> tuple[Pair, Pair] | None:
+    expected = "a whole number, (height, width), ((top, bottom), (left, right)), 'same' or 'valid'"
+    if isinstance(value, str):
+        if value.lower() not in ("same", "valid"):
+            raise ValueError(f"padding is {value!r}, expected {expected}")
+        return None if value.lower() == "same" else ((0, 0), (0, 0))
+    rows, columns = _two("padding", value, expected)
+    return _pair("padding", rows, least=0), _pair("padding", columns, least=0)
+
+
+def _activation(value: object) -> tuple[str, float]:
+    if value is None:
+        return "none", 0.0
+    if not isinstance(value, tuple | list):
+        name = one_of("activation", value, ACTIVATIONS)
+        return name, _DEFAULT_PARAMETERS.get(name, 0.0)
+    match value:
+        case [str(name), Real() as number] if name in _DEFAULT_PARAMETERS and math.isfinite(number):
+            return name, float(number)
+    raise ValueError(
+        f"activation is {value!r}, expected a name, ('leaky_relu', slope) or ('elu', scale)"
+    )
