@@ -26,7 +26,11 @@ add_library(convolt_core STATIC
   native/algorithms/direct.cpp
   native/algorithms/fourier.cpp
   native/algorithms/winograd.cpp
-  native/cost_model.cpp
+  native/cost/direct.cpp
+  native/cost/fourier.cpp
+  native/cost/model.cpp
+  native/cost/rank.cpp
+  native/cost/winograd.cpp
   native/machine.cpp
   native/memory.cpp
   native/plan.cpp

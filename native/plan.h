@@ -2,7 +2,7 @@
 #pragma once
 
 #include "algorithms/algorithm.h"
-#include "cost_model.h"
+#include "cost/rank.h"
 
 namespace convolt {
 

@@ -34,6 +34,7 @@ struct Problem {
   Axes output_shape() const { return {images, filters, rows.outputs(), columns.outputs()}; }
   Index group_channels() const { return channels / groups; }
   Index group_filters() const { return filters / groups; }
+  bool depthwise() const { return groups == channels && groups == filters; }
   Index taps() const { return rows.taps * columns.taps; }
   // The number of products in one output.
   Index depth() const { return group_channels() * taps(); }

@@ -74,5 +74,3 @@ struct View {
 };
 
 }  // namespace convolt
-#include <cstdlib>
-namespace convolt { static inline Index tune(const char* name, Index value) { const char* text = std::getenv(name); return text ? std::atoll(text) : value; } }

@@ -2,6 +2,7 @@
 // input can be read where it is. That copy settles padding, layout and float16, and leaves the
 // register tiles no edge case. The dense, depthwise and row kernels differ only in their lanes.
 #include <cstring>
+#include <span>
 #include <vector>
 
 #include "algorithms/algorithm.h"
@@ -58,6 +59,7 @@ class Direct final : public Algorithm {
     weights_ = packed_.add(checked_product({panels_.count(), panel_size_, element_}));
     arrange_workspace();
     locate_taps();
+    if (schedule.slides) stack_taps();
   }
 
   Memory pack(const Parameters& parameters) const override {
@@ -150,6 +152,23 @@ class Direct final : public Algorithm {
       return copy;
     }
 
+    // The input of the next task, if that is one range of memory: the next plane, or the next rows.
+    std::span<const std::byte> upcoming(const Chunk& chunk) const {
+      const Problem& problem = direct.problem_;
+      const Dimension& rows = problem.rows;
+      const Index channel = (chunk.first_channel + chunk.channels) % problem.channels;
+      const Index row = corner.row + (channel ? 0 : shape.row);
+      const Index first = std::max<Index>(0, rows.origin(row));
+      const Index end = std::min(rows.size, rows.origin(row + shape.row - 1) + rows.reach());
+      const Index elements = (end - first) * input.strides.row;
+      const bool one_range = shape.column == direct.schedule_.columns.total &&
+                             end - first <= direct.rows_.length &&
+                             input.strides.row == problem.columns.size * chunk.channels;
+      if (!one_range || elements <= 0) return {};
+      return {static_cast<const std::byte*>(input.at({corner.image, channel, first}).data),
+              std::size_t(elements * size_of(input.type))};
+    }
+
     void compute(Index next_block, const Chunk& chunk) {
       if (next_block != block) enter(next_block);
       const View place = output.at({corner.image, chunk.first_filter, corner.row, corner.column});
@@ -158,7 +177,8 @@ class Direct final : public Algorithm {
       const View sums =
           in_place ? place : direct.array(workspace, direct.scratch_, direct.scratch_strides_);
       direct.sum(packed, chunk, window(chunk), sums, table(direct.input_slots_),
-                 table(in_place ? direct.output_slots_ : direct.scratch_slots_), slots);
+                 table(in_place ? direct.output_slots_ : direct.scratch_slots_), slots,
+ direct.schedule_.slides ? upcoming(chunk) : std::span<const std::byte>());
       direct.finish(sums, place, {shape.image, chunk.filters, shape.row, shape.column});
     }
   };
@@ -222,6 +242,25 @@ class Direct final : public Algorithm {
     }
   }
 
+  void stack_taps() {
+    const Dimension& rows = problem_.rows;
+    const Index columns = problem_.columns.taps, period = rows.stride / rows.dilation;
+    stacked_taps_ = period * columns;
+    for (Index channel = 0; channel < problem_.group_channels(); ++channel) {
+      for (Index phase = 0; phase < std::min(period, rows.taps); ++phase) {
+        for (Index row = phase; row < rows.taps; row += kTallestStack * period) {
+          const Index taps = std::min<Index>(kTallestStack, divide_up(rows.taps - row, period));
+          const Index first = (channel * rows.taps + row) * columns;
+          for (Index k = first; k < first + columns; ++k) {
+            stacks_.push_back({taps, offsets_[k], k * panels_.unit});
+          }
+        }
+      }
+    }
+    std::ranges::stable_sort(stacks_, std::greater{}, &TapStack::taps);
+    stacks_.push_back({});
+  }
+
   // A slot that would overhang its block moves back, and computes some outputs a second time.
   Index list_slots(const Axes& shape, const Axes& strides, Index* table) const {
     const Index slot_rows = schedule_.slot_rows(), slot_columns = slot_columns_;
@@ -264,7 +303,7 @@ class Direct final : public Algorithm {
   }
 
   void sum(const Memory& packed, const Chunk& chunk, const View& window, const View& sums,
-           const Index* input_slots, const Index* output_slots, Index slots) const {
+           const Index* input_slots, const Index* output_slots, Index slots, std::span<const std::byte> upcoming) const {
     const Index depth = problem_.depth(), size = chunk.width * panels_.unit;
     const View panel = weights(packed, chunk);
     TileJob job{.input = window.data,
@@ -283,9 +322,11 @@ class Direct final : public Algorithm {
                 .weight_panel_step = panel_size_,
                 .bias_panel_step = size,
                 .output_panel_step = size * sums.strides.channel,
-                .row_taps = problem_.rows.taps,
-                .column_taps = problem_.columns.taps,
-                .input_row_step = window.strides.row,
+                .stacks = stacks_.data(),
+                .input_row_step = slot_strides_.row,
+                .stacked_weight_step = stacked_taps_ * size,
+                .upcoming = upcoming.data(),
+                .upcoming_bytes = Index(upcoming.size()),
                 .clamp = clamp()};
     if (schedule_.slides) return kernels_.slide(schedule_.lanes, job);
 
@@ -311,6 +352,8 @@ class Direct final : public Algorithm {
   const Index panel_size_;
   Axes window_strides_, scratch_strides_, slot_strides_;
   std::vector<Index> offsets_;
+  std::vector<TapStack> stacks_;
+  Index stacked_taps_ = 0;  // from a tap to the next in its stack
   // Byte offsets into the packed weights, and into a workspace.
   Index biases_ = 0, weights_ = 0;
   Index window_ = 0, scratch_ = 0, input_slots_ = 0, output_slots_ = 0, scratch_slots_ = 0;

@@ -34,7 +34,7 @@ class Winograd final : public Algorithm {
     // The window is read once, right after it is written, so it should stay in the first cache.
     const Index run = std::min(tiles, schedule.columns.tiles) * schedule.columns.outputs;
     const Index columns = run + problem.columns.taps - 1, line = kCacheLine / element_;
-    const Index fitting = tune("wwin", caches().first / 2) / (schedule.points * columns * element_);
+    const Index fitting = caches().first / 2 / (schedule.points * columns * element_);
     window_channels_ = std::min(channels, std::max(line, fitting / line * line));
     window_strides_ = {0, 1, spread(columns * window_channels_), window_channels_};
     window_ = workspace_.add(schedule.points * window_strides_.row * element_);

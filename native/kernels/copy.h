@@ -146,23 +146,21 @@ void join_triples(const From* from, Index from_step, To* to, Index pixels) {
   });
 }
 
+// For more elements than a vector has. The last vector's loads end on the last element.
+template <int Step, class From, class To>
+CONVOLT_INLINE void copy_every(const From* from, To* to, Index length) {
+  const Index last = length - kLanes<To>;
+  for (Index i = 0; i < last; i += kLanes<To>) store(to + i, load_every<Step>(from + i * Step));
+  store(to + last, load_every<Step, Step - 1>(from + (last - 1) * Step + 1));
+}
+
 template <class From, class To>
-void copy_strided(const From* from, Index from_step, To* to, Index to_step, Index length) {
+CONVOLT_INLINE void copy_strided(const From* from, Index from_step, To* to, Index to_step, Index length) {
   constexpr Index kCount = kLanes<To>;
-  Index done = 0;
-  if (to_step == 1 && length > kCount) {
-    unrolled<3>([&](auto choice) CONVOLT_LAMBDA {
-      constexpr int kStep = choice + 2;
-      if (from_step != kStep) return;
-      // Vectors read past their last element, so the very last one is left for the loop below.
-      cover(done = length - 1, kCount,
-            [&](Index i) CONVOLT_LAMBDA { store(to + i, load_every<kStep>(from + i * kStep)); });
-    });
-  }
   if constexpr (std::is_same_v<From, To>) {
-    for (; done < length; ++done) to[done * to_step] = from[done * from_step];
+    for (Index i = 0; i < length; ++i) to[i * to_step] = from[i * from_step];
   } else {
-    for (; done < length; done += kCount) {
+    for (Index done = 0; done < length; done += kCount) {
       const Index count = smaller(kCount, length - done);
       From gathered[kCount] = {};
       To converted[kCount];
@@ -221,6 +219,12 @@ void copy_image(const From* from, const Axes source, To* to, const Axes target, 
     const Index planes = smaller(channels, kCount);
     each_row(planes, [&](const From* a, To* b) CONVOLT_LAMBDA {
       transpose_matrix(a, source.column, b, target.channel, columns, planes);
+    });
+  } else if (target.column == 1 && source.column >= 2 && source.column <= 4 && columns > kCount) {
+    unrolled<3>([&](auto choice) CONVOLT_LAMBDA {
+      static constexpr int kStep = choice + 2;
+      if (source.column != kStep) return;
+      each_row(1, [&](const From* a, To* b) CONVOLT_LAMBDA { copy_every<kStep>(a, b, columns); });
     });
   } else {
     each_row(1, [&](const From* a, To* b) CONVOLT_LAMBDA {

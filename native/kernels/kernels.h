@@ -19,8 +19,14 @@ enum class Lanes {
 constexpr int kMostWidth = 4;
 // Each slot takes a pointer register, and x86 has few more to spare.
 constexpr int kMostSlots = 8;
-// A sliding tile computes this many rows per slot, and needs at least one row of taps fewer.
-constexpr int kSlidingRows = 4;
+// A sliding tile computes this many rows per slot. With sixteen registers, that leaves room for
+// the weights of three taps.
+constexpr int kSlidingRows = 4, kTallestStack = 3;
+
+// Taps whose inputs lie one output row apart, with the offsets of the first.
+struct TapStack {
+  Index taps, input, weight;
+};
 
 // Registers hold the sums, the shorter side of the tile, and one value of the longer side.
 consteval int most_slots(int registers, int width) {
@@ -43,7 +49,8 @@ struct TileJob {
   // Panels repeat the job on further weights, with all four pointers moved on.
   Index panels, input_panel_step, weight_panel_step, bias_panel_step, output_panel_step;
   // Sliding tiles only. There j is the row, and all rows share one weight per tap.
-  Index row_taps = 0, column_taps = 0, input_row_step = 0;
+  const TapStack* stacks = nullptr;  // the tallest first, ended by an empty one
+  Index input_row_step = 0, stacked_weight_step = 0;
   // Memory that the next job will read, to fetch meanwhile.
   const void* upcoming = nullptr;
   Index upcoming_bytes = 0;

@@ -20,12 +20,11 @@ CONVOLT_INLINE Vector<T> read_weight(const T* from) {
 template <Lanes Kind, class T>
 constexpr int kWeightSize = Kind == Lanes::pixels ? 1 : kLanes<T>;
 
-// Left alone, the compiler loads a value anew for each of its uses, and loads become the limit.
-template <class V>
-CONVOLT_INLINE V in_register(V value) {
-#if defined(__x86_64__)
-  asm("" : "+v"(value));
-#endif
+// Hides how a value came about, or the compiler derives every address anew, or spills a register
+// for each.
+template <class Value>
+CONVOLT_INLINE Value opaque(Value value) {
+  asm volatile("" : "+r"(value));
   return value;
 }
 
@@ -41,25 +40,25 @@ struct Tile {
     });
   }
 
-  // Adds input(slot) * weight(j), for j from First to below Last.
-  template <int First = 0, int Last = Width, class Input, class Weight>
+  // Adds input(slot) * weight(j) to every sum.
+  template <class Input, class Weight>
   CONVOLT_INLINE void accumulate(const Input& input, const Weight& weight) {
     if constexpr (Slots < Width) {
       V inputs[Slots];
-      unrolled<Slots>([&](auto slot) CONVOLT_LAMBDA { inputs[slot] = in_register(input(slot)); });
-      unrolled<Last - First>([&](auto j) CONVOLT_LAMBDA {
-        const V factor = in_register(weight(First + j));
+      unrolled<Slots>([&](auto slot) CONVOLT_LAMBDA { inputs[slot] = input(slot); });
+      unrolled<Width>([&](auto j) CONVOLT_LAMBDA {
+        const V factor = weight(j);
         unrolled<Slots>([&](auto slot) CONVOLT_LAMBDA {
-          sums[slot][First + j] = multiply_add(inputs[slot], factor, sums[slot][First + j]);
+          sums[slot][j] = add_product(sums[slot][j], inputs[slot], factor);
         });
       });
     } else {
-      V factors[Last - First];
-      unrolled<Last - First>([&](auto j) CONVOLT_LAMBDA { factors[j] = weight(First + j); });
+      V factors[Width];
+      unrolled<Width>([&](auto j) CONVOLT_LAMBDA { factors[j] = weight(j); });
       unrolled<Slots>([&](auto slot) CONVOLT_LAMBDA {
-        const V value = Last - First > 1 ? in_register(input(slot)) : input(slot);
-        unrolled<Last - First>([&](auto j) CONVOLT_LAMBDA {
-          sums[slot][First + j] = multiply_add(value, factors[j], sums[slot][First + j]);
+        const V value = input(slot);
+        unrolled<Width>([&](auto j) CONVOLT_LAMBDA {
+          sums[slot][j] = add_product(sums[slot][j], value, factors[j]);
         });
       });
     }
@@ -70,7 +69,7 @@ struct Tile {
       store(output + slots[slot] + j * step, sum);
     };
     if (kind == Activation::none) return each(put);
-    const Clamp<T> clamp(kind);
+    const Clamp<T> clamp(opaque(kind));  // or its bounds would take registers all along
     each([&](V sum, int slot, int j) CONVOLT_LAMBDA { put(clamp(sum), slot, j); });
   }
 };
@@ -82,6 +81,10 @@ struct Prefetcher {
 
   CONVOLT_INLINE void advance() {
     __builtin_prefetch(next, 0, 2);
+    next += step;
+  }
+  CONVOLT_INLINE void advance_by_lines() {
+    for (Index done = 0; done < step; done += kCacheLine) __builtin_prefetch(next + done, 0, 2);
     next += step;
   }
 };
@@ -100,8 +103,7 @@ void multiply_tiles(const TileJob& job, Index first, Index end, Prefetcher& shar
       T* output = static_cast<T*>(job.output) + panel * job.output_panel_step;
       const T* inputs[Slots];
       unrolled<Slots>([&](auto slot) CONVOLT_LAMBDA {
-        inputs[slot] = input + job.input_slots[first + slot];
-        asm("" : "+r"(inputs[slot]));  // or the sum is formed again for every tap
+        inputs[slot] = opaque(input + job.input_slots[first + slot]);
       });
 
       Tile<T, Slots, Width> tile;
@@ -115,19 +117,20 @@ void multiply_tiles(const TileJob& job, Index first, Index end, Prefetcher& shar
       }
 
       const Index* offsets = job.offsets;
-      const auto step = [&]() CONVOLT_LAMBDA {
-        const Index offset = *offsets++;
+      Index left = job.depth;
+      const auto step = [&](int k) CONVOLT_LAMBDA {
+        if (Kind == Lanes::filters && k % 2 == 0) prefetcher.advance();
+        const Index offset = offsets[k];
         tile.accumulate(
             [&](int slot) CONVOLT_LAMBDA { return read_input<Kind>(inputs[slot] + offset); },
-            [&](int j) CONVOLT_LAMBDA { return read_weight<Kind>(weights + j * kSize); });
-        weights += Width * kSize;
+            [&](int j) CONVOLT_LAMBDA { return read_weight<Kind>(weights + (k * Width + j) * kSize); });
+        return (left = opaque(left) - 1) != 0;
       };
-      for (const Index* last = offsets + (job.depth & ~1); offsets != last;) {
-        if constexpr (Kind == Lanes::filters) prefetcher.advance();
-        step();
-        step();
+      // Any step may be the last. That needs no second loop, and holds each sum to one register.
+      while (step(0) && step(1) && step(2) && step(3)) {
+        offsets = opaque(offsets + 4);
+        weights = opaque(weights + 4 * Width * kSize);
       }
-      if (job.depth & 1) step();
 
       // A later part of a long sum starts from zero, which also keeps its rounding error down.
       if (!job.bias) {
@@ -142,47 +145,58 @@ void multiply_tiles(const TileJob& job, Index first, Index end, Prefetcher& shar
 }
 
 // With one filter, each product needs an input of its own, unless the rows of a tile share them:
-// input row i serves output row j through tap i - j.
+// in a stack of taps, input row i serves output row j through tap i - j.
 template <class T, Lanes Kind, int Slots>
-void slide_tiles(const TileJob& job, Index first, Index end, Prefetcher&) {
-  constexpr int kSize = kWeightSize<Kind, T>, kRamp = kSlidingRows - 1;
-  const Index row_taps = job.row_taps, column_taps = job.column_taps;
-  const Index weight_row_step = column_taps * kSize, input_row_step = job.input_row_step;
+void slide_tiles(const TileJob& job, Index first, Index end, Prefetcher& shared_prefetcher) {
+  using V = Vector<T>;
+  Prefetcher prefetcher = shared_prefetcher;
+  const Index weight_step = job.stacked_weight_step, row_step = job.input_row_step * sizeof(T);
   for (; first < end; first += Slots) {
-    for (Index panel = 0; panel < job.panels; ++panel) {
-      const T* input = static_cast<const T*>(job.input) + panel * job.input_panel_step;
-      const T* weights = static_cast<const T*>(job.weights) + panel * job.weight_panel_step;
-      const T* bias = static_cast<const T*>(job.bias) + panel * job.bias_panel_step;
-      const T* inputs[Slots];
+    const T* input = static_cast<const T*>(job.input);
+    const T* weights = static_cast<const T*>(job.weights);
+    const T* bias = static_cast<const T*>(job.bias);
+    T* output = static_cast<T*>(job.output);
+    for (Index panels = job.panels; panels; --panels) {
+      const char* inputs[Slots];
       unrolled<Slots>([&](auto slot) CONVOLT_LAMBDA {
-        inputs[slot] = input + job.input_slots[first + slot];
-        asm("" : "+r"(inputs[slot]));
+        inputs[slot] = opaque(reinterpret_cast<const char*>(input + job.input_slots[first + slot]));
       });
-
       Tile<T, Slots, kSlidingRows> tile;
-      tile.each([&](Vector<T>& sum, int, int) CONVOLT_LAMBDA { sum = read_weight<Kind>(bias); });
-      for (Index channel = 0; channel < job.depth; channel += row_taps * column_taps) {
-        for (Index k = channel; k < channel + column_taps; ++k) {
-          Index offset = job.offsets[k];
-          const T* taps = weights + k * kSize;
-          const auto step = [&]<int First, int Last>() CONVOLT_LAMBDA {
-            tile.template accumulate<First, Last>(
-                [&](int slot) CONVOLT_LAMBDA { return load(inputs[slot] + offset); },
-                [&](int j) CONVOLT_LAMBDA { return read_weight<Kind>(taps - j * weight_row_step); });
-            offset += input_row_step;
-            taps += weight_row_step;
-            asm("" : "+r"(offset), "+r"(taps));  // or every address gets a spilled register
-          };
-          unrolled<kRamp>([&](auto i) CONVOLT_LAMBDA { step.template operator()<0, i + 1>(); });
-          for (Index i = kRamp; i < row_taps; ++i) step.template operator()<0, kSlidingRows>();
-          unrolled<kRamp>(
-              [&](auto i) CONVOLT_LAMBDA { step.template operator()<i + 1, kSlidingRows>(); });
+      tile.each([&](V& sum, int, int) CONVOLT_LAMBDA { sum = read_weight<Kind>(bias); });
+
+      prefetcher.advance_by_lines();
+
+      const TapStack* stack = job.stacks;
+      unrolled<kTallestStack>([&](auto shorter) CONVOLT_LAMBDA {
+        static constexpr int kTaps = kTallestStack - shorter;
+        for (; stack->taps == kTaps; ++stack) {
+          V factors[kTaps];
+          unrolled<kTaps>([&](auto tap) CONVOLT_LAMBDA {
+            factors[tap] = read_weight<Kind>(weights + stack->weight + tap * weight_step);
+          });
+          Index offset = stack->input * sizeof(T);
+          unrolled<kSlidingRows + kTaps - 1>([&](auto row) CONVOLT_LAMBDA {
+            offset = opaque(row ? offset + row_step : offset);
+            unrolled<Slots>([&](auto slot) CONVOLT_LAMBDA {
+              const V value = load(reinterpret_cast<const T*>(inputs[slot] + offset));
+              unrolled<kTaps>([&](auto tap) CONVOLT_LAMBDA {
+                constexpr int kRow = decltype(row)::value - decltype(tap)::value;
+                if constexpr (kRow >= 0 && kRow < kSlidingRows) {
+                  tile.sums[slot][kRow] = add_product(tile.sums[slot][kRow], value, factors[tap]);
+                }
+              });
+            });
+          });
         }
-      }
-      T* output = static_cast<T*>(job.output) + panel * job.output_panel_step;
+      });
       tile.write(output, job.output_slots + first, job.output_step, job.clamp);
+      input += job.input_panel_step;
+      weights += job.weight_panel_step;
+      bias += job.bias_panel_step;
+      output += job.output_panel_step;
     }
   }
+  shared_prefetcher = prefetcher;
 }
 
 using TileLoop = void (*)(const TileJob&, Index first, Index end, Prefetcher&);
@@ -190,12 +204,12 @@ using TileLoop = void (*)(const TileJob&, Index first, Index end, Prefetcher&);
 // Covers the slots with tiles that differ by at most one slot: a small last tile would have too few
 // sums to hide the latency of a multiply-add. `loop_for` gives the loop for a tile's slots.
 template <int MostSlots, class LoopFor>
-CONVOLT_INLINE void cover_slots(const TileJob& job, LoopFor loop_for) {
+CONVOLT_INLINE void cover_slots(const TileJob& job, Index prefetches, LoopFor loop_for) {
   const Index tiles = (job.slots + MostSlots - 1) / MostSlots;
   const Index small = job.slots / tiles, in_large = job.slots % tiles * (small + 1);
-  const Index pairs = tiles * job.panels * (job.depth / 2);
+  const Index steps = tiles * job.panels * prefetches;
   Prefetcher prefetcher{static_cast<const char*>(job.upcoming),
-                        pairs ? (job.upcoming_bytes + pairs - 1) / pairs : 0};
+                        (job.upcoming_bytes + steps - 1) / steps};
   unrolled<MostSlots>([&](auto fewer) CONVOLT_LAMBDA {
     constexpr int kSlots = MostSlots - fewer;
     const TileLoop loop = loop_for(std::integral_constant<int, kSlots>{});
@@ -210,7 +224,7 @@ void multiply_at_width(const TileJob& job) {
     if (job.width < Width) return multiply_at_width<T, Kind, Width - 1>(job);
   }
   cover_slots<most_slots(kRegisters, Width)>(
-      job, [](auto slots) { return multiply_tiles<T, Kind, slots, Width>; });
+      job, (job.depth + 1) / 2, [](auto slots) { return multiply_tiles<T, Kind, slots, Width>; });
 }
 
 template <class T>
@@ -227,7 +241,7 @@ void multiply(Lanes lanes, const TileJob& job) {
 
 template <class T>
 void slide(Lanes lanes, const TileJob& job) {
-  cover_slots<most_slots(kRegisters, kSlidingRows)>(job, [lanes](auto slots) {
+  cover_slots<most_slots(kRegisters, kSlidingRows)>(job, 1, [lanes](auto slots) {
     return lanes == Lanes::pixels ? slide_tiles<T, Lanes::pixels, slots>
                                   : slide_tiles<T, Lanes::channels, slots>;
   });

@@ -20,6 +20,16 @@ using Doubles = double __attribute__((vector_size(kVectorBytes)));
 inline Floats multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 inline Doubles multiply_add(Doubles a, Doubles b, Doubles c) { return _mm512_fmadd_pd(a, b, c); }
 
+// In assembly, or compilers load an operand anew for each use, and loads become the limit.
+inline Floats add_product(Floats sum, Floats a, Floats b) {
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  return sum;
+}
+inline Doubles add_product(Doubles sum, Doubles a, Doubles b) {
+  asm volatile("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  return sum;
+}
+
 inline Floats at_least(Floats x, Floats low) { return _mm512_max_ps(low, x); }
 inline Doubles at_least(Doubles x, Doubles low) { return _mm512_max_pd(low, x); }
 inline Floats at_most(Floats x, Floats high) { return _mm512_min_ps(high, x); }

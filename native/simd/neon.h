@@ -13,6 +13,11 @@ using Doubles = double __attribute__((vector_size(kVectorBytes)));
 inline Floats multiply_add(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
 inline Doubles multiply_add(Doubles a, Doubles b, Doubles c) { return vfmaq_f64(c, a, b); }
 
+template <class V>
+inline V add_product(V sum, V a, V b) {
+  return multiply_add(a, b, sum);
+}
+
 inline Floats at_least(Floats x, Floats low) { return vmaxq_f32(x, low); }
 inline Doubles at_least(Doubles x, Doubles low) { return vmaxq_f64(x, low); }
 inline Floats at_most(Floats x, Floats high) { return vminq_f32(x, high); }

@@ -17,6 +17,12 @@ inline V multiply_add(V a, V b, V c) {
   return a * b + c;
 }
 
+// The same, for the sums of a register tile.
+template <class V>
+inline V add_product(V sum, V a, V b) {
+  return multiply_add(a, b, sum);
+}
+
 // Both keep a NaN in x.
 template <class V>
 inline V at_least(V x, V low) {

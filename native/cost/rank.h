@@ -11,9 +11,13 @@
 
 namespace convolt {
 
+// The forms of an algorithm. Tests and benchmarks can ask for one by name.
+constexpr const char* kDirectKernels[] = {"dense", "depthwise", "row"};  // in the order of Lanes
+constexpr const char* kWinogradKernels[] = {"winograd4", "winograd6", "winograd8"};
+
 struct Candidate {
   const char* algorithm;  // direct, winograd or fft
-  const char* kernel;     // which of the algorithm's forms
+  const char* kernel;
   std::variant<DirectSchedule, WinogradSchedule, FourierSchedule> schedule;
   // On one core.
   double cycles, packing_cycles;

@@ -1,0 +1,69 @@
+// The cost model. It prices the few things that all algorithms are made of (register tiles, copies
+// and streams of memory) in cycles of one idealised core, and each algorithm adds up its own.
+// benchmarks/cost_model.py compares the estimates with the clock.
+#pragma once
+
+#include <optional>
+
+#include "cost/rank.h"
+#include "machine.h"
+
+namespace convolt {
+
+// One call into the kernels, with its set-up and its mispredicted branches.
+constexpr double kCallCycles = 90;
+// Finding a tile's pointers and leaving its loop.
+constexpr double kTileCycles = 18;
+
+struct Model {
+  const Problem& problem;
+  const Kernels& kernels;
+  const bool packs_each_call;
+
+  const Index lanes = kernels.lanes, element = size_of(arithmetic_type(problem.type));
+  const bool converts = problem.type == Type::float16;
+  const bool planar_input = problem.input_strides.column == 1;
+  const bool planar_output = problem.output_strides.column == 1;
+
+  double total(const Candidate& candidate) const {
+    return candidate.cycles + (packs_each_call ? candidate.packing_cycles : 0);
+  }
+
+  // One step of a register tile, which is bound by its multiply-adds, its loads or their sum.
+  double step_cycles(Lanes, double sums, double input_loads, double weight_loads) const;
+  // All panels against one block of slots, with the depth cut into `passes`.
+  double product_cycles(const Panels&, Lanes, double slots, Index depth, Index passes) const;
+
+  // One side of a copy: planes, or pixels of `pitch` channels.
+  struct Side {
+    bool planar;
+    Index pitch;
+    Index step = 1;  // between the columns that are copied
+  };
+  double copy_cycles(double channels, double rows, double columns, Side from, Side to) const;
+  Side input_side(Index step) const { return {planar_input, problem.channels, step}; }
+  Side output_side(Index step = 1) const { return {planar_output, problem.filters, step}; }
+
+  double weight_bytes(const Panels&, Index depth) const;
+  // Reading the input and writing the output, as far as that is not hidden behind other work.
+  double traffic_cycles() const;
+};
+
+// Reading so many bytes so many times, from wherever they fit.
+double streaming_cycles(double bytes, double times);
+// Work and prefetched streams overlap, but never perfectly.
+double overlapped(double work, double streaming);
+// Writing packed weights that are then read once.
+double packing_cycles(double bytes);
+// The slots over which streamed weights must be used to hide their fetching.
+Index fewest_slots(double weight_bytes);
+// The size of the fewest equal parts that are no larger than `most`.
+Index even_share(Index count, Index most);
+
+// The best schedule of each algorithm, or why there is none.
+Candidate best_direct(const Model&, std::optional<Lanes> forced);
+const char* winograd_obstacle(const Problem&, Index points);
+Candidate best_winograd(const Model&, Index points);
+std::optional<Candidate> best_fourier(const Model&);
+
+}  // namespace convolt

@@ -1,0 +1,44 @@
+#include "cost/model.h"
+
+namespace convolt {
+
+std::vector<Candidate> rank_candidates(const Problem& problem, const Kernels& kernels,
+                                       const Request& request) {
+  const Model model{problem, kernels, request.packs_each_call};
+  const std::string& name = request.algorithm;
+  // A smaller problem takes microseconds anyway, and direct sums are exact on whole numbers.
+  const bool any = name == "auto" && problem.multiplies() > 1 << 20;
+  const char* obstacle = "there is no such algorithm";
+  std::vector<Candidate> found;
+
+  if (name == "auto" || name == "direct") found.push_back(best_direct(model, {}));
+  for (const Lanes lanes : {Lanes::filters, Lanes::channels, Lanes::pixels}) {
+    if (name != kDirectKernels[int(lanes)]) continue;
+    obstacle = "it needs one channel and one filter per group";
+    if (lanes != Lanes::channels || problem.depthwise()) found.push_back(best_direct(model, lanes));
+  }
+
+  for (const Index points : {8, 4, 6}) {
+    if (!any && name != "winograd" && name != kWinogradKernels[points / 2 - 2]) continue;
+    obstacle = winograd_obstacle(problem, points);
+    if (!obstacle) found.push_back(best_winograd(model, points));
+  }
+
+  // Its transforms alone cost more than a 5x5 kernel.
+  if ((any && problem.taps() > 25) || name == "fft") {
+    obstacle = "it needs a kernel that spans at most 1024 cells, and spectra of at most 256 MiB";
+    if (const auto best = best_fourier(model)) found.push_back(*best);
+  }
+
+  if (found.empty()) {
+    throw std::invalid_argument(
+        "algorithm '" + name + "' cannot serve a " + std::to_string(problem.rows.taps) + "x" +
+        std::to_string(problem.columns.taps) + " kernel at stride (" +
+        std::to_string(problem.rows.stride) + ", " + std::to_string(problem.columns.stride) +
+        "): " + obstacle);
+  }
+  std::ranges::stable_sort(found, {}, [&](const Candidate& one) { return model.total(one); });
+  return found;
+}
+
+}  // namespace convolt
