@@ -64,7 +64,9 @@ def best_times(calls: dict[str, Callable[[], object]]) -> dict[str, float]:
     return {name: statistics.median_low(sorted(found)[:3]) for name, found in samples.items()}
 
 
-def measure(case: Case, names: list[str], plain: bool) -> tuple[str, dict[str, tuple[float, float]]]:
+def measure(
+    case: Case, names: list[str], plain: bool
+) -> tuple[str, dict[str, tuple[float, float]]]:
     """The kernel that "auto" picks, and each kernel's seconds and estimated cycles."""
     shape, weight_shape, dtype, options = case
     rng = np.random.default_rng(0)

@@ -59,7 +59,8 @@ struct BoundPlan {
 
   BoundPlan(const Problem& given, const InstructionSet& set, const Request& request)
       : problem(given), plan(given, set, request), packing(plan.algorithm().packing()) {
-    for (const Index size : {problem.filters, problem.groups, problem.depth(), size_of(problem.type)}) {
+    for (const Index size :
+         {problem.filters, problem.groups, problem.depth(), size_of(problem.type)}) {
       packing += ", " + std::to_string(size);
     }
     packing += set.name;
@@ -90,14 +91,24 @@ using DimensionTuple = std::array<Index, 6>;
 void construct_plan(BoundPlan* self, Index images, Index channels, Index filters, Index groups,
                     DimensionTuple rows, DimensionTuple columns, int itemsize, bool channels_last,
                     Activation::Kind activation, double parameter, const std::string& algorithm,
-                    bool packs_each_call) {
+                    bool packs_each_call, const std::string& set_name) {
   const auto dimension = [](const DimensionTuple& d) {
     return Dimension{d[0], d[1], d[2], d[3], d[4], d[5]};
   };
-  Problem problem{images,         channels, filters, groups, dimension(rows), dimension(columns),
-                  Type(itemsize), {},       {},      {activation, parameter}};
+  Problem problem{images,
+                  channels,
+                  filters,
+                  groups,
+                  dimension(rows),
+                  dimension(columns),
+                  Type(itemsize),
+                  {},
+                  {},
+                  {activation, parameter}};
   problem.make_contiguous(channels_last);
-  new (self) BoundPlan(problem, default_instruction_set(), {algorithm, packs_each_call});
+  const InstructionSet& set =
+      set_name.empty() ? default_instruction_set() : instruction_set(set_name);
+  new (self) BoundPlan(problem, set, {algorithm, packs_each_call});
 }
 
 // Memory from the free list that NumPy can build an array on.
@@ -147,7 +158,8 @@ NB_MODULE(_core, module) {
       .def_ro("packing", &BoundPlan::packing)
       .def_prop_ro("instruction_set",
                    [](const BoundPlan& self) { return self.plan.instruction_set().name; })
-      .def_prop_ro("schedule", [](const BoundPlan& self) { return self.plan.algorithm().describe(); })
+      .def_prop_ro("schedule",
+                   [](const BoundPlan& self) { return self.plan.algorithm().describe(); })
       .def_prop_ro("packed_bytes",
                    [](const BoundPlan& self) { return self.plan.algorithm().packed_bytes(); })
       .def_prop_ro("workspace_bytes",
@@ -168,7 +180,8 @@ NB_MODULE(_core, module) {
   module.def("thread_count", thread_count);
   module.def("set_thread_count", set_thread_count);
   module.def("cpu_quota", cpu_quota);
-  module.def("cache_sizes", [] { return std::tuple(caches().first, caches().second, caches().last); });
+  module.def("cache_sizes",
+             [] { return std::tuple(caches().first, caches().second, caches().last); });
   module.def("instruction_set", [] { return default_instruction_set().name; });
   module.def("instruction_sets", [] {
     std::vector<const char*> names;

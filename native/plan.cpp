@@ -36,7 +36,9 @@ Plan::Plan(const Problem& problem, const InstructionSet& set, const Request& req
   candidates_ = rank_candidates(problem_, kernels, request);
   const Candidate& best = candidates_.front();
   algorithm_ = std::visit(
-      [&](const auto& schedule) { return make_algorithm(problem_, kernels, schedule, best.cycles); },
+      [&](const auto& schedule) {
+        return make_algorithm(problem_, kernels, schedule, best.cycles);
+      },
       best.schedule);
 }
 

@@ -55,7 +55,9 @@ class Waiter {
 
   void wake() {
     if (!asleep_) return;
-    { const std::lock_guard lock(mutex_); }  // the sleeper is now either before its check or waiting
+    {
+      const std::lock_guard lock(mutex_);
+    }  // the sleeper is now either before its check or waiting
     alarm_.notify_one();
   }
 

@@ -67,9 +67,8 @@ struct View {
   }
   View at(const Axes& position) const { return shifted(offset_of(position, strides)); }
   View every(Index rows, Index columns) const {
-    return {data,
-            type,
-            {strides.image, strides.channel, strides.row * rows, strides.column * columns}};
+    return {
+        data, type, {strides.image, strides.channel, strides.row * rows, strides.column * columns}};
   }
 };
 

@@ -35,7 +35,16 @@ def _pair(value):
 
 @np.errstate(invalid="ignore")
 def conv2d(
-    x, weight, bias=None, *, stride=1, padding=0, dilation=1, groups=1, layout="NCHW", activation=None
+    x,
+    weight,
+    bias=None,
+    *,
+    stride=1,
+    padding=0,
+    dilation=1,
+    groups=1,
+    layout="NCHW",
+    activation=None,
 ):
     x, weight = np.asarray(x, np.float64), np.asarray(weight, np.float64)
     if layout == "NHWC":

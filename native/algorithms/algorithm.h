@@ -125,7 +125,8 @@ class Algorithm {
 
 using AlgorithmPointer = std::unique_ptr<const Algorithm>;
 
-AlgorithmPointer make_algorithm(const Problem&, const Kernels&, const DirectSchedule&, double cycles);
+AlgorithmPointer make_algorithm(const Problem&, const Kernels&, const DirectSchedule&,
+                                double cycles);
 AlgorithmPointer make_algorithm(const Problem&, const Kernels&, const WinogradSchedule&,
                                 double cycles);
 AlgorithmPointer make_algorithm(const Problem&, const Kernels&, const FourierSchedule&,

@@ -178,7 +178,7 @@ class Direct final : public Algorithm {
           in_place ? place : direct.array(workspace, direct.scratch_, direct.scratch_strides_);
       direct.sum(packed, chunk, window(chunk), sums, table(direct.input_slots_),
                  table(in_place ? direct.output_slots_ : direct.scratch_slots_), slots,
- direct.schedule_.slides ? upcoming(chunk) : std::span<const std::byte>());
+                 direct.schedule_.slides ? upcoming(chunk) : std::span<const std::byte>());
       direct.finish(sums, place, {shape.image, chunk.filters, shape.row, shape.column});
     }
   };
@@ -303,7 +303,8 @@ class Direct final : public Algorithm {
   }
 
   void sum(const Memory& packed, const Chunk& chunk, const View& window, const View& sums,
-           const Index* input_slots, const Index* output_slots, Index slots, std::span<const std::byte> upcoming) const {
+           const Index* input_slots, const Index* output_slots, Index slots,
+           std::span<const std::byte> upcoming) const {
     const Index depth = problem_.depth(), size = chunk.width * panels_.unit;
     const View panel = weights(packed, chunk);
     TileJob job{.input = window.data,

@@ -32,7 +32,8 @@ class Fourier final : public Algorithm {
     column_roots_ = packed_.add(2 * schedule.columns * element_);
     biases_ = packed_.add(problem.filters * element_);
     filters_ = packed_.add(problem.filters * problem.group_channels() * spectrum_bytes_);
-    const Index line_bytes = 2 * std::max(schedule.rows, schedule.columns) * kernels.lanes * element_;
+    const Index line_bytes =
+        2 * std::max(schedule.rows, schedule.columns) * kernels.lanes * element_;
     tile_ = workspace_.add(spectrum_bytes_);
     scratch_ = workspace_.add(spectrum_bytes_ + line_bytes);
     spectra_ = workspace_.add(problem.group_channels() * spectrum_bytes_);

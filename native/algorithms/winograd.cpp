@@ -145,15 +145,16 @@ class Winograd final : public Algorithm {
                     {rows.origin(run.row), rows.dilation},
                     {columns.origin(run.column), columns.dilation}, window,
                     {1, channels, schedule_.points, length}, channel > 0);
-        transforms_.input({.space = window.data,
-                           .row_step = window.strides.row,
-                           .column_step = window.strides.column,
-                           .transformed = inputs.shifted(run.slot * input_tile_step_ + channel).data,
-                           .point_step = input_point_step_,
-                           .tile_step = input_tile_step_,
-                           .tiles = run.tiles,
-                           .channels = channels,
-                           .tile_columns = schedule_.columns.outputs});
+        transforms_.input(
+            {.space = window.data,
+             .row_step = window.strides.row,
+             .column_step = window.strides.column,
+             .transformed = inputs.shifted(run.slot * input_tile_step_ + channel).data,
+             .point_step = input_point_step_,
+             .tile_step = input_tile_step_,
+             .tiles = run.tiles,
+             .channels = channels,
+             .tile_columns = schedule_.columns.outputs});
       }
     });
   }

@@ -32,9 +32,12 @@ struct DirectModel : Model {
     const Lanes kind = schedule.lanes;
     const Dimension& rows = problem.rows;
     Panels& panels = schedule.panels;
-    panels = {problem.filters,          problem.channels,
-              problem.group_filters(),  problem.group_channels(),
-              kind == Lanes::pixels ? 1 : lanes, width};
+    panels = {problem.filters,
+              problem.channels,
+              problem.group_filters(),
+              problem.group_channels(),
+              kind == Lanes::pixels ? 1 : lanes,
+              width};
     if (kind == Lanes::channels) panels.group_filters = panels.group_channels = lanes;
     schedule.slides = kind != Lanes::filters && problem.group_filters() == 1 &&
                       rows.outputs() >= kSlidingRows && rows.stride % rows.dilation == 0 &&
@@ -49,11 +52,13 @@ struct DirectModel : Model {
     // Small panels go together, so that a tile's input is used again from the first cache.
     Index per_chunk = caches().first / 2 / panel_bytes;
     if (kind == Lanes::channels) {
-      per_chunk = 1024 / (lanes * element);  // a KiB of each pixel is long enough to stream
+      // A KiB of each pixel is long enough to stream, and planes are transposed a line at a time.
+      per_chunk = std::min(per_chunk, (planar_input ? 2 * kCacheLine : 1024) / (lanes * element));
     } else if (kind == Lanes::pixels && panels.chunks_span_groups()) {
       // Planes are best taken one by one, unless they are tiny or must be cut out of pixels.
       const Index bytes = rows.size * problem.columns.size * problem.group_channels() * element;
-      per_chunk = planar_input ? caches().first / 2 / bytes : divide_up(16, problem.group_channels());
+      per_chunk =
+          planar_input ? caches().first / 2 / bytes : divide_up(16, problem.group_channels());
     }
     panels.per_chunk = even_share(panels.most_per_chunk(), per_chunk);
   }
@@ -141,7 +146,8 @@ struct DirectModel : Model {
     const Index phases = problem.rows.stride / problem.rows.dilation;
     const double stacks = phases * divide_up(divide_up(problem.rows.taps, phases), kTallestStack);
     const double taps = problem.rows.taps / stacks, sums = each * kSlidingRows;
-    const double stack = step_cycles(schedule.lanes, sums * taps, each * (kSlidingRows - 1 + taps), taps);
+    const double stack =
+        step_cycles(schedule.lanes, sums * taps, each * (kSlidingRows - 1 + taps), taps);
     return schedule.panels.count() * tiles * (depth / taps * (stack + 2) + kTileCycles + sums);
   }
 
@@ -154,7 +160,8 @@ struct DirectModel : Model {
     const Index channels = std::min(panels.chunk_channels(), problem.channels);
     const Index filters = std::min(panels.chunk_filters(), problem.filters);
 
-    double work = tile_cycles(slots_in(problem.images, schedule.rows.total, schedule.columns.total) / blocks);
+    double work =
+        tile_cycles(slots_in(problem.images, schedule.rows.total, schedule.columns.total) / blocks);
     // Along the row, a tile reads a few lines of every plane. Prefetchers cannot follow so many.
     const Index lines = 3 * problem.group_channels() * problem.rows.taps;
     if (schedule.lanes == Lanes::pixels && lines * kCacheLine > caches().first) work *= 1.3;
@@ -162,16 +169,19 @@ struct DirectModel : Model {
     double moves = panels.chunks() * 3 * kCallCycles;
     if (!schedule.reads_in_place) {
       const Index phases = std::min(across().period(), problem.columns.taps);
-      const double copy = copy_cycles(channels, down().length(rows), across().length(columns) / phases,
-                                      input_side(schedule.column_step),
-                                      {schedule.planar_window, channels});
+      const double copy =
+          copy_cycles(channels, down().length(rows), across().length(columns) / phases,
+                      input_side(schedule.column_step), {schedule.planar_window, channels});
       moves += panels.windows() * phases * (images * copy + kCallCycles);
     }
     if (!schedule.writes_in_place || panels.padded()) {
-      const Index chunks = schedule.writes_in_place ? divide_up(panels.chunks(), panels.most_per_chunk())
-                                                    : panels.chunks();
+      const Index chunks = schedule.writes_in_place
+                               ? divide_up(panels.chunks(), panels.most_per_chunk())
+                               : panels.chunks();
       const bool planar = schedule.lanes == Lanes::pixels;
-      moves += images * chunks * copy_cycles(filters, 1, rows * columns, {planar, panels.chunk_filters()}, output_side());
+      moves +=
+          images * chunks *
+          copy_cycles(filters, 1, rows * columns, {planar, panels.chunk_filters()}, output_side());
     }
     const double weights = weight_bytes(panels, problem.depth());
     return overlapped(blocks * work, streaming_cycles(weights, blocks)) + blocks * moves +
@@ -192,14 +202,16 @@ Candidate best_direct(const Model& model, std::optional<Lanes> forced) {
   for (const Lanes kind : {Lanes::filters, Lanes::channels, Lanes::pixels}) {
     if (forced ? kind != *forced : kind == Lanes::channels && !single.depthwise()) continue;
     const Index units = divide_up(single.group_filters(), kind == Lanes::pixels ? 1 : model.lanes);
-    for (Index width = std::min<Index>(units, 2); width <= std::min<Index>(units, kMostWidth); ++width) {
+    for (Index width = std::min<Index>(units, 2); width <= std::min<Index>(units, kMostWidth);
+         ++width) {
       const double cycles = DirectModel({single, model.kernels, false}, kind, width).cycles();
       if (!best_width || cycles < least) best_kind = kind, best_width = width, least = cycles;
     }
   }
   const DirectModel best(model, best_kind, best_width);
   const double weights = model.weight_bytes(best.schedule.panels, single.depth());
-  return {"direct", kDirectKernels[int(best_kind)], best.schedule, best.cycles(), packing_cycles(weights)};
+  return {"direct", kDirectKernels[int(best_kind)], best.schedule, best.cycles(),
+          packing_cycles(weights)};
 }
 
 }  // namespace convolt

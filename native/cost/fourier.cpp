@@ -31,12 +31,13 @@ std::optional<Candidate> price_fourier(const Model& model, Index rows, Index col
                            (columns - problem.columns.reach()) / problem.columns.stride + 1};
   schedule.tiles_down = divide_up(problem.rows.outputs(), schedule.output_rows);
   schedule.tiles_across = divide_up(problem.columns.outputs(), schedule.output_columns);
-  const double pairs = std::ceil(0.5 * problem.images * schedule.tiles_down * schedule.tiles_across);
+  const double pairs =
+      std::ceil(0.5 * problem.images * schedule.tiles_down * schedule.tiles_across);
 
   // The tile, its spectrum, the filter's and the scratch should share the second cache.
   const double spill = 4 * spectrum_bytes > caches().second ? 1.3 : 1;
   // Butterflies, the transposition, and moving in and out of lines.
-  const double per_vector = 1.7 * std::log2(area) + 1.5 * std::log2(model.lanes) + 4;
+  const double per_vector = 2.4 * std::log2(area) + 2 * std::log2(model.lanes) + 2;
   const double transform = vectors * per_vector * spill + 8 * kCallCycles;
   const double inward = model.copy_cycles(1, 2 * rows, columns, model.input_side(1), {true, 1});
   const double outward = model.copy_cycles(1, 2 * schedule.output_rows, schedule.output_columns,
@@ -44,11 +45,12 @@ std::optional<Candidate> price_fourier(const Model& model, Index rows, Index col
   // A group's spectra serve all its tiles before the next group's are fetched.
   const bool stay = spectra / problem.groups * spectrum_bytes < caches().second / 2;
   // Channels last, each pass over the image takes one element from every cache line.
-  const double passes = model.planar_input ? 1 : std::min<Index>(problem.groups, kCacheLine / model.element);
-  const double cycles =
-      pairs * (problem.channels * (transform + inward) + problem.filters * (transform + outward) +
-               spectra * vectors * 6) +
-      streaming_cycles(spectra * spectrum_bytes, stay ? 1 : pairs) + passes * model.traffic_cycles();
+  const double passes =
+      model.planar_input ? 1 : std::min<Index>(problem.groups, kCacheLine / model.element);
+  const double cycles = pairs * (problem.channels * (transform + inward) +
+                                 problem.filters * (transform + outward) + spectra * vectors * 6) +
+                        streaming_cycles(spectra * spectrum_bytes, stay ? 1 : pairs) +
+                        passes * model.traffic_cycles();
   const double roots = 100.0 * (rows + columns);  // a sine and a cosine each
   return Candidate{"fft", "fft", schedule, cycles,
                    spectra * transform + streaming_cycles(spectra * spectrum_bytes, 1) + roots};

@@ -10,10 +10,12 @@ namespace {
 constexpr double kMultipliesPerCycle = 2, kLoadsPerCycle = 2, kInstructionsPerCycle = 3.7;
 constexpr double kMultiplyLatency = 4;
 // Bytes per cycle that one core streams.
-constexpr double kLastCacheRate = 10, kMemoryRate = 4;
+constexpr double kLastCacheRate = 7, kMemoryRate = 3.5;
 
 // The last cache is shared with other cores and other guests, so only part of it counts.
-bool fits_last_cache(double bytes) { return bytes < 0.6 * std::min<Index>(caches().last, 32 << 20); }
+bool fits_last_cache(double bytes) {
+  return bytes < 0.5 * std::min<Index>(caches().last, 32 << 20);
+}
 
 }  // namespace
 
@@ -23,7 +25,7 @@ double streaming_cycles(double bytes, double times) {
 }
 
 double overlapped(double work, double streaming) {
-  return std::max(work, streaming) + 0.25 * std::min(work, streaming);
+  return std::sqrt(work * work + streaming * streaming);
 }
 
 double packing_cycles(double bytes) { return bytes / 8 + streaming_cycles(bytes, 1); }
@@ -61,7 +63,7 @@ double Model::copy_cycles(double channels, double rows, double columns, Side fro
   const auto spacing = [](Side side) { return side.step * (side.planar ? 1 : side.pitch); };
   const bool from_pixels = !from.planar && channels > 1, to_pixels = !to.planar && channels > 1;
   // A part of a vector is moved in pieces.
-  const auto run = [&](double length) { return length < lanes ? 8 : 3 + 1.3 * vectors(length); };
+  const auto run = [&](double length) { return length < lanes ? 12 : 3 + 1.3 * vectors(length); };
   if (from_pixels && to_pixels) {
     const bool dense = spacing(from) == channels && spacing(to) == channels;
     return rows * (dense ? run(columns * channels) : columns * run(channels));
@@ -88,7 +90,7 @@ double Model::traffic_cycles() const {
   const double rows_read = std::min(double(in.row), double(out.row) * problem.rows.taps);
   const double read = rows_read * in.channel * in.column;
   const double written = double(out.channel) * out.row * out.column;
-  return 0.5 * streaming_cycles(in.image * (read + written) * size_of(problem.type), 1);
+  return 0.4 * streaming_cycles(in.image * (read + written) * size_of(problem.type), 1);
 }
 
 }  // namespace convolt

@@ -31,11 +31,11 @@ std::vector<Candidate> rank_candidates(const Problem& problem, const Kernels& ke
   }
 
   if (found.empty()) {
-    throw std::invalid_argument(
-        "algorithm '" + name + "' cannot serve a " + std::to_string(problem.rows.taps) + "x" +
-        std::to_string(problem.columns.taps) + " kernel at stride (" +
-        std::to_string(problem.rows.stride) + ", " + std::to_string(problem.columns.stride) +
-        "): " + obstacle);
+    throw std::invalid_argument("algorithm '" + name + "' cannot serve a " +
+                                std::to_string(problem.rows.taps) + "x" +
+                                std::to_string(problem.columns.taps) + " kernel at stride (" +
+                                std::to_string(problem.rows.stride) + ", " +
+                                std::to_string(problem.columns.stride) + "): " + obstacle);
   }
   std::ranges::stable_sort(found, {}, [&](const Candidate& one) { return model.total(one); });
   return found;

@@ -1,6 +1,6 @@
-// Picks the algorithm, tile and blocking of a convolution by estimating cycles. It looks only at the
-// geometry, the instruction set and the cache sizes: never at a clock or the number of threads, so
-// the same call always gives the same bits.
+// Picks the algorithm, tile and blocking of a convolution by estimating cycles. It looks only at
+// the geometry, the instruction set and the cache sizes: never at a clock or the number of threads,
+// so the same call always gives the same bits.
 #pragma once
 
 #include <string>

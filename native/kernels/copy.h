@@ -59,12 +59,13 @@ CONVOLT_INLINE void copy_run(const From* from, To* to, Index length) {
 }
 
 // to[j * to_step + i] = from[i * from_step + j], for up to a vector each of lines i and places j.
+// Of each line, `readable` elements may be loaded.
 template <class From, class To>
 CONVOLT_INLINE void transpose_square(const From* from, Index from_step, To* to, Index to_step,
-                                     Index lines, Index length) {
+                                     Index lines, Index length, Index readable) {
   Vector<To> square[kLanes<To>];
   unrolled<kLanes<To>>([&](auto i) CONVOLT_LAMBDA {
-    square[i] = i < lines ? load(from + i * from_step, length) : Vector<To>{};
+    square[i] = i < lines ? load(from + i * from_step, readable) : Vector<To>{};
   });
   transpose(square);
   unrolled<kLanes<To>>([&](auto j) CONVOLT_LAMBDA {
@@ -72,23 +73,41 @@ CONVOLT_INLINE void transpose_square(const From* from, Index from_step, To* to, 
   });
 }
 
-// The same for any size.
+// The same for any size. No load reaches `end`.
 template <class From, class To>
 void transpose_matrix(const From* from, Index from_step, To* to, Index to_step, Index lines,
-                      Index length) {
+                      Index length, const From* end) {
   constexpr Index kSide = kLanes<To>;
   const auto sweep = [&](Index some_lines, Index some_length) CONVOLT_LAMBDA {
     for (Index next_i = 0; next_i < lines; next_i += kSide) {
       for (Index next_j = 0; next_j < length; next_j += kSide) {
         const Index i = smaller(next_i, lines - some_lines);
         const Index j = smaller(next_j, length - some_length);
-        transpose_square(from + i * from_step + j, from_step, to + j * to_step + i, to_step,
-                         some_lines, some_length);
+        const From* source = from + i * from_step + j;
+        const auto square = [&](Index count, Index readable) CONVOLT_LAMBDA {
+          transpose_square(source, from_step, to + j * to_step + i, to_step, count, some_length,
+                           readable);
+        };
+        // Whole vectors load much faster than parts, so short lines are read beyond their length.
+        const bool whole = some_length == kSide || end - source >= kSide * from_step + kSide;
+        some_lines == kSide&& whole ? square(kSide, kSide) : square(some_lines, some_length);
       }
     }
   };
   if (lines >= kSide && length >= kSide) return sweep(kSide, kSide);
   sweep(smaller(lines, kSide), smaller(length, kSide));
+}
+
+// The even or the odd lanes of a and then of b: first within 128 bits, where shuffles are cheapest,
+// and then by halves of those.
+template <int First, class V>
+CONVOLT_INLINE V alternate(V a, V b) {
+  static constexpr int kCount = kLanes<Element<V>>, kHalf = 8 / sizeof(Element<V>);
+  const Doubles halves = Doubles(shuffle(a, b, [](int lane) {
+    return lane / (2 * kHalf) * 2 * kHalf + lane % kHalf * 2 + First + lane / kHalf % 2 * kCount;
+  }));
+  return V(shuffle(halves, halves,
+                   [](int lane) { return 2 * lane % kLanes<double> + 2 * lane / kLanes<double>; }));
 }
 
 // Lane i of the result is from[i * Step + First]. It reads Step whole vectors.
@@ -105,10 +124,10 @@ CONVOLT_INLINE Vector<T> load_every(const T* from) {
     });
     return shuffle(mixed, mixed, [](int lane) { return (3 * lane + First) % kCount; });
   } else if constexpr (Step == 2) {
-    return shuffle(load(from), load(from + kCount), [](int lane) { return 2 * lane + First; });
+    return alternate<First>(load(from), load(from + kCount));
   } else {
-    return shuffle(load_every<2, First % 2>(from), load_every<2, First % 2>(from + 2 * kCount),
-                   [](int lane) { return 2 * lane + First / 2; });
+    return alternate<First / 2>(load_every<2, First % 2>(from),
+                                load_every<2, First % 2>(from + 2 * kCount));
   }
 }
 
@@ -155,7 +174,8 @@ CONVOLT_INLINE void copy_every(const From* from, To* to, Index length) {
 }
 
 template <class From, class To>
-CONVOLT_INLINE void copy_strided(const From* from, Index from_step, To* to, Index to_step, Index length) {
+CONVOLT_INLINE void copy_strided(const From* from, Index from_step, To* to, Index to_step,
+                                 Index length) {
   constexpr Index kCount = kLanes<To>;
   if constexpr (std::is_same_v<From, To>) {
     for (Index i = 0; i < length; ++i) to[i * to_step] = from[i * from_step];
@@ -179,6 +199,8 @@ void copy_image(const From* from, const Axes source, To* to, const Axes target, 
     shape.row = 1;
   }
   const Index channels = shape.channel, columns = shape.column;
+  const From* end = from + (channels - 1) * source.channel + (shape.row - 1) * source.row +
+                    (columns - 1) * source.column + 1;
   // Calls body(from, to) at the start of each row, for every `step`-th channel.
   const auto each_row = [&](Index step, const auto& body) CONVOLT_LAMBDA {
     for (Index next = 0; next < channels; next += step) {
@@ -205,20 +227,20 @@ void copy_image(const From* from, const Axes source, To* to, const Axes target, 
   } else if (source.column == 1 && target.column == 1) {
     each_row(1, [&](const From* a, To* b) CONVOLT_LAMBDA { copy_run(a, b, columns); });
   } else if (source.column == 1 && to_pixels) {
-    // A few planes at a time: they fill a cache line of each pixel, and prefetchers can follow them.
+    // A few planes at a time: they fill a cache line of each pixel, and prefetchers can follow
+    // them.
     const Index planes = smaller(channels, 16);
     each_row(planes, [&](const From* a, To* b) CONVOLT_LAMBDA {
       if (triples && target.column == 3) return join_triples(a, source.channel, b, columns);
-      transpose_matrix(a, source.channel, b, target.column, planes, columns);
+      transpose_matrix(a, source.channel, b, target.column, planes, columns, end);
     });
   } else if (from_pixels && target.column == 1 && triples && source.column == 3) {
-    each_row(3, [&](const From* a, To* b) CONVOLT_LAMBDA {
-      split_triples(a, b, target.channel, columns);
-    });
+    each_row(3, [&](const From* a, To* b)
+                    CONVOLT_LAMBDA { split_triples(a, b, target.channel, columns); });
   } else if (from_pixels && target.column == 1 && source.column > 4) {
     const Index planes = smaller(channels, kCount);
     each_row(planes, [&](const From* a, To* b) CONVOLT_LAMBDA {
-      transpose_matrix(a, source.column, b, target.channel, columns, planes);
+      transpose_matrix(a, source.column, b, target.channel, columns, planes, end);
     });
   } else if (target.column == 1 && source.column >= 2 && source.column <= 4 && columns > kCount) {
     unrolled<3>([&](auto choice) CONVOLT_LAMBDA {
@@ -227,9 +249,8 @@ void copy_image(const From* from, const Axes source, To* to, const Axes target, 
       each_row(1, [&](const From* a, To* b) CONVOLT_LAMBDA { copy_every<kStep>(a, b, columns); });
     });
   } else {
-    each_row(1, [&](const From* a, To* b) CONVOLT_LAMBDA {
-      copy_strided(a, source.column, b, target.column, columns);
-    });
+    each_row(1, [&](const From* a, To* b)
+                    CONVOLT_LAMBDA { copy_strided(a, source.column, b, target.column, columns); });
   }
 }
 

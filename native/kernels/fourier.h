@@ -33,7 +33,9 @@ struct Complex {
   CONVOLT_INLINE Complex times_minus_i() const { return {imaginary, -real}; }
   CONVOLT_INLINE Complex conjugate() const { return {real, -imaginary}; }
   // A forward transform between two swaps is an inverse one.
-  CONVOLT_INLINE Complex swapped(bool swap) const { return swap ? Complex{imaginary, real} : *this; }
+  CONVOLT_INLINE Complex swapped(bool swap) const {
+    return swap ? Complex{imaginary, real} : *this;
+  }
 };
 
 // A discrete Fourier transform of 2, 3, 4 or 5 values.

@@ -65,9 +65,8 @@ struct Tile {
   }
 
   CONVOLT_INLINE void write(T* output, const Index* slots, Index step, Activation::Kind kind) {
-    const auto put = [&](V sum, int slot, int j) CONVOLT_LAMBDA {
-      store(output + slots[slot] + j * step, sum);
-    };
+    const auto put = [&](V sum, int slot, int j)
+                         CONVOLT_LAMBDA { store(output + slots[slot] + j * step, sum); };
     if (kind == Activation::none) return each(put);
     const Clamp<T> clamp(opaque(kind));  // or its bounds would take registers all along
     each([&](V sum, int slot, int j) CONVOLT_LAMBDA { put(clamp(sum), slot, j); });
@@ -109,9 +108,8 @@ void multiply_tiles(const TileJob& job, Index first, Index end, Prefetcher& shar
       Tile<T, Slots, Width> tile;
       if (job.bias) {
         const T* bias = static_cast<const T*>(job.bias) + panel * job.bias_panel_step;
-        tile.each([&](V& sum, int, int j) CONVOLT_LAMBDA {
-          sum = read_weight<Kind>(bias + j * kSize);
-        });
+        tile.each([&](V& sum, int, int j)
+                      CONVOLT_LAMBDA { sum = read_weight<Kind>(bias + j * kSize); });
       } else {
         tile.each([](V& sum, int, int) CONVOLT_LAMBDA { sum = V{}; });
       }
@@ -123,7 +121,8 @@ void multiply_tiles(const TileJob& job, Index first, Index end, Prefetcher& shar
         const Index offset = offsets[k];
         tile.accumulate(
             [&](int slot) CONVOLT_LAMBDA { return read_input<Kind>(inputs[slot] + offset); },
-            [&](int j) CONVOLT_LAMBDA { return read_weight<Kind>(weights + (k * Width + j) * kSize); });
+            [&](int j)
+                CONVOLT_LAMBDA { return read_weight<Kind>(weights + (k * Width + j) * kSize); });
         return (left = opaque(left) - 1) != 0;
       };
       // Any step may be the last. That needs no second loop, and holds each sum to one register.

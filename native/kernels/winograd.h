@@ -139,13 +139,15 @@ void transform_weights(const WinogradWeightJob& job) {
       const T* taps = static_cast<const T*>(job.taps) + channel * rows * columns * filters + filter;
       for (Index column = 0; column < columns; ++column) {
         transform_weight_line<Points, V>(
-            rows, [&](Index i) CONVOLT_LAMBDA { return load(taps + (i * columns + column) * filters); },
+            rows,
+            [&](Index i) CONVOLT_LAMBDA { return load(taps + (i * columns + column) * filters); },
             [&](int i, V value) CONVOLT_LAMBDA { half_done[item][i][column] = value; });
       }
       if ((filter += kLanes<T>) == filters) filter = 0, ++channel;
     }
     for (int row = 0; row < Points; ++row) {
-      T* transformed = static_cast<T*>(job.transformed) + row * Points * point_step + first * kLanes<T>;
+      T* transformed =
+          static_cast<T*>(job.transformed) + row * Points * point_step + first * kLanes<T>;
       for (Index item = 0; item < count; ++item, transformed += kLanes<T>) {
         transform_weight_line<Points, V>(
             columns, [&](Index j) CONVOLT_LAMBDA { return half_done[item][row][j]; },
@@ -167,7 +169,8 @@ void transform_input(const WinogradJob& job) {
     const Index tiles = smaller(most_tiles, job.tiles - first);
     for (Index channel = 0; channel < job.channels; channel += kLanes<T>) {
       V half_done[kColumns][Points];
-      const T* space = static_cast<const T*>(job.space) + first * advance * job.column_step + channel;
+      const T* space =
+          static_cast<const T*>(job.space) + first * advance * job.column_step + channel;
       for (Index column = 0; column < (tiles - 1) * advance + Points; ++column) {
         transform_input_line<Points, V>(
             [&](int i) CONVOLT_LAMBDA { return load(space + i * row_step); },
@@ -175,7 +178,8 @@ void transform_input(const WinogradJob& job) {
         space += job.column_step;
       }
       for (Index tile = 0; tile < tiles; ++tile) {
-        T* transformed = static_cast<T*>(job.transformed) + (first + tile) * job.tile_step + channel;
+        T* transformed =
+            static_cast<T*>(job.transformed) + (first + tile) * job.tile_step + channel;
 #pragma GCC unroll 1
         for (int row = 0; row < Points; ++row, transformed += Points * point_step) {
           transform_input_line<Points, V>(
@@ -198,7 +202,8 @@ bool transform_output(const WinogradJob& job) {
   for (Index tile = 0; tile < job.tiles; ++tile) {
     const Index columns = smaller(tile_columns, job.columns - tile * tile_columns);
     for (Index channel = 0; channel < job.channels; channel += kLanes<T>) {
-      const T* transformed = static_cast<const T*>(job.transformed) + tile * job.tile_step + channel;
+      const T* transformed =
+          static_cast<const T*>(job.transformed) + tile * job.tile_step + channel;
       V half_done[Points - 1][Points];
 #pragma GCC unroll 1
       for (int column = 0; column < Points; ++column, transformed += point_step) {

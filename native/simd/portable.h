@@ -46,7 +46,9 @@ inline Floats load(const Half* from) {
   const Words bits = __builtin_convertvector(narrow, Words), magnitude = bits & 0x7fff;
   const Words normal = (magnitude << kDroppedBits) + kRebias;
   const Words subnormal = Words(Floats(normal + (1 << 23)) - 0x1p-14f);
-  const Words wide = magnitude >= 0x7c00 ? normal + kRebias : magnitude < 0x400 ? subnormal : normal;
+  const Words wide = magnitude >= 0x7c00 ? normal + kRebias
+                     : magnitude < 0x400 ? subnormal
+                                         : normal;
   return Floats(wide | (bits & 0x8000) << 16);
 }
 
@@ -60,7 +62,8 @@ inline void store(Half* to, Floats values) {
   const Words subnormal = Words(size + one_half) - Words(one_half);
   const Words special = size == size ? Words{} + 0x7c00 : Words{} + 0x7e00;
   const Words bits = size < 0x1p-14f ? subnormal : size < 0x1p16f ? normal : special;
-  const HalfWords narrow = __builtin_convertvector(bits | (Words(values) >> 16 & 0x8000), HalfWords);
+  const HalfWords narrow =
+      __builtin_convertvector(bits | (Words(values) >> 16 & 0x8000), HalfWords);
   __builtin_memcpy(to, &narrow, sizeof narrow);
 }
 

@@ -40,6 +40,7 @@ class Plan:
         parameter: float,
         algorithm: str,
         packs_each_call: bool,
+        instruction_set: str,
         /,
     ) -> None: ...
     def pack(self, weight: NDArray[Any], bias: NDArray[Any] | None) -> Packed: ...

@@ -47,7 +47,7 @@ def empty(shape: Shape, dtype: DType) -> Array:
     if size < _core.SMALLEST_RECYCLED_BLOCK:
         return np.empty(shape, dtype)
     try:
-        return np.ndarray(shape, dtype, _core.Storage(size))
+        return np.ndarray(shape, dtype, memoryview(_core.Storage(size)))
     except MemoryError:
         raise MemoryError(f"no memory for a {dtype} result of shape {shape}") from None
 

@@ -19,6 +19,7 @@ class Plan:
         options: Options,
         *,
         packs_each_call: bool,
+        instruction_set: str = "",
     ) -> None:
         self.dtype = float_dtype("x", dtype)
         self.geometry = geometry = resolve_geometry(input_shape, weight_shape, options)
@@ -37,6 +38,7 @@ class Plan:
             parameter,
             options.algorithm,
             packs_each_call,
+            instruction_set,
         )
 
     def pack(self, weight: Array, bias: Array | None) -> _core.Packed:

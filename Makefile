@@ -1,0 +1,57 @@
+# Every target makes its own virtual environment, and rebuilds the package when a source changes.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+NATIVE := $(shell find native tests examples -name '*.cpp' -o -name '*.h' -o -name '*.c')
+
+.PHONY: demo test test-full lint format bench clean
+
+demo: $(VENV)/with-demo
+	$(BIN)/python examples/filter_photo.py demo.png
+
+test: $(VENV)/with-test
+	$(BIN)/pytest
+
+test-full: $(VENV)/with-test
+	HYPOTHESIS_PROFILE=full $(BIN)/pytest -m 'slow or not slow'
+
+lint: $(VENV)/with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+
+format: $(VENV)/with-lint
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(NATIVE)
+
+bench: $(VENV)/with-bench
+	$(BIN)/python benchmarks/compare.py
+
+clean:
+	rm -rf $(VENV) build dist demo.png
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# The build tools stay in the environment, so that a rebuild compiles only what changed.
+$(VENV)/build-tools: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet 'pip>=25.1'
+	$(BIN)/pip install --quiet --group build
+	touch $@
+
+$(VENV)/package: $(VENV)/build-tools CMakeLists.txt $(filter native/%,$(NATIVE))
+	@echo "Compiling convolt, which takes a minute or two the first time."
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pip install --quiet --no-build-isolation \
+		--config-settings=build-dir=$(VENV)/build --editable .
+	touch $@
+
+$(VENV)/group-%: $(VENV)/build-tools
+	$(BIN)/pip install --quiet --group $*
+	touch $@
+
+$(VENV)/with-%: $(VENV)/package $(VENV)/group-%
+	touch $@
+
+.SECONDARY:

@@ -1,0 +1,3 @@
+from convolt.cli import main
+
+main()

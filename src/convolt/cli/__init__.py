@@ -1,0 +1,33 @@
+"""The `convolt` command."""
+
+import sys
+
+import typer
+
+from convolt import __version__
+from convolt.cli.bench import bench
+from convolt.cli.filter import filter_picture
+from convolt.cli.info import info
+from convolt.cli.terminal import printable
+
+app = typer.Typer(
+    help=f"convolt {__version__}: fast 2-D convolution.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("filter")(filter_picture)
+app.command()(info)
+app.command()(bench)
+
+
+def main() -> None:
+    """Exits with 1 and one line for bad input, and with 2 for wrong usage."""
+    try:
+        app(prog_name="convolt")
+    except (ValueError, TypeError, OSError, MemoryError) as error:
+        message = str(error) or "out of memory"
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}"
+        sys.exit(f"convolt: {printable(message)}")

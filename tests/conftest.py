@@ -1,0 +1,54 @@
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import convolt
+from convolt import _core
+
+settings.register_profile(
+    "quick",
+    max_examples=150,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.register_profile("full", settings.get_profile("quick"), max_examples=1500)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+@pytest.fixture(scope="session", params=_core.instruction_sets())
+def isa(request):
+    return request.param
+
+
+@pytest.fixture
+def set_threads():
+    before = convolt.get_num_threads()
+    yield convolt.set_num_threads
+    convolt.set_num_threads(before)
+
+
+@pytest.fixture
+def fresh_python():
+    """Gives the output of code run in a new interpreter, where a crash fails only one test."""
+
+    def run(code, **environment):
+        inherited = {key: value for key, value in os.environ.items() if "CONVOLT" not in key}
+        inherited |= {"PYTHONPATH": str(Path(__file__).parent), "OPENBLAS_NUM_THREADS": "1"}
+        done = subprocess.run(
+            [sys.executable, "-X", "faulthandler", "-c", textwrap.dedent(code)],
+            env=inherited | environment,
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    return run

@@ -1,0 +1,42 @@
+"""Convolution on a chosen kernel and instruction set, which public calls leave to the planner."""
+
+import numpy as np
+
+import reference
+from convolt.conv.options import parse_options
+from convolt.conv.plan import Plan
+
+DIRECT = ["dense", "depthwise", "row"]
+WINOGRAD = ["winograd4", "winograd6", "winograd8"]
+KERNELS = [*DIRECT, *WINOGRAD, "fft"]
+DEFAULTS = {
+    "stride": 1,
+    "padding": 0,
+    "dilation": 1,
+    "groups": 1,
+    "layout": "NCHW",
+    "activation": None,
+}
+
+
+def convolve(kernel, isa, x, weight, bias=None, *, out=None, **options):
+    parsed = parse_options(**DEFAULTS | options, algorithm="auto")._replace(algorithm=kernel)
+    plan = Plan(x.shape, x.dtype, weight.shape, parsed, packs_each_call=False, instruction_set=isa)
+    assert plan.native.instruction_set == isa
+    assert kernel in (*plan.native.candidates[0][:2], "auto")
+    if out is None:
+        out = np.full(plan.output_shape, 12345, x.dtype)  # so that a missed cell shows
+    return plan.run(plan.pack(weight, bias), x, out)
+
+
+def check(kernel, isa, x, weight, bias=None, **options):
+    """Compare with the reference in both layouts, given an NCHW input."""
+    want = reference.conv2d(x, weight, bias, **options)
+    for layout in reference.LAYOUTS:
+        data = reference.in_layout(x, layout)
+        got = convolve(kernel, isa, data, weight, bias, layout=layout, **options)
+        try:
+            reference.assert_close(got, reference.in_layout(want, layout), x.dtype)
+        except AssertionError as error:
+            error.add_note(f"{kernel}, {layout}, {x.dtype} {x.shape} * {weight.shape}, {options}")
+            raise

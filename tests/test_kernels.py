@@ -1,0 +1,150 @@
+"""Every kernel on every instruction set that this machine has, against the reference."""
+
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import reference
+from forced import DIRECT, KERNELS, WINOGRAD, check, convolve
+from reference import DTYPES, normal
+
+# Below, at and above one to four vectors of 2, 4, 8 and 16 lanes.
+LANE_EDGES = sorted(
+    {lanes * n + off for lanes in (2, 4, 8, 16) for n in (1, 2, 3, 4) for off in (-1, 0, 1)}
+)
+
+
+@st.composite
+def convolutions(draw, kernel):
+    def pair(values):
+        return draw(st.sampled_from(values)), draw(st.sampled_from(values))
+
+    groups = draw(st.sampled_from([1, 1, 2, 3, 8, 17, 40]))
+    depth, width = pair([1, 2, 3, 4, 8, 9, 16, 33] if groups < 9 else [1, 2, 4])
+    if kernel == "depthwise":
+        depth = width = 1
+    taps, stride = pair([1, 2, 3, 3, 4, 5, 7, 9]), pair([1, 1, 1, 2, 2, 3, 4, 7])
+    if kernel in WINOGRAD:
+        taps, stride = pair([2, 3] if kernel == "winograd4" else [2, 3, 4, 5]), (1, 1)
+    dilation = pair([1, 1, 1, 2, 3, 6])
+    padding = pair([0, 0, 1, 2, 5]), pair([0, 0, 1, 2, 9])
+    size = [
+        max(draw(st.integers(1, 45)), (count - 1) * gap + 1 - sum(pads))
+        for count, gap, pads in zip(taps, dilation, padding, strict=True)
+    ]
+    dtype, seed = draw(st.sampled_from(DTYPES)), draw(st.integers(0, 99))
+    x = normal(draw(st.integers(1, 3)), groups * depth, *size, dtype=dtype, seed=seed)
+    weight = normal(groups * width, depth, *taps, dtype=dtype, seed=seed)
+    # Some outputs see only padding. A bias keeps them from being an exact zero.
+    bias = 1 + np.abs(normal(groups * width, dtype=dtype))
+    activation = draw(st.sampled_from([None, None, "relu", ("leaky_relu", 0.5)]))
+    options = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+    return x, weight, bias, options | {"activation": activation}
+
+
+@pytest.mark.parametrize("kernel", [*KERNELS, "auto"])
+@given(data=st.data())
+def test_random_geometry(kernel, isa, data):
+    x, weight, bias, options = data.draw(convolutions(kernel))
+    check(kernel, isa, x, weight, bias, **options)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@given(data=st.data())
+def test_nan_and_infinity_land_where_direct_sums_put_them(kernel, isa, data):
+    x, weight, bias, options = data.draw(convolutions(kernel))
+    for _ in range(data.draw(st.integers(1, 3))):
+        value = data.draw(st.sampled_from([np.nan, np.inf, -np.inf]))
+        x.flat[data.draw(st.integers(0, x.size - 1))] = value
+    check(kernel, isa, x, weight, bias, **options)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_channel_counts_around_every_vector_edge(kernel, isa, dtype):
+    for count in LANE_EDGES:
+        shapes = [(count, 1)] if kernel == "depthwise" else [(count, 5), (3, count), (count, 1)]
+        for filters, depth in shapes:
+            groups = count if depth == 1 else 1
+            x = normal(1, groups * depth, 6, 9, dtype=dtype)
+            weight = normal(filters, depth, 3, 3, dtype=dtype)
+            check(kernel, isa, x, weight, normal(filters, dtype=dtype), padding=1, groups=groups)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_image_sizes_around_every_tile_edge(kernel, isa, dtype):
+    sizes = [(5, width) for width in [*range(1, 20), *LANE_EDGES[-9:], 95, 96, 97, 127, 128, 129]]
+    sizes += [(height, 17) for height in range(1, 18)]
+    for (height, width), padding in itertools.product(sizes, (0, 1)):
+        x = normal(1, 3, height + 2 - 2 * padding, width + 2 - 2 * padding, dtype=dtype)
+        check(kernel, isa, x, normal(3, 1, 3, 3, dtype=dtype), padding=padding, groups=3)
+        if kernel != "depthwise":
+            check(kernel, isa, x, normal(16, 3, 3, 3, dtype=dtype), padding=padding)
+
+
+@pytest.mark.parametrize(
+    ("kernels", "shape", "weight_shape", "options"),
+    [
+        (["dense", "row"], (1, 2100, 5, 6), (70, 2100, 3, 3), {"activation": "relu"}),
+        (["dense", "row"], (1, 16, 90, 210), (40, 16, 1, 1), {}),
+        (["dense", "row"], (300, 6, 3, 3), (20, 6, 3, 3), {}),
+        (["dense", "row", "fft"], (1, 3, 130, 140), (24, 3, 7, 7), {"stride": 2, "padding": 3}),
+        (["dense", "row"], (1, 3, 64, 96), (48, 3, 16, 16), {"stride": 16}),
+        (KERNELS, (1, 3, 70, 5000), (3, 1, 3, 3), {"padding": 1, "groups": 3}),
+        (KERNELS, (2, 300, 30, 31), (300, 1, 3, 3), {"padding": 1, "groups": 300}),
+        ([*DIRECT, "fft"], (1, 5, 90, 150), (5, 1, 31, 31), {"padding": 15, "groups": 5}),
+        ([*DIRECT, "fft"], (2, 4, 3000, 1), (4, 1, 9, 1), {"groups": 4}),
+        (DIRECT, (1, 2, 9, 9), (2, 1, 3, 3), {"dilation": 10**6, "padding": 10**6, "groups": 2}),
+        (DIRECT, (1, 2, 9, 9), (2, 1, 3, 3), {"stride": 2**31 - 1, "groups": 2}),
+        (WINOGRAD, (3, 96, 33, 61), (72, 96, 3, 3), {"padding": 1, "activation": "gelu"}),
+        (WINOGRAD, (1, 32, 65, 65), (32, 32, 3, 3), {"padding": 12, "dilation": 12}),
+    ],
+)
+def test_problems_of_many_blocks(isa, kernels, shape, weight_shape, options):
+    for kernel in kernels:
+        check(
+            kernel, isa, normal(*shape), normal(*weight_shape), normal(weight_shape[0]), **options
+        )
+
+
+@pytest.mark.parametrize(
+    ("kernel", "depth", "taps"),
+    [
+        ("dense", 2048, 3),
+        ("row", 2048, 3),
+        ("winograd4", 2048, 3),
+        ("winograd6", 2048, 3),
+        ("winograd6", 2048, 5),
+        *[("winograd8", 128, taps) for taps in (2, 3, 4, 5)],
+        ("fft", 256, 9),
+    ],
+)
+def test_deep_sums_keep_the_promised_accuracy(isa, kernel, depth, taps):
+    check(kernel, isa, normal(1, depth, 18, 18), normal(32, depth, taps, taps), padding="same")
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("activation", [*reference.ACTIVATIONS, ("leaky_relu", 0.2), ("elu", 1.7)])
+def test_activations_are_accurate_value_by_value(isa, activation, dtype):
+    sizes = np.concatenate([np.geomspace(1e-4, 6e4, 500), np.linspace(0, 12, 997)])
+    values = np.concatenate([sizes, -sizes, [np.nan, np.inf, -np.inf]]).astype(dtype)
+    x, one = values.reshape(1, 1, 1, -1), np.ones((1, 1, 1, 1), dtype)
+    want = reference.conv2d(x, one, activation=activation)
+    limits = np.finfo(dtype)
+    for kernel in ("dense", "row", "fft"):  # the last sees the NaN, and falls back
+        got = convolve(kernel, isa, x, one, activation=activation)
+        # Far out, the error of e^x is that of x, and hard_swish cancels next to -3.
+        np.testing.assert_allclose(got, want, rtol=8 * limits.eps, atol=2 * limits.eps)
+
+
+def test_float16_converts_exactly_both_ways(isa):
+    every = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(1, 1, 1, -1)
+    for factor in np.float16([1, 0.3, 1.0009765625, 3, 2**-7]):
+        with np.errstate(all="ignore"):
+            want = (every.astype(np.float32) * factor).astype(np.float16)
+        got = convolve("row", isa, every, np.full((1, 1, 1, 1), factor))
+        np.testing.assert_array_equal(got, want)
