@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-NATIVE := $(shell find native tests examples -name '*.cpp' -o -name '*.h' -o -name '*.c')
+NATIVE := $(shell find native tests examples benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
 .PHONY: demo test test-full lint format bench clean
 

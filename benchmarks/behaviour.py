@@ -1,0 +1,92 @@
+"""How time responds to threads, a busy core, subnormals and size, and what a tiny call costs."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import timeit
+from collections.abc import Callable
+from functools import partial
+from statistics import median
+
+import numpy as np
+
+import convolt
+from convolt.cli.bench import median_seconds
+from layers import LAYERS, Layer
+from libraries import in_layout
+
+NAMES = ["VGG, 256 at 56", "U-Net, 32 at 160", "ResNet, 7x7 stem", "gray 1080p, 7x7"]
+CHOSEN = [layer for layer in LAYERS if layer.name in NAMES]
+Call = Callable[[], object]
+
+
+def prepared(layer: Layer, x_scale: float = 1, weight_scale: float = 1) -> Call:
+    x, weight, bias = layer.arrays()
+    conv = convolt.Conv2d(weight * weight_scale, bias, layout="NHWC", **layer.options)
+    return partial(conv, in_layout(x * x_scale, "NHWC"))
+
+
+def on_threads(count: int, call: Call) -> Call:
+    return lambda: (convolt.set_num_threads(count), call())
+
+
+def ratio(top: Call, bottom: Call) -> str:
+    """The two take turns, so that a slow spell of the machine hits both."""
+    return f"{median(median_seconds(top, 0.05) / median_seconds(bottom, 0.05) for _ in range(9)):.2f}"
+
+
+def keep_busy() -> None:
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    while True:
+        pass
+
+
+def threads_and_values() -> None:
+    print("| Layer | 1 thread over 2 | 2 over 1, a core busy | Subnormal input | Subnormal weights |")
+    print("|---|--:|--:|--:|--:|")
+    for layer in CHOSEN:
+        one, two = (on_threads(count, prepared(layer)) for count in (1, 2))
+        cells = [layer.name, ratio(one, two)]
+        neighbour = multiprocessing.get_context("spawn").Process(target=keep_busy, daemon=True)
+        neighbour.start()
+        cells.append(ratio(two, one))
+        neighbour.kill()
+        cells += [ratio(prepared(layer, *scales), two) for scales in [(1e-40, 1), (1, 1e-40)]]
+        print("|", " | ".join(cells), "|")
+
+
+def sizes() -> None:
+    dense = Layer("", "3x3, 64 at 112", 64, 64, (112, 112), 3, batch=8)
+    depthwise = dense._replace(name="depthwise 3x3, 64 at 112", groups=64, batch=12)
+    image = Layer("", "gray image, 5x5", 1, 1, (2500, 4000), 5)
+    print("\n| Ten times the | Layer | Time |\n|---|---|--:|")
+    for what, small, large in [
+        ("batch", dense, dense._replace(batch=80)),
+        ("batch", depthwise, depthwise._replace(batch=120)),
+        ("pixels", image, image._replace(size=(8000, 12500))),
+    ]:
+        print(f"| {what} | {small.name} | {ratio(prepared(large), prepared(small))} |")
+
+
+def overheads() -> None:
+    import torch
+
+    x, weight = np.ones((1, 1, 6, 6), np.float32), np.ones((1, 1, 3, 3), np.float32)
+    calls = {
+        "Conv2d": partial(convolt.Conv2d(weight), x),
+        "conv2d": partial(convolt.conv2d, x, weight),
+        "PyTorch": partial(torch.conv2d, torch.tensor(x), torch.tensor(weight)),
+    }
+    rounds = [[timeit.timeit(call, number=1000) for call in calls.values()] for _ in range(30)]
+    best = zip(calls, np.min(rounds, axis=0), strict=True)
+    print("\nA 6x6 input:", ", ".join(f"{name} {total * 1e3:.1f} µs" for name, total in best))
+    code = "import numpy, time; t = time.perf_counter(); import convolt; print(time.perf_counter() - t)"
+    imports = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(9)]
+    print(f"Importing convolt after NumPy: {median(imports) * 1e3:.1f} ms")
+
+
+if __name__ == "__main__":
+    threads_and_values()
+    sizes()
+    overheads()
