@@ -86,6 +86,7 @@ struct DirectSchedule {
   Lanes lanes = Lanes::filters;
   bool slides = false;
   Panels panels;
+  Index run_channels = 0;  // of each group, those that are read in runs
   Index depth = 1;  // products that a tile sums in one go
   Split images, rows, columns;
   Index column_step = 1;       // of the window

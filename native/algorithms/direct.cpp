@@ -84,7 +84,7 @@ class Direct final : public Algorithm {
   }
 
   std::string packing() const override {
-    return "panels of " + std::to_string(panels_.width) + " x " + std::to_string(panels_.unit);
+    return "panels of " + std::to_string(panels_.width) + " x " + std::to_string(panels_.unit) + ", runs of " + std::to_string(schedule_.run_channels);
   }
 
   std::string describe() const override {
@@ -228,17 +228,22 @@ class Direct final : public Algorithm {
     slot_strides_.row *= in_place ? rows.stride : rows_.advance;
     slot_strides_.column *= in_place ? columns.stride : columns_.advance;
 
-    offsets_.resize(problem_.depth());
-    Index* offset = offsets_.data();
+    std::vector<Index> taps;
+    taps.reserve(problem_.taps());
     for (Index i = 0; i < rows.taps; ++i) {
       for (Index j = 0; j < columns.taps; ++j) {
-        *offset++ = strides.row * (in_place ? i * rows.dilation : rows_.tap_places[i]) +
-                    strides.column * (in_place ? j * columns.dilation : columns_.tap_places[j]);
+        taps.push_back(strides.row * (in_place ? i * rows.dilation : rows_.tap_places[i]) +
+                       strides.column * (in_place ? j * columns.dilation : columns_.tap_places[j]));
       }
     }
-    const Index taps = problem_.taps();
-    for (Index channel = 1; channel < problem_.group_channels(); ++channel) {
-      for (Index tap = 0; tap < taps; ++tap) *offset++ = offsets_[tap] + channel * strides.channel;
+    // Runs go tap by tap. The channels that are left over keep the order of the caller's weights.
+    const Index in_runs = schedule_.run_channels, channels = problem_.group_channels();
+    offsets_.reserve(problem_.taps() * (in_runs / kRunLength + channels - in_runs));
+    for (const Index tap : taps) {
+      for (Index channel = 0; channel < in_runs; channel += kRunLength) offsets_.push_back(tap + channel);
+    }
+    for (Index channel = in_runs; channel < channels; ++channel) {
+      for (const Index tap : taps) offsets_.push_back(tap + channel * strides.channel);
     }
   }
 
@@ -291,15 +296,24 @@ class Direct final : public Algorithm {
     const Index depth = problem_.depth(), size = chunk.width * panels_.unit;
     pack_bias(parameters, chunk.first_filter, chunk.filters, biases(packed, chunk),
               chunk.panels * size);
-    const View from =
-        parameter(parameters.weight, chunk.first_filter * depth, {size * depth, depth, 0, 1});
-    const View to = weights(packed, chunk);
-    const Index whole = chunk.filters / size;
-    kernels_.copy(from, to, {whole, size, 1, depth});
-    if (const Index left = chunk.filters % size) {
-      std::memset(to.at({whole}).data, 0, size * depth * element_);
-      kernels_.copy(from.at({whole}), to.at({whole}), {1, left, 1, depth});
-    }
+    const Index taps = problem_.taps(), in_runs = schedule_.run_channels;
+    const auto transpose = [&](Index first, Index panels, Index filters) {
+      const View from = parameter(parameters.weight, (chunk.first_filter + first * size) * depth,
+                                  {size * depth, depth, taps, 1});
+      const View to = weights(packed, chunk).at({first});
+      if (filters < size) std::memset(to.data, 0, size * depth * element_);
+      // With one tap, the order of runs is the caller's too.
+      const Index moved = taps > 1 ? in_runs : 0, kept = moved * taps;
+      if (moved) {
+        kernels_.copy(from, {to.data, type_, {panel_size_, 1, size, moved * size}},
+                      {panels, filters, moved, taps});
+      }
+      if (kept < depth) {
+        kernels_.copy(from.at({.column = kept}), to.at({.column = kept}), {panels, filters, 1, depth - kept});
+      }
+    };
+    transpose(0, chunk.filters / size, size);
+    if (chunk.filters % size) transpose(chunk.filters / size, 1, chunk.filters % size);
   }
 
   void sum(const Memory& packed, const Chunk& chunk, const View& window, const View& sums,
@@ -314,8 +328,9 @@ class Direct final : public Algorithm {
                 .input_slots = input_slots,
                 .output_slots = output_slots,
                 .offsets = offsets_.data(),
+                .runs = 0,
+                .singles = 0,
                 .slots = slots,
-                .depth = depth,
                 .width = chunk.width,
                 .output_step = schedule_.slides ? sums.strides.row : sums.strides.channel,
                 .panels = chunk.panels,
@@ -332,13 +347,16 @@ class Direct final : public Algorithm {
     if (schedule_.slides) return kernels_.slide(schedule_.lanes, job);
 
     const bool weights_stay_near = packed_bytes() < caches().second / 2;
-    for (Index done = 0; done < depth; done += job.depth) {
-      job.depth = std::min(schedule_.depth, depth - done);
-      job.offsets = offsets_.data() + done;
+    const Index in_runs = schedule_.run_channels * problem_.taps();
+    for (Index done = 0; done < depth; done += schedule_.depth) {
+      const Index count = std::min(schedule_.depth, depth - done);
+      job.offsets += job.runs + job.singles;
+      job.runs = std::clamp<Index>(in_runs - done, 0, count) / kRunLength;
+      job.singles = count - job.runs * kRunLength;
       job.weights = panel.shifted(done * size).data;
       if (done) job.bias = nullptr;
-      job.clamp = done + job.depth == depth ? clamp() : Activation::none;
-      const Index read = job.depth * size * chunk.panels;
+      job.clamp = done + count == depth ? clamp() : Activation::none;
+      const Index read = count * size * chunk.panels;
       job.upcoming = panel.shifted(done * size + (weights_stay_near ? 0 : read)).data;
       job.upcoming_bytes = weights_stay_near ? 0 : read * element_;
       kernels_.multiply(schedule_.lanes, job);

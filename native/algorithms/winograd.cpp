@@ -40,8 +40,10 @@ class Winograd final : public Algorithm {
     window_ = workspace_.add(schedule.points * window_strides_.row * element_);
     scratch_ = workspace_.add(schedule.rows.outputs * run * filters * element_);
 
-    offsets_.resize(panels_.group_channels);
-    std::iota(offsets_.begin(), offsets_.end(), 0);
+    for (Index k = 0, depth = panels_.group_channels; k < depth;) {
+      offsets_.push_back(k);
+      k += k + kRunLength <= depth ? kRunLength : 1;
+    }
     for (Index tile = 0; tile < tiles; ++tile) {
       input_slots_.push_back(tile * input_tile_step_);
       product_slots_.push_back(tile * filters);
@@ -179,8 +181,9 @@ class Winograd final : public Algorithm {
                 .input_slots = input_slots_.data(),
                 .output_slots = product_slots_.data(),
                 .offsets = offsets_.data(),
+                .runs = depth / kRunLength,
+                .singles = depth % kRunLength,
                 .slots = schedule_.tiles.size(block),
-                .depth = depth,
                 .width = chunk.width,
                 .output_step = 1,
                 .panels = chunk.panels,

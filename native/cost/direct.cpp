@@ -47,7 +47,7 @@ struct DirectModel : Model {
     // its part of the panel there. Slots that overlap could not add to an earlier part.
     const Index panel_bytes = problem.depth() * panels.panel_filters() * element;
     const Index passes = kind == Lanes::filters ? divide_up(panel_bytes, caches().second / 8) : 1;
-    schedule.depth = divide_up(problem.depth(), passes);
+    schedule.depth = round_up(divide_up(problem.depth(), passes), kRunLength);
 
     // Small panels go together, so that a tile's input is used again from the first cache.
     Index per_chunk = caches().first / 2 / panel_bytes;
@@ -78,7 +78,10 @@ struct DirectModel : Model {
     // A broadcast reads any layout, and a few planes are not worth transposing.
     const bool broadcasts = schedule.lanes == Lanes::filters;
     schedule.planar_window =
-        broadcasts && planar_input && schedule.panels.chunk_channels() <= kMostStreams;
+        broadcasts && planar_input && schedule.panels.chunk_channels() < kRunLength;
+    if (broadcasts && !schedule.planar_window) {
+ schedule.run_channels = problem.group_channels() / kRunLength * kRunLength;
+}
     // Whole rows copy fastest, unless most of a row is never read.
     schedule.column_step = columns.stride > std::max<Index>(2, columns.taps) ? columns.stride : 1;
     schedule.reads_in_place = as_it_is &&

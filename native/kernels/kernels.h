@@ -23,6 +23,9 @@ constexpr int kMostSlots = 8;
 // the weights of three taps.
 constexpr int kSlidingRows = 4, kTallestStack = 3;
 
+// Long enough to hide the moving of a tile's pointers, and a divisor of most channel counts.
+constexpr int kRunLength = 8;
+
 // Taps whose inputs lie one output row apart, with the offsets of the first.
 struct TapStack {
   Index taps, input, weight;
@@ -45,7 +48,9 @@ struct TileJob {
   const void* bias;  // null to add to what the output holds
   void* output;
   const Index *input_slots, *output_slots, *offsets;
-  Index slots, depth, width, output_step;
+  // The first offsets each stand for a run of adjacent inputs, and the rest for single ones.
+  Index runs, singles;
+  Index slots, width, output_step;
   // Panels repeat the job on further weights, with all four pointers moved on.
   Index panels, input_panel_step, weight_panel_step, bias_panel_step, output_panel_step;
   // Sliding tiles only. There j is the row, and all rows share one weight per tap.

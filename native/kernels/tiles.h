@@ -78,8 +78,9 @@ struct Prefetcher {
   const char* next;
   Index step;
 
+  template <int Lines>
   CONVOLT_INLINE void advance() {
-    __builtin_prefetch(next, 0, 2);
+    unrolled<Lines>([&](int line) CONVOLT_LAMBDA { __builtin_prefetch(next + line * kCacheLine, 0, 2); });
     next += step;
   }
   CONVOLT_INLINE void advance_by_lines() {
@@ -95,49 +96,75 @@ void multiply_tiles(const TileJob& job, Index first, Index end, Prefetcher& shar
   Prefetcher prefetcher = shared_prefetcher;
   const Index output_step = Kind == Lanes::pixels ? job.output_step : kLanes<T>;
   for (; first < end; first += Slots) {
-    const Index* output_slots = job.output_slots + first;
-    for (Index panel = 0; panel < job.panels; ++panel) {
-      const T* input = static_cast<const T*>(job.input) + panel * job.input_panel_step;
-      const T* weights = static_cast<const T*>(job.weights) + panel * job.weight_panel_step;
-      T* output = static_cast<T*>(job.output) + panel * job.output_panel_step;
+    const T* input = static_cast<const T*>(job.input);
+    const T* panel = static_cast<const T*>(job.weights);
+    const T* bias = static_cast<const T*>(job.bias);
+    T* output = static_cast<T*>(job.output);
+    for (Index panels = job.panels; panels; --panels) {
       const T* inputs[Slots];
       unrolled<Slots>([&](auto slot) CONVOLT_LAMBDA {
         inputs[slot] = opaque(input + job.input_slots[first + slot]);
       });
-
       Tile<T, Slots, Width> tile;
-      if (job.bias) {
-        const T* bias = static_cast<const T*>(job.bias) + panel * job.bias_panel_step;
-        tile.each([&](V& sum, int, int j)
-                      CONVOLT_LAMBDA { sum = read_weight<Kind>(bias + j * kSize); });
+      if (bias) {
+        tile.each([&](V& sum, int, int j) CONVOLT_LAMBDA { sum = read_weight<Kind>(bias + j * kSize); });
+        bias += job.bias_panel_step;
       } else {
         tile.each([](V& sum, int, int) CONVOLT_LAMBDA { sum = V{}; });
       }
 
+      const T* weights = panel;
       const Index* offsets = job.offsets;
-      Index left = job.depth;
-      const auto step = [&](int k) CONVOLT_LAMBDA {
-        if (Kind == Lanes::filters && k % 2 == 0) prefetcher.advance();
-        const Index offset = offsets[k];
+      const auto step = [&](int k, Index offset) CONVOLT_LAMBDA {
         tile.accumulate(
             [&](int slot) CONVOLT_LAMBDA { return read_input<Kind>(inputs[slot] + offset); },
-            [&](int j)
-                CONVOLT_LAMBDA { return read_weight<Kind>(weights + (k * Width + j) * kSize); });
-        return (left = opaque(left) - 1) != 0;
+            [&](int j) CONVOLT_LAMBDA { return read_weight<Kind>(weights + (k * Width + j) * kSize); });
       };
-      // Any step may be the last. That needs no second loop, and holds each sum to one register.
-      while (step(0) && step(1) && step(2) && step(3)) {
-        offsets = opaque(offsets + 4);
-        weights = opaque(weights + 4 * Width * kSize);
+
+      // Within a run every address is a constant, which saves an instruction in seven.
+      if (Kind == Lanes::filters && job.runs) {
+        Index position = 0;
+        const auto move_to = [&](Index offset) CONVOLT_LAMBDA {
+          const Index bytes = opaque((offset - position) * sizeof(T));
+          unrolled<Slots>([&](auto slot) CONVOLT_LAMBDA {
+            inputs[slot] = opaque(reinterpret_cast<const T*>(reinterpret_cast<const char*>(inputs[slot]) + bytes));
+          });
+          position = offset;
+        };
+        const Index* last = offsets + job.runs;
+        do {
+          move_to(*offsets);
+          // Enough to keep up, even if only four tiles share the weights.
+          prefetcher.advance<(kRunLength * Width * kVectorBytes / 4 + kCacheLine - 1) / kCacheLine>();
+          unrolled<kRunLength>([&](int k) CONVOLT_LAMBDA { step(k, k); });
+          weights = opaque(weights + kRunLength * Width * kSize);
+        } while (++offsets != last);
+        if (job.singles) move_to(0);
+      }
+
+      if (Index left = job.singles) {
+        const auto single = [&](int k) CONVOLT_LAMBDA {
+          step(k, offsets[k]);
+          return (left = opaque(left) - 1) != 0;
+        };
+        // Any step may be the last, so the remainder needs no loop of its own.
+        while (single(0) && single(1) && single(2) && single(3)) {
+          offsets = opaque(offsets + 4);
+          weights = opaque(weights + 4 * Width * kSize);
+        }
       }
 
       // A later part of a long sum starts from zero, which also keeps its rounding error down.
-      if (!job.bias) {
+      const Index* output_slots = job.output_slots + first;
+      if (!bias) {
         tile.each([&](V& sum, int slot, int j) CONVOLT_LAMBDA {
           sum += load(output + output_slots[slot] + j * output_step);
         });
       }
       tile.write(output, output_slots, output_step, job.clamp);
+      input += job.input_panel_step;
+      panel += job.weight_panel_step;
+      output += job.output_panel_step;
     }
   }
   shared_prefetcher = prefetcher;
@@ -223,7 +250,7 @@ void multiply_at_width(const TileJob& job) {
     if (job.width < Width) return multiply_at_width<T, Kind, Width - 1>(job);
   }
   cover_slots<most_slots(kRegisters, Width)>(
-      job, (job.depth + 1) / 2, [](auto slots) { return multiply_tiles<T, Kind, slots, Width>; });
+      job, job.runs + !job.runs, [](auto slots) { return multiply_tiles<T, Kind, slots, Width>; });
 }
 
 template <class T>

@@ -1,20 +1,20 @@
 """Checks of plain arguments. A message names the argument, its value and what was expected."""
 
+import operator
 from collections.abc import Collection
-from typing import SupportsIndex
-
-import numpy as np
+from typing import Any
 
 # A product of two such numbers still fits the core's 64-bit arithmetic.
 LARGEST = 2**31 - 1
 
 
-def whole_number(name: str, value: object, *, least: int, most: int = LARGEST) -> int:
-    if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = value.item()
-    if not isinstance(value, SupportsIndex) or isinstance(value, bool | np.bool_ | np.ndarray):
-        raise TypeError(f"{name} is {value!r}, expected a whole number")
-    number = value.__index__()
+def whole_number(name: str, value: Any, *, least: int, most: int = LARGEST) -> int:
+    try:
+        if value is True or value is False:
+            raise TypeError
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} is {value!r}, expected a whole number") from None
     if not least <= number <= most:
         bound = f"at least {least}" if number < least else f"at most {most}"
         raise ValueError(f"{name} is {number}, expected {bound}")

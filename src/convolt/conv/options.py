@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convolt import _core
-from convolt.arguments import one_of, whole_number
+from convolt.arguments import LARGEST, one_of, whole_number
 
 PairLike = int | Sequence[int]
 PaddingLike = int | str | Sequence[PairLike]
@@ -64,6 +64,8 @@ def _two(name: str, value: object, expected: str) -> tuple[object, object]:
 
 
 def _pair(name: str, value: object, *, least: int) -> Pair:
+    if type(value) is int and least <= value <= LARGEST:  # the usual case, on every plain call
+        return value, value
     first, second = _two(name, value, "a whole number or a pair of them")
     return whole_number(name, first, least=least), whole_number(name, second, least=least)
 
