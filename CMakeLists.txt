@@ -13,6 +13,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 find_package(Threads REQUIRED)
+option(CONVOLT_TEST_RUNNER "Build the program that tests drive under emulators and sanitizers")
 
 add_library(convolt_options INTERFACE)
 target_include_directories(convolt_options INTERFACE native)
@@ -53,9 +54,27 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   add_instruction_set(avx512 -mavx512f -mavx512dq -mfma -mf16c)
   add_instruction_set(avx2 -mavx2 -mfma -mf16c)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
-  add_instruction_set(neon)
+  # GCC's scheduling before register allocation hoists loads until full tiles spill.
+  add_instruction_set(neon $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()
 add_instruction_set(portable)
+
+add_library(convolt SHARED native/c_interface.cpp)
+add_library(convolt::convolt ALIAS convolt)
+target_link_libraries(convolt PRIVATE convolt_core)
+target_include_directories(convolt PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/native/include>)
+if(NOT APPLE)
+  # The pool's threads never end, so their code must outlive a dlclose.
+  target_link_options(convolt PRIVATE
+    LINKER:--version-script=${PROJECT_SOURCE_DIR}/native/exports.map LINKER:-z,nodelete)
+endif()
+include(cmake/install.cmake)
+
+if(CONVOLT_TEST_RUNNER)
+  add_executable(runner tests/native/runner.cpp)
+  target_link_libraries(runner PRIVATE convolt_core convolt)
+endif()
 
 if(SKBUILD)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)

@@ -2,9 +2,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+export PATH := $(abspath $(BIN)):$(PATH)
 NATIVE := $(shell find native tests examples benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
-.PHONY: demo test test-full lint format bench clean
+.PHONY: demo test test-toolchains test-full lint format bench clean
 
 demo: $(VENV)/with-demo
 	$(BIN)/python examples/filter_photo.py demo.png
@@ -12,8 +13,12 @@ demo: $(VENV)/with-demo
 test: $(VENV)/with-test
 	$(BIN)/pytest
 
+# These two need the system packages that .ci/packages installs.
+test-toolchains: $(VENV)/with-test
+	$(BIN)/pytest -m toolchains
+
 test-full: $(VENV)/with-test
-	HYPOTHESIS_PROFILE=full $(BIN)/pytest -m 'slow or not slow'
+	$(BIN)/pytest -m ''
 
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check .
@@ -41,9 +46,9 @@ $(VENV)/build-tools: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --group build
 	touch $@
 
-$(VENV)/package: $(VENV)/build-tools CMakeLists.txt $(filter native/%,$(NATIVE))
+$(VENV)/package: $(VENV)/build-tools CMakeLists.txt $(shell find native cmake -type f)
 	@echo "Compiling convolt, which takes a minute or two the first time."
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pip install --quiet --no-build-isolation \
+	$(BIN)/pip install --quiet --no-build-isolation \
 		--config-settings=build-dir=$(VENV)/build --editable .
 	touch $@
 

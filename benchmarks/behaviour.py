@@ -33,7 +33,9 @@ def on_threads(count: int, call: Call) -> Call:
 
 def ratio(top: Call, bottom: Call) -> str:
     """The two take turns, so that a slow spell of the machine hits both."""
-    return f"{median(median_seconds(top, 0.05) / median_seconds(bottom, 0.05) for _ in range(9)):.2f}"
+    return (
+        f"{median(median_seconds(top, 0.05) / median_seconds(bottom, 0.05) for _ in range(9)):.2f}"
+    )
 
 
 def keep_busy() -> None:
@@ -43,7 +45,9 @@ def keep_busy() -> None:
 
 
 def threads_and_values() -> None:
-    print("| Layer | 1 thread over 2 | 2 over 1, a core busy | Subnormal input | Subnormal weights |")
+    print(
+        "| Layer | 1 thread over 2 | 2 over 1, a core busy | Subnormal input | Subnormal weights |"
+    )
     print("|---|--:|--:|--:|--:|")
     for layer in CHOSEN:
         one, two = (on_threads(count, prepared(layer)) for count in (1, 2))
@@ -81,7 +85,7 @@ def overheads() -> None:
     rounds = [[timeit.timeit(call, number=1000) for call in calls.values()] for _ in range(30)]
     best = zip(calls, np.min(rounds, axis=0), strict=True)
     print("\nA 6x6 input:", ", ".join(f"{name} {total * 1e3:.1f} µs" for name, total in best))
-    code = "import numpy, time; t = time.perf_counter(); import convolt; print(time.perf_counter() - t)"
+    code = "import numpy, timeit; print(timeit.timeit('import convolt', number=1))"
     imports = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(9)]
     print(f"Importing convolt after NumPy: {median(imports) * 1e3:.1f} ms")
 

@@ -69,7 +69,9 @@ def time_library(library: str, layers: list[Layer], args: argparse.Namespace, fo
 def measure(layers: list[Layer], args: argparse.Namespace) -> dict[str, Times]:
     wanted = PLAIN if args.plain else PREPARED
     found: dict[str, Times] = {name: {} for name in wanted if importlib.util.find_spec(name)}
-    print(f"Timing {', '.join(found)}. Not installed: {', '.join(wanted.keys() - found) or 'none'}.")
+    print(
+        f"Timing {', '.join(found)}. Not installed: {', '.join(wanted.keys() - found) or 'none'}."
+    )
     context = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder:
         for index, layer in enumerate(layers):
@@ -119,7 +121,9 @@ def print_table(rows: list[Row], threads: int) -> None:
     def mean(ratios: list[float | None]) -> str:
         return f"{geometric_mean(min(ratio, MOST_RATIO) for ratio in ratios if ratio):.2f}"
 
-    print(f"\nMean {mean([row.ratio for row in rows])}, lowest {min(row.ratio for row in rows):.2f}")
+    print(
+        f"\nMean {mean([row.ratio for row in rows])}, lowest {min(row.ratio for row in rows):.2f}"
+    )
     for index, layout in enumerate(LAYOUTS):
         print(f"  {layout} {mean([row.layout_ratios[index] for row in rows])}")
     for family in dict.fromkeys(row.layer.family for row in rows):

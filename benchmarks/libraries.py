@@ -177,7 +177,9 @@ def opencv_forms(layer: Layer, threads: int) -> Forms:
     def run() -> Array:
         for plane in range(layer.channels):
             kernel, offset = weight[plane, 0], float(bias[plane])
-            cv2.filter2D(x[0, plane], -1, kernel, y[0, plane], (-1, -1), offset, cv2.BORDER_CONSTANT)
+            cv2.filter2D(
+                x[0, plane], -1, kernel, y[0, plane], (-1, -1), offset, cv2.BORDER_CONSTANT
+            )
         return y
 
     yield "NCHW", run

@@ -37,8 +37,6 @@ class Buffer {
   Py_buffer view_{};
 };
 
-Index elements(const Axes& shape) { return shape.image * shape.channel * shape.row * shape.column; }
-
 // Packed weights, with the arrays that they came from.
 struct Packed {
   Buffer weight, bias;

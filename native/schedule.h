@@ -87,7 +87,7 @@ struct DirectSchedule {
   bool slides = false;
   Panels panels;
   Index run_channels = 0;  // of each group, those that are read in runs
-  Index depth = 1;  // products that a tile sums in one go
+  Index depth = 1;         // products that a tile sums in one go
   Split images, rows, columns;
   Index column_step = 1;       // of the window
   bool planar_window = false;  // or else channels last
@@ -118,6 +118,8 @@ struct WinogradSchedule {
 
 struct FourierSchedule {
   Index rows = 1, columns = 1;  // of a tile
+  // An image of one row is a signal. It is folded, so that each row of a tile is a piece of it.
+  bool folds = false;
   // Outputs that a tile yields, and tiles per image.
   Index output_rows = 1, output_columns = 1, tiles_down = 1, tiles_across = 1;
 };

@@ -41,6 +41,10 @@ struct Axes {
   bool operator==(const Axes&) const = default;
 };
 
+constexpr Index elements(const Axes& shape) {
+  return shape.image * shape.channel * shape.row * shape.column;
+}
+
 constexpr Index offset_of(const Axes& position, const Axes& strides) {
   return position.image * strides.image + position.channel * strides.channel +
          position.row * strides.row + position.column * strides.column;

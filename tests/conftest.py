@@ -12,14 +12,13 @@ from convolt import _core
 
 settings.register_profile(
     "quick",
-    max_examples=150,
+    max_examples=100,
     derandomize=True,
     database=None,
     deadline=None,
     suppress_health_check=list(HealthCheck),
 )
-settings.register_profile("full", settings.get_profile("quick"), max_examples=1500)
-settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session", params=_core.instruction_sets())

@@ -3,6 +3,7 @@
 import numpy as np
 
 import reference
+from convolt.conv.geometry import resolve_geometry
 from convolt.conv.options import parse_options
 from convolt.conv.plan import Plan
 
@@ -20,12 +21,17 @@ DEFAULTS = {
 
 
 def convolve(kernel, isa, x, weight, bias=None, *, out=None, **options):
+    """`isa` names an instruction set of this process, or is a `foreign.Runner`."""
     parsed = parse_options(**DEFAULTS | options, algorithm="auto")._replace(algorithm=kernel)
+    geometry = resolve_geometry(x.shape, weight.shape, parsed)
+    if out is None:
+        out = np.full(geometry.output_shape, 12345, x.dtype)  # so that a missed cell shows
+    if not isinstance(isa, str):
+        assert isa.run(kernel, geometry, parsed.activation, x, weight, bias, out) == ""
+        return out
     plan = Plan(x.shape, x.dtype, weight.shape, parsed, packs_each_call=False, instruction_set=isa)
     assert plan.native.instruction_set == isa
     assert kernel in (*plan.native.candidates[0][:2], "auto")
-    if out is None:
-        out = np.full(plan.output_shape, 12345, x.dtype)  # so that a missed cell shows
     return plan.run(plan.pack(weight, bias), x, out)
 
 

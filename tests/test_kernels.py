@@ -1,4 +1,4 @@
-"""Every kernel on every instruction set that this machine has, against the reference."""
+"""Every kernel against the reference: on this machine's instruction sets, and in other builds."""
 
 import itertools
 
@@ -7,9 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import foreign
 import reference
+from convolt import _core
 from forced import DIRECT, KERNELS, WINOGRAD, check, convolve
 from reference import DTYPES, normal
+from strategies import convolutions
 
 # Below, at and above one to four vectors of 2, 4, 8 and 16 lanes.
 LANE_EDGES = sorted(
@@ -17,32 +20,13 @@ LANE_EDGES = sorted(
 )
 
 
-@st.composite
-def convolutions(draw, kernel):
-    def pair(values):
-        return draw(st.sampled_from(values)), draw(st.sampled_from(values))
-
-    groups = draw(st.sampled_from([1, 1, 2, 3, 8, 17, 40]))
-    depth, width = pair([1, 2, 3, 4, 8, 9, 16, 33] if groups < 9 else [1, 2, 4])
-    if kernel == "depthwise":
-        depth = width = 1
-    taps, stride = pair([1, 2, 3, 3, 4, 5, 7, 9]), pair([1, 1, 1, 2, 2, 3, 4, 7])
-    if kernel in WINOGRAD:
-        taps, stride = pair([2, 3] if kernel == "winograd4" else [2, 3, 4, 5]), (1, 1)
-    dilation = pair([1, 1, 1, 2, 3, 6])
-    padding = pair([0, 0, 1, 2, 5]), pair([0, 0, 1, 2, 9])
-    size = [
-        max(draw(st.integers(1, 45)), (count - 1) * gap + 1 - sum(pads))
-        for count, gap, pads in zip(taps, dilation, padding, strict=True)
-    ]
-    dtype, seed = draw(st.sampled_from(DTYPES)), draw(st.integers(0, 99))
-    x = normal(draw(st.integers(1, 3)), groups * depth, *size, dtype=dtype, seed=seed)
-    weight = normal(groups * width, depth, *taps, dtype=dtype, seed=seed)
-    # Some outputs see only padding. A bias keeps them from being an exact zero.
-    bias = 1 + np.abs(normal(groups * width, dtype=dtype))
-    activation = draw(st.sampled_from([None, None, "relu", ("leaky_relu", 0.5)]))
-    options = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
-    return x, weight, bias, options | {"activation": activation}
+@pytest.fixture(scope="module", params=[*_core.instruction_sets(), *foreign.PARAMETERS])
+def isa(request):
+    if request.param not in foreign.TARGETS:
+        yield request.param
+    else:
+        with foreign.Runner(request.param) as runner:
+            yield runner
 
 
 @pytest.mark.parametrize("kernel", [*KERNELS, "auto"])
@@ -97,6 +81,7 @@ def test_image_sizes_around_every_tile_edge(kernel, isa, dtype):
         (KERNELS, (1, 3, 70, 5000), (3, 1, 3, 3), {"padding": 1, "groups": 3}),
         (KERNELS, (2, 300, 30, 31), (300, 1, 3, 3), {"padding": 1, "groups": 300}),
         ([*DIRECT, "fft"], (1, 5, 90, 150), (5, 1, 31, 31), {"padding": 15, "groups": 5}),
+        (["row", "fft"], (2, 2, 1, 30000), (3, 2, 1, 301), {"stride": 2, "padding": (0, 100)}),
         ([*DIRECT, "fft"], (2, 4, 3000, 1), (4, 1, 9, 1), {"groups": 4}),
         (DIRECT, (1, 2, 9, 9), (2, 1, 3, 3), {"dilation": 10**6, "padding": 10**6, "groups": 2}),
         (DIRECT, (1, 2, 9, 9), (2, 1, 3, 3), {"stride": 2**31 - 1, "groups": 2}),

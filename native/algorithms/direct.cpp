@@ -84,7 +84,8 @@ class Direct final : public Algorithm {
   }
 
   std::string packing() const override {
-    return "panels of " + std::to_string(panels_.width) + " x " + std::to_string(panels_.unit) + ", runs of " + std::to_string(schedule_.run_channels);
+    return "panels of " + std::to_string(panels_.width) + " x " + std::to_string(panels_.unit) +
+           ", runs of " + std::to_string(schedule_.run_channels);
   }
 
   std::string describe() const override {
@@ -240,7 +241,8 @@ class Direct final : public Algorithm {
     const Index in_runs = schedule_.run_channels, channels = problem_.group_channels();
     offsets_.reserve(problem_.taps() * (in_runs / kRunLength + channels - in_runs));
     for (const Index tap : taps) {
-      for (Index channel = 0; channel < in_runs; channel += kRunLength) offsets_.push_back(tap + channel);
+      for (Index channel = 0; channel < in_runs; channel += kRunLength)
+        offsets_.push_back(tap + channel);
     }
     for (Index channel = in_runs; channel < channels; ++channel) {
       for (const Index tap : taps) offsets_.push_back(tap + channel * strides.channel);
@@ -309,7 +311,8 @@ class Direct final : public Algorithm {
                       {panels, filters, moved, taps});
       }
       if (kept < depth) {
-        kernels_.copy(from.at({.column = kept}), to.at({.column = kept}), {panels, filters, 1, depth - kept});
+        kernels_.copy(from.at({.column = kept}), to.at({.column = kept}),
+                      {panels, filters, 1, depth - kept});
       }
     };
     transpose(0, chunk.filters / size, size);

@@ -53,13 +53,13 @@ class Fourier final : public Algorithm {
     with_workspaces(
         problem_.filters * problem_.group_channels(), double(packed_bytes()) / 2, spectra_,
         [&](Tasks& tasks, std::byte* workspace) {
-          const View tile = plane(workspace, 0);
-          std::memset(tile.data, 0, spectrum_bytes_);
+          const View taps = tile(workspace);
+          std::memset(taps.data, 0, spectrum_bytes_);
           for (Index task; tasks.next(task);) {
             kernels_.copy(
                 parameter(parameters.weight, task * problem_.taps(), {0, 0, columns.taps, 1}),
-                tile.every(rows.dilation, columns.dilation), {1, 1, rows.taps, columns.taps});
-            kernels_.to_spectrum(job(packed, workspace), tile.data,
+                taps.every(rows.dilation, columns.dilation), {1, 1, rows.taps, columns.taps});
+            kernels_.to_spectrum(job(packed, workspace), taps.data,
                                  packed.data() + filters_ + task * spectrum_bytes_);
           }
         });
@@ -96,32 +96,40 @@ class Fourier final : public Algorithm {
             packed.data() + column_roots_, workspace + scratch_};
   }
 
-  // The real or the imaginary half of the tile.
-  View plane(std::byte* workspace, Index half) const {
-    return array(workspace, tile_, {0, plane_, schedule_.columns, 1}).shifted(half * plane_);
+  View tile(std::byte* workspace) const {
+    return array(workspace, tile_, {0, plane_, schedule_.columns, 1});
   }
 
-  // The first output of a tile.
-  Axes corner(Index tile) const {
-    const Index band = tile / schedule_.tiles_across;
-    return {band / schedule_.tiles_down, 0, band % schedule_.tiles_down * schedule_.output_rows,
-            tile % schedule_.tiles_across * schedule_.output_columns};
+  // Calls body(first output, place in the tile, rows) for each piece of the image that a pair of
+  // tiles holds: the real and the imaginary plane, or each of their rows if a signal is folded.
+  template <class Body>
+  void for_each_piece(Index pair, std::byte* workspace, const Body& body) const {
+    const Index pieces = schedule_.folds ? schedule_.rows : 1;
+    for (Index index = 2 * pair; index < std::min(2 * pair + 2, tiles_); ++index) {
+      const Index band = index / schedule_.tiles_across;
+      Axes first{band / schedule_.tiles_down, 0,
+                 band % schedule_.tiles_down * schedule_.output_rows,
+                 index % schedule_.tiles_across * pieces * schedule_.output_columns};
+      for (Index piece = 0; piece < pieces && first.column < problem_.columns.outputs(); ++piece) {
+        body(first, tile(workspace).at({0, index % 2, piece}), schedule_.rows / pieces);
+        first.column += schedule_.output_columns;
+      }
+    }
   }
 
   void transform_input(const Memory& packed, const View& input, Index group, Index pair,
                        std::byte* workspace) const {
     const Index channels = problem_.group_channels();
-    const Index halves = std::min<Index>(2, tiles_ - 2 * pair);
-    if (halves == 1) std::memset(plane(workspace, 1).data, 0, plane_ * element_);
+    const bool has_gaps = schedule_.folds || 2 * pair + 1 == tiles_;
+    if (has_gaps) std::memset(tile(workspace).data, 0, spectrum_bytes_);
     for (Index channel = 0; channel < channels; ++channel) {
-      for (Index half = 0; half < halves; ++half) {
-        const Axes first = corner(2 * pair + half);
+      for_each_piece(pair, workspace, [&](const Axes& first, const View& place, Index rows) {
         load_window(input.at({first.image, group * channels + channel}),
                     {problem_.rows.origin(first.row), 1},
-                    {problem_.columns.origin(first.column), 1}, plane(workspace, half),
-                    {1, 1, schedule_.rows, schedule_.columns}, channel > 0);
-      }
-      kernels_.to_spectrum(job(packed, workspace), plane(workspace, 0).data,
+                    {problem_.columns.origin(first.column), 1}, place,
+                    {1, 1, rows, schedule_.columns}, has_gaps || channel > 0);
+      });
+      kernels_.to_spectrum(job(packed, workspace), tile(workspace).data,
                            workspace + spectra_ + channel * spectrum_bytes_);
     }
   }
@@ -133,12 +141,10 @@ class Fourier final : public Algorithm {
     const bool finite = kernels_.correlate_spectra(
         job(packed, workspace), workspace + spectra_,
         packed.data() + filters_ + filter * channels * spectrum_bytes_, channels,
-        packed.data() + biases_ + filter * element_, plane(workspace, 0).data);
-    for (Index half = 0; half < std::min<Index>(2, tiles_ - 2 * pair); ++half) {
-      const Axes first = corner(2 * pair + half);
+        packed.data() + biases_ + filter * element_, tile(workspace).data);
+    for_each_piece(pair, workspace, [&](const Axes& first, const View& sums, Index) {
       const Axes shape{1, 1, std::min(schedule_.output_rows, rows.outputs() - first.row),
                        std::min(schedule_.output_columns, columns.outputs() - first.column)};
-      const View sums = plane(workspace, half);
       kernels_.activate(sums.every(rows.stride, 1),
                         {1, 1, shape.row, (shape.column - 1) * columns.stride + 1},
                         problem_.activation);
@@ -146,7 +152,7 @@ class Fourier final : public Algorithm {
                     output.at({first.image, filter, first.row, first.column}), shape);
       const Index first_row = first.image * rows.outputs() + first.row;
       if (!finite) suspects.mark(first_row, first_row + shape.row);
-    }
+    });
   }
 
   const FourierSchedule schedule_;

@@ -80,8 +80,8 @@ struct DirectModel : Model {
     schedule.planar_window =
         broadcasts && planar_input && schedule.panels.chunk_channels() < kRunLength;
     if (broadcasts && !schedule.planar_window) {
- schedule.run_channels = problem.group_channels() / kRunLength * kRunLength;
-}
+      schedule.run_channels = problem.group_channels() / kRunLength * kRunLength;
+    }
     // Whole rows copy fastest, unless most of a row is never read.
     schedule.column_step = columns.stride > std::max<Index>(2, columns.taps) ? columns.stride : 1;
     schedule.reads_in_place = as_it_is &&

@@ -8,7 +8,8 @@ namespace convolt {
 namespace {
 
 // Multiples of every vector length, with no prime factor above 5.
-constexpr Index kSides[] = {16, 32, 48, 64, 80, 96, 128, 160, 192, 256, 320, 384, 512, 768, 1024};
+constexpr Index kSides[] = {16,  32,  48,  64,  80,  96,   128,  160, 192,
+                            256, 320, 384, 512, 768, 1024, 2048, 4096};
 // Every filter and channel has a spectrum as large as a tile.
 constexpr double kMostSpectrumBytes = 256 << 20;
 
@@ -27,10 +28,13 @@ std::optional<Candidate> price_fourier(const Model& model, Index rows, Index col
   const double spectra = double(problem.filters) * problem.group_channels();
   if (spectra * spectrum_bytes > kMostSpectrumBytes) return {};
 
-  FourierSchedule schedule{rows, columns, (rows - problem.rows.reach()) / problem.rows.stride + 1,
-                           (columns - problem.columns.reach()) / problem.columns.stride + 1};
-  schedule.tiles_down = divide_up(problem.rows.outputs(), schedule.output_rows);
-  schedule.tiles_across = divide_up(problem.columns.outputs(), schedule.output_columns);
+  const Dimension &down = problem.rows, &across = problem.columns;
+  FourierSchedule schedule{rows, columns, down.taps == 1 && down.outputs() == 1,
+                           (rows - down.reach()) / down.stride + 1,
+                           (columns - across.reach()) / across.stride + 1};
+  schedule.tiles_down = divide_up(down.outputs(), schedule.output_rows);
+  schedule.tiles_across =
+      divide_up(across.outputs(), schedule.output_columns * (schedule.folds ? rows : 1));
   const double pairs =
       std::ceil(0.5 * problem.images * schedule.tiles_down * schedule.tiles_across);
 

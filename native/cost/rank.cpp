@@ -26,7 +26,7 @@ std::vector<Candidate> rank_candidates(const Problem& problem, const Kernels& ke
 
   // Its transforms alone cost more than a 5x5 kernel.
   if ((any && problem.taps() > 25) || name == "fft") {
-    obstacle = "it needs a kernel that spans at most 1024 cells, and spectra of at most 256 MiB";
+    obstacle = "it needs a kernel that spans at most 4096 cells, and spectra of at most 256 MiB";
     if (const auto best = best_fourier(model)) found.push_back(*best);
   }
 

@@ -7,13 +7,20 @@
 namespace convolt {
 namespace {
 
-template <Lanes Kind, class T>
-CONVOLT_INLINE Vector<T> read_input(const T* from) {
-  return Kind == Lanes::filters ? broadcast(*from) : load(from);
+// A factor of add_product: a vector, or one number for all lanes.
+template <bool Single, class T>
+CONVOLT_INLINE auto read_factor(const T* from) {
+  if constexpr (!Single) {
+    return load(from);
+  } else if constexpr (kMultipliesByLane) {
+    return *from;
+  } else {
+    return broadcast(*from);
+  }
 }
 
 template <Lanes Kind, class T>
-CONVOLT_INLINE Vector<T> read_weight(const T* from) {
+CONVOLT_INLINE Vector<T> read_bias(const T* from) {
   return Kind == Lanes::pixels ? broadcast(*from) : load(from);
 }
 
@@ -44,19 +51,19 @@ struct Tile {
   template <class Input, class Weight>
   CONVOLT_INLINE void accumulate(const Input& input, const Weight& weight) {
     if constexpr (Slots < Width) {
-      V inputs[Slots];
+      decltype(input(0)) inputs[Slots];
       unrolled<Slots>([&](auto slot) CONVOLT_LAMBDA { inputs[slot] = input(slot); });
       unrolled<Width>([&](auto j) CONVOLT_LAMBDA {
-        const V factor = weight(j);
+        const auto factor = weight(j);
         unrolled<Slots>([&](auto slot) CONVOLT_LAMBDA {
           sums[slot][j] = add_product(sums[slot][j], inputs[slot], factor);
         });
       });
     } else {
-      V factors[Width];
+      decltype(weight(0)) factors[Width];
       unrolled<Width>([&](auto j) CONVOLT_LAMBDA { factors[j] = weight(j); });
       unrolled<Slots>([&](auto slot) CONVOLT_LAMBDA {
-        const V value = input(slot);
+        const auto value = input(slot);
         unrolled<Width>([&](auto j) CONVOLT_LAMBDA {
           sums[slot][j] = add_product(sums[slot][j], value, factors[j]);
         });
@@ -65,8 +72,11 @@ struct Tile {
   }
 
   CONVOLT_INLINE void write(T* output, const Index* slots, Index step, Activation::Kind kind) {
-    const auto put = [&](V sum, int slot, int j)
-                         CONVOLT_LAMBDA { store(output + slots[slot] + j * step, sum); };
+    T* target;
+    const auto put = [&](V sum, int slot, int j) CONVOLT_LAMBDA {
+      target = j ? target + step : output + slots[slot];
+      store(target, sum);
+    };
     if (kind == Activation::none) return each(put);
     const Clamp<T> clamp(opaque(kind));  // or its bounds would take registers all along
     each([&](V sum, int slot, int j) CONVOLT_LAMBDA { put(clamp(sum), slot, j); });
@@ -80,7 +90,8 @@ struct Prefetcher {
 
   template <int Lines>
   CONVOLT_INLINE void advance() {
-    unrolled<Lines>([&](int line) CONVOLT_LAMBDA { __builtin_prefetch(next + line * kCacheLine, 0, 2); });
+    unrolled<Lines>([&](int line)
+                        CONVOLT_LAMBDA { __builtin_prefetch(next + line * kCacheLine, 0, 2); });
     next += step;
   }
   CONVOLT_INLINE void advance_by_lines() {
@@ -107,7 +118,8 @@ void multiply_tiles(const TileJob& job, Index first, Index end, Prefetcher& shar
       });
       Tile<T, Slots, Width> tile;
       if (bias) {
-        tile.each([&](V& sum, int, int j) CONVOLT_LAMBDA { sum = read_weight<Kind>(bias + j * kSize); });
+        tile.each([&](V& sum, int, int j)
+                      CONVOLT_LAMBDA { sum = read_bias<Kind>(bias + j * kSize); });
         bias += job.bias_panel_step;
       } else {
         tile.each([](V& sum, int, int) CONVOLT_LAMBDA { sum = V{}; });
@@ -117,8 +129,12 @@ void multiply_tiles(const TileJob& job, Index first, Index end, Prefetcher& shar
       const Index* offsets = job.offsets;
       const auto step = [&](int k, Index offset) CONVOLT_LAMBDA {
         tile.accumulate(
-            [&](int slot) CONVOLT_LAMBDA { return read_input<Kind>(inputs[slot] + offset); },
-            [&](int j) CONVOLT_LAMBDA { return read_weight<Kind>(weights + (k * Width + j) * kSize); });
+            [&](int slot) CONVOLT_LAMBDA {
+              return read_factor<Kind == Lanes::filters>(inputs[slot] + offset);
+            },
+            [&](int j) CONVOLT_LAMBDA {
+              return read_factor<Kind == Lanes::pixels>(weights + (k * Width + j) * kSize);
+            });
       };
 
       // Within a run every address is a constant, which saves an instruction in seven.
@@ -127,7 +143,8 @@ void multiply_tiles(const TileJob& job, Index first, Index end, Prefetcher& shar
         const auto move_to = [&](Index offset) CONVOLT_LAMBDA {
           const Index bytes = opaque((offset - position) * sizeof(T));
           unrolled<Slots>([&](auto slot) CONVOLT_LAMBDA {
-            inputs[slot] = opaque(reinterpret_cast<const T*>(reinterpret_cast<const char*>(inputs[slot]) + bytes));
+            inputs[slot] = opaque(
+                reinterpret_cast<const T*>(reinterpret_cast<const char*>(inputs[slot]) + bytes));
           });
           position = offset;
         };
@@ -135,7 +152,8 @@ void multiply_tiles(const TileJob& job, Index first, Index end, Prefetcher& shar
         do {
           move_to(*offsets);
           // Enough to keep up, even if only four tiles share the weights.
-          prefetcher.advance<(kRunLength * Width * kVectorBytes / 4 + kCacheLine - 1) / kCacheLine>();
+          prefetcher
+              .advance<(kRunLength * Width * kVectorBytes / 4 + kCacheLine - 1) / kCacheLine>();
           unrolled<kRunLength>([&](int k) CONVOLT_LAMBDA { step(k, k); });
           weights = opaque(weights + kRunLength * Width * kSize);
         } while (++offsets != last);
@@ -188,7 +206,7 @@ void slide_tiles(const TileJob& job, Index first, Index end, Prefetcher& shared_
         inputs[slot] = opaque(reinterpret_cast<const char*>(input + job.input_slots[first + slot]));
       });
       Tile<T, Slots, kSlidingRows> tile;
-      tile.each([&](V& sum, int, int) CONVOLT_LAMBDA { sum = read_weight<Kind>(bias); });
+      tile.each([&](V& sum, int, int) CONVOLT_LAMBDA { sum = read_bias<Kind>(bias); });
 
       prefetcher.advance_by_lines();
 
@@ -196,9 +214,10 @@ void slide_tiles(const TileJob& job, Index first, Index end, Prefetcher& shared_
       unrolled<kTallestStack>([&](auto shorter) CONVOLT_LAMBDA {
         static constexpr int kTaps = kTallestStack - shorter;
         for (; stack->taps == kTaps; ++stack) {
-          V factors[kTaps];
+          decltype(read_factor<Kind == Lanes::pixels>(weights)) factors[kTaps];
           unrolled<kTaps>([&](auto tap) CONVOLT_LAMBDA {
-            factors[tap] = read_weight<Kind>(weights + stack->weight + tap * weight_step);
+            factors[tap] =
+                read_factor<Kind == Lanes::pixels>(weights + stack->weight + tap * weight_step);
           });
           Index offset = stack->input * sizeof(T);
           unrolled<kSlidingRows + kTaps - 1>([&](auto row) CONVOLT_LAMBDA {

@@ -7,6 +7,7 @@ namespace convolt {
 namespace {
 
 constexpr int kVectorBytes = 32, kRegisters = 16;
+constexpr bool kMultipliesByLane = false;
 using Floats = float __attribute__((vector_size(kVectorBytes)));
 using Doubles = double __attribute__((vector_size(kVectorBytes)));
 

@@ -14,6 +14,7 @@ namespace convolt {
 namespace {
 
 constexpr int kVectorBytes = 64, kRegisters = 32;
+constexpr bool kMultipliesByLane = false;
 using Floats = float __attribute__((vector_size(kVectorBytes)));
 using Doubles = double __attribute__((vector_size(kVectorBytes)));
 

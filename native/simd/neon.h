@@ -7,6 +7,7 @@ namespace convolt {
 namespace {
 
 constexpr int kVectorBytes = 16, kRegisters = 32;
+constexpr bool kMultipliesByLane = true;
 using Floats = float __attribute__((vector_size(kVectorBytes)));
 using Doubles = double __attribute__((vector_size(kVectorBytes)));
 
@@ -17,6 +18,17 @@ template <class V>
 inline V add_product(V sum, V a, V b) {
   return multiply_add(a, b, sum);
 }
+// In assembly, or compilers first spread the number with a load that takes a vector pipe.
+inline Floats add_product(Floats sum, Floats a, float b) {
+  asm volatile("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(sum) : "w"(a), "w"(b));
+  return sum;
+}
+inline Doubles add_product(Doubles sum, Doubles a, double b) {
+  asm volatile("fmla %0.2d, %1.2d, %2.d[0]" : "+w"(sum) : "w"(a), "w"(b));
+  return sum;
+}
+inline Floats add_product(Floats sum, float a, Floats b) { return add_product(sum, b, a); }
+inline Doubles add_product(Doubles sum, double a, Doubles b) { return add_product(sum, b, a); }
 
 inline Floats at_least(Floats x, Floats low) { return vmaxq_f32(x, low); }
 inline Doubles at_least(Doubles x, Doubles low) { return vmaxq_f64(x, low); }

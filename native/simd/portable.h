@@ -7,7 +7,12 @@
 namespace convolt {
 namespace {
 
+#if defined(CONVOLT_PORTABLE_AS_AVX512)  // to test those tiles and shuffles on any CPU
+constexpr int kVectorBytes = 64, kRegisters = 32;
+#else
 constexpr int kVectorBytes = 16, kRegisters = 16;
+#endif
+constexpr bool kMultipliesByLane = false;  // whether add_product takes a plain number
 using Floats = float __attribute__((vector_size(kVectorBytes)));
 using Doubles = double __attribute__((vector_size(kVectorBytes)));
 

@@ -1,5 +1,6 @@
 """Fast 2-D convolution for NumPy arrays."""
 
+from convolt import kml
 from convolt.conv.explanation import Explanation
 from convolt.conv.layer import Conv2d, conv2d
 from convolt.errors import ShapeError
@@ -7,4 +8,12 @@ from convolt.threads import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
 
-__all__ = ["Conv2d", "Explanation", "ShapeError", "conv2d", "get_num_threads", "set_num_threads"]
+__all__ = [
+    "Conv2d",
+    "Explanation",
+    "ShapeError",
+    "conv2d",
+    "get_num_threads",
+    "kml",
+    "set_num_threads",
+]

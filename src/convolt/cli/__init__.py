@@ -6,6 +6,7 @@ import typer
 
 from convolt import __version__
 from convolt.cli.bench import bench
+from convolt.cli.config import config
 from convolt.cli.filter import filter_picture
 from convolt.cli.info import info
 from convolt.cli.terminal import printable
@@ -20,6 +21,7 @@ app = typer.Typer(
 app.command("filter")(filter_picture)
 app.command()(info)
 app.command()(bench)
+app.command()(config)
 
 
 def main() -> None:

@@ -1,0 +1,108 @@
+"""Builds of the core that this Python cannot load, driven through tests/native/runner.cpp."""
+
+import functools
+import os
+import platform
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+from convolt import _core
+
+ROOT = Path(__file__).parents[1]
+HERE = platform.machine()
+SANITIZE = "-O1 -fsanitize=address,undefined -fno-sanitize-recover=all"
+BUILDS = {
+    **{
+        machine: [f"-DCMAKE_CXX_COMPILER={machine}-linux-gnu-g++"]
+        + (machine != HERE) * ["-DCMAKE_SYSTEM_NAME=Linux", f"-DCMAKE_SYSTEM_PROCESSOR={machine}"]
+        for machine in ("aarch64", "x86_64")
+    },
+    "sanitized": ["-DCMAKE_BUILD_TYPE=None", f"-DCMAKE_CXX_FLAGS={SANITIZE}"],
+    "wide": [
+        "-DCMAKE_CXX_COMPILER=clang++",
+        "-DCMAKE_CXX_FLAGS=-DCONVOLT_PORTABLE_AS_AVX512 -Wno-psabi",
+    ],
+}
+
+
+class Target(NamedTuple):
+    build: str
+    cpu: str | None  # QEMU's name for it
+    instruction_set: str | None  # None is the fastest that the CPU runs
+    marker: str
+
+
+TARGETS = {
+    # CI emulates the other architecture.
+    "cortex-a72": Target(
+        "aarch64", "cortex-a72", "neon", "slow" if HERE == "aarch64" else "toolchains"
+    ),
+    "Haswell": Target("x86_64", "Haswell", "avx2", "toolchains" if HERE == "aarch64" else "slow"),
+    # Without AVX, so a wide instruction in shared code would end the run.
+    "Nehalem": Target("x86_64", "Nehalem", "portable", "slow"),
+    "sanitized": Target("sanitized", None, None, "slow"),
+    "clang": Target("wide", None, None, "slow"),
+    "clang-wide": Target("wide", None, "portable", "slow"),
+}
+PARAMETERS = [
+    pytest.param(name, marks=getattr(pytest.mark, target.marker))
+    for name, target in TARGETS.items()
+]
+
+
+@functools.cache
+def build(name):
+    """The folder of an up-to-date build."""
+    folder = ROOT / "build" / name
+    options = ["-G", "Ninja", "-DCONVOLT_TEST_RUNNER=ON", *BUILDS[name]]
+    subprocess.run(["cmake", "-S", ROOT, "-B", folder, *options], check=True)
+    subprocess.run(["cmake", "--build", folder], check=True)
+    return folder
+
+
+class Runner:
+    def __init__(self, name):
+        target = TARGETS[name]
+        command = [build(target.build) / "runner"]
+        if target.cpu:
+            libraries = ["-L", f"/usr/{target.build}-linux-gnu"] if target.build != HERE else []
+            command = [f"qemu-{target.build}", "-cpu", target.cpu, *libraries, *command]
+        inherited = {key: value for key, value in os.environ.items() if "CONVOLT" not in key}
+        self.process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=inherited
+        )
+        fastest = self.process.stdout.readline().decode().split()[0]
+        self.instruction_set = target.instruction_set or fastest
+        assert not target.cpu or fastest == target.instruction_set
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.communicate()
+        assert self.process.returncode == 0
+
+    def run(self, kernel, geometry, activation, x, weight, bias, out):
+        """Fills `out` and gives the error message, if any. The kernel "c" is the C interface."""
+        name, parameter = activation
+        words = [kernel, self.instruction_set, *geometry[:4], *geometry.rows, *geometry.columns]
+        words += [
+            int(geometry.channels_last),
+            out.itemsize,
+            _core.Activation[name].value,
+            parameter,
+        ]
+        request = " ".join(map(str, words)).encode()
+        for array in (x, weight, bias, out):
+            data = b"" if array is None else array.tobytes()
+            request += b" %d\n" % len(data) + data
+        self.process.stdin.write(request)
+        self.process.stdin.flush()
+        message = self.process.stdout.readline()
+        assert message, f"the runner ended with status {self.process.wait()}"
+        out.flat = np.frombuffer(self.process.stdout.read(out.nbytes), out.dtype)
+        return message.decode().strip()
