@@ -156,7 +156,7 @@ def test_the_header_is_clean_and_halves_are_usable(tmp_path, compiler, language)
     """
     flags = [*language.split(), "-Wall", "-Wextra", "-pedantic", "-Werror", "-"]
     flags += run("config", "--cflags", "--libs")[1].split()
-    output_of(compiler, *flags, "-o", tmp_path / "halves", input=source)
+    output_of(compiler, *flags, "-o", tmp_path / "halves", input=source.strip() + "\n")
     every = np.arange(2**16, dtype=np.uint16).view(np.float16)
     printed = subprocess.check_output(tmp_path / "halves", input=every.tobytes())
     with np.errstate(all="ignore"):
