@@ -97,14 +97,18 @@ struct DirectSchedule {
   Index blocks() const { return images.parts * rows.parts * columns.parts; }
 };
 
-// Along one axis, dilation splits a convolution into undilated phases, each covered by tiles.
+// Along one axis, Winograd needs neither dilation nor stride. Dilation splits the image into
+// phases, each covered by tiles. A stride deals the input and the taps into strands, which then
+// count as channels of a convolution with fewer taps.
 struct TileAxis {
+  Index strands = 1, taps = 1;
   Index outputs = 1;  // per tile
   Index phases = 1, tiles = 1;
 
   static TileAxis of(const Dimension& dimension, Index points) {
-    const Index outputs = points - dimension.taps + 1;
-    return {outputs, std::min(dimension.dilation, dimension.outputs()),
+    const Index taps = divide_up(dimension.taps, dimension.stride);
+    const Index outputs = std::max<Index>(1, points - taps + 1);
+    return {dimension.stride, taps, outputs, std::min(dimension.dilation, dimension.outputs()),
             divide_up(divide_up(dimension.outputs(), dimension.dilation), outputs)};
   }
 };
@@ -114,6 +118,8 @@ struct WinogradSchedule {
   Panels panels;  // a group here may be several of the problem's, merged to fill a vector
   TileAxis rows, columns;
   Split tiles;
+
+  Index strands() const { return rows.strands * columns.strands; }
 };
 
 struct FourierSchedule {

@@ -18,8 +18,12 @@ def convolutions(draw, kernel):
         depth = width = 1
     taps, stride = pair([1, 2, 3, 3, 4, 5, 7, 9]), pair([1, 1, 1, 2, 2, 3, 4, 7])
     if kernel in WINOGRAD:
-        taps, stride = pair([2, 3] if kernel == "winograd4" else [2, 3, 4, 5]), (1, 1)
-    dilation = pair([1, 1, 1, 2, 3, 6])
+        stride = pair([1, 2, 2, 3, 4]) if groups == 1 and draw(st.booleans()) else (1, 1)
+        most = 3 if kernel == "winograd4" else 5
+        taps = [draw(st.integers(step + 1, most * step)) for step in stride]
+        if kernel == "winograd8":  # it refuses deeper sums
+            depth = min(depth, 32 if stride == (1, 1) else 16 // (stride[0] * stride[1]))
+    dilation = (1, 1) if kernel in WINOGRAD and stride != (1, 1) else pair([1, 1, 1, 2, 3, 6])
     padding = pair([0, 0, 1, 2, 5]), pair([0, 0, 1, 2, 9])
     size = [
         max(draw(st.integers(1, 45)), (count - 1) * gap + 1 - sum(pads))

@@ -71,7 +71,8 @@ def test_neon_tiles_multiply_by_lane_and_keep_their_sums_in_registers():
     for function in listing.split("\n\n"):
         tile = re.match(r".*_tiles<\w+, \(convolt::Lanes\)(\d)", function)
         for loop in innermost_loops(function) if tile else []:
-            if products := [text for text in loop if text.startswith("fmla")]:
+            products = [text for text in loop if text.startswith("fmla")]
+            if products and "ret" not in loop:  # a jump back to the exit is no loop
                 checked += 1
                 assert not [text for text in loop if re.search(r"\b[qds]\d+, \[(sp|x29)", text)]
                 # Lanes of channels multiply vector by vector.

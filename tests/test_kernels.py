@@ -76,7 +76,12 @@ def test_image_sizes_around_every_tile_edge(kernel, isa, dtype):
         (["dense", "row"], (1, 2100, 5, 6), (70, 2100, 3, 3), {"activation": "relu"}),
         (["dense", "row"], (1, 16, 90, 210), (40, 16, 1, 1), {}),
         (["dense", "row"], (300, 6, 3, 3), (20, 6, 3, 3), {}),
-        (["dense", "row", "fft"], (1, 3, 130, 140), (24, 3, 7, 7), {"stride": 2, "padding": 3}),
+        (
+            ["dense", "row", *WINOGRAD[1:], "fft"],
+            (1, 3, 130, 140),
+            (24, 3, 7, 7),
+            {"stride": 2, "padding": 3},
+        ),
         (["dense", "row"], (1, 3, 64, 96), (48, 3, 16, 16), {"stride": 16}),
         (KERNELS, (1, 3, 70, 5000), (3, 1, 3, 3), {"padding": 1, "groups": 3}),
         (KERNELS, (2, 300, 30, 31), (300, 1, 3, 3), {"padding": 1, "groups": 300}),
@@ -86,6 +91,7 @@ def test_image_sizes_around_every_tile_edge(kernel, isa, dtype):
         (DIRECT, (1, 2, 9, 9), (2, 1, 3, 3), {"dilation": 10**6, "padding": 10**6, "groups": 2}),
         (DIRECT, (1, 2, 9, 9), (2, 1, 3, 3), {"stride": 2**31 - 1, "groups": 2}),
         (WINOGRAD, (3, 96, 33, 61), (72, 96, 3, 3), {"padding": 1, "activation": "gelu"}),
+        (WINOGRAD[:2], (2, 29, 57, 150), (40, 29, 3, 3), {"stride": 2, "padding": 1}),
         (WINOGRAD, (1, 32, 65, 65), (32, 32, 3, 3), {"padding": 12, "dilation": 12}),
     ],
 )
@@ -97,19 +103,26 @@ def test_problems_of_many_blocks(isa, kernels, shape, weight_shape, options):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "depth", "taps"),
+    ("kernel", "depth", "taps", "stride"),
     [
-        ("dense", 2048, 3),
-        ("row", 2048, 3),
-        ("winograd4", 2048, 3),
-        ("winograd6", 2048, 3),
-        ("winograd6", 2048, 5),
-        *[("winograd8", 128, taps) for taps in (2, 3, 4, 5)],
-        ("fft", 256, 9),
+        ("dense", 2048, 3, 1),
+        ("row", 2048, 3, 1),
+        ("fft", 256, 9, 1),
+        ("winograd4", 8192, 3, 1),
+        # The deepest that these accept.
+        *[("winograd6", 8192, taps, 1) for taps in (3, 5)],
+        *[("winograd8", 128, taps, 1) for taps in (3, 4, 5)],
+        ("winograd6", 2048, 2, 1),
+        ("winograd6", 256, 3, 2),
+        ("winograd8", 32, 2, 1),
+        ("winograd8", 4, 3, 2),
+        ("winograd8", 16, 5, 2),
     ],
 )
-def test_deep_sums_keep_the_promised_accuracy(isa, kernel, depth, taps):
-    check(kernel, isa, normal(1, depth, 18, 18), normal(32, depth, taps, taps), padding="same")
+def test_deep_sums_keep_the_promised_accuracy(isa, kernel, depth, taps, stride):
+    size = stride * (8 if depth > 256 else 30)
+    x, weight = normal(1, depth, size, size), normal(16, depth, taps, taps)
+    check(kernel, isa, x, weight, padding="same", stride=stride)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -33,7 +33,7 @@ class Winograd final : public Algorithm {
 
     // The window is read once, right after it is written, so it should stay in the first cache.
     const Index run = std::min(tiles, schedule.columns.tiles) * schedule.columns.outputs;
-    const Index columns = run + problem.columns.taps - 1, line = kCacheLine / element_;
+    const Index columns = run + schedule.columns.taps - 1, line = kCacheLine / element_;
     const Index fitting = caches().first / 2 / (schedule.points * columns * element_);
     window_channels_ = std::min(channels, std::max(line, fitting / line * line));
     window_strides_ = {0, 1, spread(columns * window_channels_), window_channels_};
@@ -53,7 +53,7 @@ class Winograd final : public Algorithm {
   Memory pack(const Parameters& parameters) const override {
     Memory packed(packed_bytes());
     std::memset(packed.data() + zeros_, 0, panels_.panel_filters() * element_);
-    const Index bytes = kPackedChannels * problem_.taps() * panels_.panel_filters() * element_;
+    const Index bytes = kPackedChannels * taps_ * panels_.panel_filters() * element_;
     with_workspaces(panels_.chunks(), double(packed_bytes()) / 8, bytes,
                     [&](Tasks& tasks, std::byte* workspace) {
                       for (Index task; tasks.next(task);) {
@@ -89,8 +89,8 @@ class Winograd final : public Algorithm {
 
   std::string describe() const override {
     return "F(" + std::to_string(schedule_.rows.outputs) + "x" +
-           std::to_string(schedule_.columns.outputs) + ", " + std::to_string(problem_.rows.taps) +
-           "x" + std::to_string(problem_.columns.taps) + "), register tiles of " +
+           std::to_string(schedule_.columns.outputs) + ", " + std::to_string(schedule_.rows.taps) +
+           "x" + std::to_string(schedule_.columns.taps) + "), register tiles of " +
            std::to_string(kernels_.most_slots[panels_.width]) + " x " +
            std::to_string(panels_.width) + " vectors, blocks of " +
            std::to_string(schedule_.tiles.largest()) + " tiles by " +
@@ -129,6 +129,18 @@ class Winograd final : public Algorithm {
     }
   }
 
+  // Channels are numbered strand by strand. Calls body(first tap's row, its column, the input's
+  // channel, place, count) for each strand's share of `count` channels.
+  template <class Body>
+  void for_each_strand(Index first, Index count, const Body& body) const {
+    const Index channels = problem_.channels, across = schedule_.columns.strands;
+    for (Index place = 0, share; place < count; place += share) {
+      const Index strand = (first + place) / channels, channel = (first + place) % channels;
+      share = std::min(count - place, channels - channel);
+      body(strand / across, strand % across, channel, place, share);
+    }
+  }
+
   void transform_input(const View& input, Index block, const Chunk& chunk,
                        std::byte* workspace) const {
     const Dimension &rows = problem_.rows, &columns = problem_.columns;
@@ -140,13 +152,18 @@ class Winograd final : public Algorithm {
       std::memset(window.data, 0, schedule_.points * window_strides_.row * element_);
     }
     for_each_run(block, [&](const Run& run) {
-      const Index length = run.tiles * schedule_.columns.outputs + columns.taps - 1;
+      const Index length = run.tiles * schedule_.columns.outputs + schedule_.columns.taps - 1;
       for (Index channel = 0; channel < chunk.channels; channel += window_channels_) {
         const Index channels = std::min(window_channels_, chunk.channels - channel);
-        load_window(input.at({run.image, chunk.first_channel + channel}),
-                    {rows.origin(run.row), rows.dilation},
-                    {columns.origin(run.column), columns.dilation}, window,
-                    {1, channels, schedule_.points, length}, channel > 0);
+        for_each_strand(
+            chunk.first_channel + channel, channels,
+            [&](Index row, Index column, Index source, Index place, Index count) {
+              load_window(input.at({run.image, source}),
+                          {rows.origin(run.row) + row, rows.dilation * rows.stride},
+                          {columns.origin(run.column) + column, columns.dilation * columns.stride},
+                          window.at({0, place}), {1, count, schedule_.points, length},
+                          channel > 0 && schedule_.strands() == 1);
+            });
         transforms_.input(
             {.space = window.data,
              .row_step = window.strides.row,
@@ -257,24 +274,46 @@ class Winograd final : public Algorithm {
     }
   }
 
+  // The same for a strided convolution, which has one group. Later strands may lack their last tap.
+  void gather_strands(const Parameters& parameters, Index first_filter, Index filters,
+                      Index first_channel, Index channels, const View& to) const {
+    const Dimension &rows = problem_.rows, &columns = problem_.columns;
+    const Index size = to.strides.column, depth = problem_.depth();
+    std::memset(to.data, 0, channels * taps_ * size * element_);
+    // Channels take the place of images here.
+    const View from = parameter(parameters.weight, first_filter * depth,
+                                {problem_.taps(), depth, columns.taps, 1});
+    const View taps{to.data, type_, {taps_ * size, 1, schedule_.columns.taps * size, size}};
+    for_each_strand(first_channel, channels,
+                    [&](Index row, Index column, Index source, Index place, Index count) {
+                      kernels_.copy(
+                          from.at({source, 0, row, column}).every(rows.stride, columns.stride),
+                          taps.at({place}),
+                          {count, filters, divide_up(rows.taps - row, rows.stride),
+                           divide_up(columns.taps - column, columns.stride)});
+                    });
+  }
+
   void pack_chunk(const Parameters& parameters, const Chunk& chunk, const Memory& packed,
                   std::byte* workspace) const {
     const Index size = chunk.width * panels_.unit, depth = panels_.group_channels;
     pack_bias(parameters, chunk.first_filter, chunk.filters, biases(packed, chunk),
               chunk.panels * size);
     const View taps = array(workspace, 0, {0, 1, 0, size});
+    const auto gather =
+        schedule_.strands() > 1 ? &Winograd::gather_strands : &Winograd::gather_taps;
     for (Index panel = 0; panel < chunk.panels; ++panel) {
       for (Index channel = 0; channel < depth; channel += kPackedChannels) {
         const Index channels = std::min(kPackedChannels, depth - channel);
-        gather_taps(parameters, chunk.first_filter + panel * size,
-                    std::min(size, chunk.filters - panel * size),
-                    chunk.first_channel + panel * chunk.channels_per_panel + channel, channels,
-                    taps);
+        (this->*gather)(parameters, chunk.first_filter + panel * size,
+                        std::min(size, chunk.filters - panel * size),
+                        chunk.first_channel + panel * chunk.channels_per_panel + channel, channels,
+                        taps);
         transforms_.weights(
             {.taps = taps.data,
              .channels = channels,
-             .row_taps = problem_.rows.taps,
-             .column_taps = problem_.columns.taps,
+             .row_taps = schedule_.rows.taps,
+             .column_taps = schedule_.columns.taps,
              .filters = size,
              .transformed = weights(packed, chunk).shifted((panel * depth + channel) * size).data,
              .point_step = chunk.panels * depth * size});
@@ -286,6 +325,7 @@ class Winograd final : public Algorithm {
   const Panels& panels_ = schedule_.panels;
   const Kernels::Winograd& transforms_;
   const Index points_, panel_size_;
+  const Index taps_ = schedule_.rows.taps * schedule_.columns.taps;
   const Index output_rows_ = problem_.rows.outputs(), output_columns_ = problem_.columns.outputs();
   Index input_tile_step_, input_point_step_, product_point_step_, window_channels_;
   Axes window_strides_;

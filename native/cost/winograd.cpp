@@ -6,17 +6,18 @@ namespace {
 
 WinogradSchedule schedule_winograd(const Model& model, Index points, Index width, Index block) {
   const Problem& problem = model.problem;
+  const TileAxis rows = TileAxis::of(problem.rows, points);
+  const TileAxis columns = TileAxis::of(problem.columns, points);
+  const Index strands = rows.strands * columns.strands;
   // Small groups are merged until their filters fill a vector.
   const Index merged = std::clamp<Index>(model.lanes / problem.group_filters(), 1, problem.groups);
-  Panels panels{problem.filters, problem.channels, merged * problem.group_filters(),
-                merged * problem.group_channels(), model.lanes};
+  Panels panels{problem.filters, strands * problem.channels, merged * problem.group_filters(),
+                strands * merged * problem.group_channels(), model.lanes};
   panels.width = std::min(width, panels.units());
   // A chunk writes two cache lines of each pixel, if its panels are narrower than that.
   panels.per_chunk =
       even_share(panels.most_per_chunk(), 2 * kCacheLine / model.element / panels.panel_filters());
 
-  const TileAxis rows = TileAxis::of(problem.rows, points);
-  const TileAxis columns = TileAxis::of(problem.columns, points);
   const Index tiles = problem.images * rows.phases * rows.tiles * columns.phases * columns.tiles;
   // In whole register tiles, as long as that leaves the blocks about equal.
   const Index slots = model.kernels.most_slots[panels.width];
@@ -30,7 +31,7 @@ Candidate price_winograd(const Model& model, const WinogradSchedule& schedule) {
   const double tiles = schedule.tiles.total, blocks = schedule.tiles.parts;
   const double runs = blocks - 1 + tiles / schedule.columns.tiles;
   const double run_columns = tiles / runs * schedule.columns.outputs;
-  const Index channels = std::min(panels.chunk_channels(), problem.channels);
+  const Index channels = std::min(panels.chunk_channels(), panels.channels);
   const Index filters = std::min(panels.chunk_filters(), problem.filters);
 
   const double products =
@@ -40,9 +41,13 @@ Candidate price_winograd(const Model& model, const WinogradSchedule& schedule) {
 
   // Per point and vector, a transform is two loads, two stores and some arithmetic.
   const double transform = area * (2.2 + points / 5.0);
-  const double copy_in = model.copy_cycles(channels, points, run_columns + problem.columns.taps - 1,
-                                           model.input_side(step), {false, channels});
-  const double inward = panels.windows() * (runs * (copy_in + 3 * kCallCycles) +
+  const Index strands = schedule.strands();
+  const double copy_in =
+      strands *
+      (kCallCycles +
+       model.copy_cycles(channels / strands, points, run_columns + schedule.columns.taps - 1,
+                         model.input_side(step * problem.columns.stride), {false, channels}));
+  const double inward = panels.windows() * (runs * (copy_in + 2 * kCallCycles) +
                                             tiles * divide_up(channels, model.lanes) * transform);
 
   const bool in_place = problem.output_strides.channel == 1 && !model.converts && !panels.padded();
@@ -64,20 +69,31 @@ Candidate price_winograd(const Model& model, const WinogradSchedule& schedule) {
                         spilled * (1.5 + 0.25 * panels.chunks() / panels.windows());
   // Threads that share a block each transform it, and the last task leaves the others idle.
   const double sharing = inward / (blocks * panels.windows()) + cycles / (blocks * panels.chunks());
+  // Strided taps are picked one by one.
+  const double gathering = strands > 1 ? 6.0 * problem.filters * problem.depth() : 0;
   return {"winograd", kWinogradKernels[points / 2 - 2], schedule,
-          cycles + 0.5 * sharing + model.traffic_cycles(), packing_cycles(weights)};
+          cycles + 0.5 * sharing + model.traffic_cycles(), packing_cycles(weights) + gathering};
 }
 
 }  // namespace
 
 const char* winograd_obstacle(const Problem& problem, Index points) {
-  const auto [fewest, most] = std::minmax(problem.rows.taps, problem.columns.taps);
-  if (problem.rows.stride > 1 || problem.columns.stride > 1) return "it needs a stride of 1";
-  if (fewest < 2 || most > 5) return "it needs 2 to 5 taps along each axis";
+  const TileAxis rows = TileAxis::of(problem.rows, points);
+  const TileAxis columns = TileAxis::of(problem.columns, points);
+  const Index strands = rows.strands * columns.strands;
+  if (strands > 1 && (problem.groups > 1 || problem.rows.dilation * problem.columns.dilation > 1)) {
+    return "with a stride, it needs one group and no dilation";
+  }
+  const auto [fewest, most] = std::minmax(rows.taps, columns.taps);
+  if (fewest < 2 || most > 5) return "along each axis, taps over stride must round up to 2 to 5";
   if (most >= points) return "the kernel is as large as the tile";
-  // The error grows with the points and the root of the channels. Here it is half the promised.
-  if (points == 8 && problem.type != Type::float64 && problem.group_channels() > 128) {
-    return "eight points are too inexact beyond 128 channels";
+  // The error grows with the points and the root of the channels, and is larger for two taps and
+  // for strands. At these limits it is about half of float32's promise.
+  const Index exact_enough =
+      (points == 8 ? 128 : 8192) / (fewest == 2 ? 4 : 1) / (strands > 1 ? 2 : 1);
+  if (points > 4 && problem.type != Type::float64 &&
+      strands * problem.group_channels() > exact_enough) {
+    return "it would be too inexact with so many channels";
   }
   return nullptr;
 }
