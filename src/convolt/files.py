@@ -1,4 +1,4 @@
-"""Reading text as people save it, and writing files that are whole or absent."""
+"""Reading files up to a limit, and writing files that are whole or absent."""
 
 import os
 import secrets
@@ -8,19 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-import charset_normalizer
 
-
-def read_text(path: Path, most_bytes: int) -> str:
-    """The text of a file in any common encoding, with or without a byte-order mark."""
+def read_bytes(path: Path, most_bytes: int) -> bytes:
     with path.open("rb") as file:
         data = file.read(most_bytes + 1)
     if len(data) > most_bytes:
         raise ValueError(f"{path} is larger than the limit of {most_bytes:,} bytes")
-    text = charset_normalizer.from_bytes(data).best()
-    if text is None:
-        raise ValueError(f"{path} is not a text file")
-    return str(text)
+    return data
 
 
 @contextmanager

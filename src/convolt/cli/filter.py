@@ -47,11 +47,13 @@ def filter_picture(
 def apply_kernels(picture: Picture, kernels: Array) -> Picture:
     planes = np.ascontiguousarray(np.moveaxis(picture.color, 2, 0))
     responses = _correlate(planes, kernels)
-    values = responses[:, 0] if len(kernels) == 1 else np.linalg.norm(responses, axis=1)
+    values = responses[:, 0]
+    if len(kernels) > 1:
+        values = np.sqrt(np.einsum("pkhw,pkhw->phw", responses, responses))
 
     # Where a kernel averages, the hidden color of transparent pixels must not bleed into the rest.
     total = kernels.sum()
-    if picture.alpha is not None and picture.alpha.min() < 255 and kernels.min() >= 0 < total:
+    if picture.alpha is not None and picture.alpha.min() < 255 and kernels.min() >= 0 and total > 0:
         opacity = picture.alpha[None] / np.float32(255)
         coverage = _correlate(opacity, kernels / total)[:, 0]
         weighted = _correlate(planes * opacity, kernels)[:, 0]

@@ -1,6 +1,7 @@
 """The kernels of `convolt filter`: named ones, and those in files."""
 
 import csv
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,11 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from convolt.arrays import Array
-from convolt.files import read_text
+from convolt.files import read_bytes
 
 MOST_TAPS = 1001
 # Room for the largest kernel in NumPy's wordy default notation.
 _MOST_TEXT_BYTES = 32 << 20
+
+# But not a spreadsheet's #DIV/0!, #NAME? or #N/A, which would take its row away unnoticed.
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A).*")
 
 _SOBEL_X = np.outer([1, 2, 1], [-1, 0, 1]) / 4  # a step from black to white gives white
 _BINOMIAL = np.array([1, 4, 6, 4, 1]) / 16
@@ -62,7 +66,10 @@ def _read_array(path: Path) -> Array:
 
 
 def _read_table(path: Path) -> Array:
-    lines = [line.partition("#")[0] for line in read_text(path, _MOST_TEXT_BYTES).splitlines()]
+    data = read_bytes(path, _MOST_TEXT_BYTES)
+    # Numbers are ASCII or Unicode. A code page can show only in comments, which are dropped.
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    lines = [_COMMENT.sub("", line) for line in text.splitlines()]
     bracketed = any("[" in line for line in lines)
     rows: list[list[float]] = []
     for number, cells in _bracketed_rows(lines) if bracketed else _delimited_rows(lines, path):
