@@ -1,5 +1,6 @@
 """How time responds to threads, a busy core, subnormals and size, and what a tiny call costs."""
 
+import ctypes
 import multiprocessing
 import os
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import timeit
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from statistics import median
 
 import numpy as np
@@ -73,6 +75,21 @@ def sizes() -> None:
         print(f"| {what} | {small.name} | {ratio(prepared(large), prepared(small))} |")
 
 
+def c_interface() -> None:
+    library = ctypes.CDLL(Path(convolt._core.__file__).with_name("lib") / "libconvolt.so")
+    print("\n| Layer | C call over `conv2d` |\n|---|--:|")
+    for layer in [Layer("", "3x3, 16 at 16", 16, 16, (16, 16), 3), LAYERS[0], *CHOSEN[2:]]:
+        x, weight, bias = layer.arrays()
+        python = partial(convolt.conv2d, x, weight, bias, **layer.options)
+        out = python()
+        pointers = [ctypes.c_void_p(array.ctypes.data) for array in (x, weight, bias, out)]
+        pairs = np.repeat([layer.taps, layer.stride, layer.padding, layer.dilation], 2).tolist()
+        arguments = pointers[0], *x.shape, pointers[1], *pairs, *pointers[2:], layer.filters
+        c = partial(library.conv2d_fp32, *arguments)
+        print(f"| {layer.name} | {ratio(c, python)} |")
+        assert library.convolt_last_error() == 0
+
+
 def overheads() -> None:
     import torch
 
@@ -93,4 +110,5 @@ def overheads() -> None:
 if __name__ == "__main__":
     threads_and_values()
     sizes()
+    c_interface()
     overheads()

@@ -2,11 +2,10 @@
 // checked here too, so no mistake above can reach outside an array.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/array.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include "machine.h"
 #include "plan.h"
@@ -16,6 +15,24 @@ using namespace nb::literals;
 
 namespace convolt {
 namespace {
+
+class WithoutGil {
+ public:
+  WithoutGil() = default;
+  WithoutGil(const WithoutGil&) = delete;
+  ~WithoutGil() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      // At exit, Python before 3.14 ends a daemon thread by unwinding it, which would abort here.
+      // Later versions make it wait, and so do we.
+      for (;;) pause();
+    }
+  }
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
 
 // Borrows the bytes of a dense, aligned array. None is a null pointer.
 class Buffer {
@@ -68,7 +85,7 @@ struct BoundPlan {
     auto packed = std::make_unique<Packed>(problem, weight, bias);
     packed->packing = packing;
     {
-      const nb::gil_scoped_release unlocked;
+      const WithoutGil unlocked;
       packed->memory = plan.pack(packed->parameters());
     }
     return packed.release();
@@ -78,7 +95,7 @@ struct BoundPlan {
     if (packed.packing != packing) throw std::invalid_argument("weights packed for another plan");
     const Buffer input(x, elements(problem.input_shape()), problem.type);
     const Buffer output(out, elements(problem.output_shape()), problem.type, PyBUF_WRITABLE);
-    const nb::gil_scoped_release unlocked;
+    const WithoutGil unlocked;
     plan.run(packed.parameters(), packed.memory, input.data(), output.data());
   }
 };

@@ -11,6 +11,13 @@ void require_positive(Index value, const std::string& name) {
   }
 }
 
+// No process has more than 2^47 bytes of addresses, so a larger array is a caller's mistake.
+void require_addressable(std::initializer_list<Index> factors) {
+  if (checked_product(factors) > Index{1} << 47) {
+    throw std::length_error("an array of this convolution is too large to address");
+  }
+}
+
 void validate_dimension(const Dimension& dimension, const std::string& name) {
   require_positive(dimension.size, "input " + name);
   require_positive(dimension.taps, "kernel " + name);
@@ -37,10 +44,10 @@ void Problem::validate() const {
   }
   validate_dimension(rows, "height");
   validate_dimension(columns, "width");
-  const Index element = size_of(arithmetic_type(type));
-  checked_product({element, images, channels, rows.size, columns.size});
-  checked_product({element, images, filters, rows.outputs(), columns.outputs()});
-  checked_product({element, filters, group_channels(), rows.taps, columns.taps});
+  const Index element = size_of(type);
+  require_addressable({element, images, channels, rows.size, columns.size});
+  require_addressable({element, images, filters, rows.outputs(), columns.outputs()});
+  require_addressable({element, filters, group_channels(), rows.taps, columns.taps});
 }
 
 void Problem::make_contiguous(bool channels_last) {

@@ -14,7 +14,13 @@ from convolt import _core
 
 ROOT = Path(__file__).parents[1]
 HERE = platform.machine()
-SANITIZE = "-O1 -fsanitize=address,undefined -fno-sanitize-recover=all"
+# The checks that are left out would watch every lambda's captures in the unrolled kernels, and make
+# the build many times as long.
+SANITIZE = (
+    "-O1 -fsanitize=address,undefined -fno-sanitize-recover=all "
+    "-fno-sanitize-address-use-after-scope "
+    "-fno-sanitize=null,alignment,object-size,pointer-overflow,vptr"
+)
 BUILDS = {
     **{
         machine: [f"-DCMAKE_CXX_COMPILER={machine}-linux-gnu-g++"]

@@ -100,7 +100,8 @@ MOST = 2**31 - 1
         ({13: MOST}, "the kernel spans 4294967295 cells"),
         ({1: MOST, 2: MOST, 3: MOST}, "too large to address"),
         ({10: MOST, 11: MOST}, "too large to address"),
-        ({2: 2**20, 16: 2**30}, "out of memory"),
+        ({1: 2**24, 2: 2**24}, "too large to address"),
+        ({2: 2**16, 16: 2**24}, "out of memory"),
     ],
 )
 def test_a_bad_call_is_reported_and_writes_nothing(changes, message):

@@ -156,8 +156,8 @@ def test_bad_arguments_are_named_and_leave_out_untouched(conv2d, changes, error,
 
 
 def test_a_result_too_large_for_memory_is_a_memory_error(conv2d):
-    with pytest.raises(MemoryError, match=r"result of shape \(1, 1, 200000001, 200000001\)"):
-        conv2d(normal(1, 1, 1, 1), normal(1, 1, 1, 1), padding=10**8)
+    with pytest.raises(MemoryError, match=r"result of shape \(1, 1, 4000001, 4000001\)"):
+        conv2d(normal(1, 1, 1, 1), normal(1, 1, 1, 1), padding=2 * 10**6)
 
 
 def test_a_layer_keeps_its_own_weights_and_a_plain_call_sees_changes():

@@ -79,6 +79,24 @@ def test_children_forked_during_calls_work(fresh_python):
     )
 
 
+def test_a_program_may_end_while_daemon_threads_convolve(fresh_python):
+    assert (
+        fresh_python(
+            SETUP
+            + """
+        def work():
+            while True:
+                layer(x[:1, :, :8, :8])
+        for _ in range(4):
+            threading.Thread(target=work, daemon=True).start()
+        time.sleep(0.1)
+        print("ending")
+    """
+        )
+        == "ending"
+    )
+
+
 def test_idle_workers_sleep(fresh_python):
     assert (
         fresh_python(

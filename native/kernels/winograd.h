@@ -20,16 +20,16 @@ struct Interpolation {
   static constexpr int kPairs = Points / 2 - 1;
 
   // For six points, 5/8 and 3/2 give a fifth of the error of the textbook's 1 and 2.
-  static consteval double point(int pair) {
+  static constexpr double point(int pair) {
     return Points == 6 ? (pair ? 1.5 : 0.625) : pair == 0 ? 1 : pair == 1 ? 2 : 0.5;
   }
 
-  static consteval double power(int pair, int exponent) {
+  static constexpr double power(int pair, int exponent) {
     return exponent ? point(pair) * power(pair, exponent - 1) : 1;
   }
 
   // The coefficient of s^k in the product of (s - p^2) over all pairs but one, or over all.
-  static consteval double coefficient(int k, int left_out = -1, int pairs = kPairs) {
+  static constexpr double coefficient(int k, int left_out = -1, int pairs = kPairs) {
     if (pairs == 0) return k == 0;
     const double lower = coefficient(k, left_out, pairs - 1);
     if (pairs - 1 == left_out) return lower;
@@ -37,7 +37,7 @@ struct Interpolation {
   }
 
   // 1 / M_p(p), which is the same for -p.
-  static consteval double scale(int pair) {
+  static constexpr double scale(int pair) {
     double value = 0;
     for (int k = 0; k < kPairs; ++k) value += coefficient(k, pair) * power(pair, 2 * k);
     return 1 / (2 * power(pair, 2) * value);
