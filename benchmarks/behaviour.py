@@ -14,9 +14,10 @@ from statistics import median
 import numpy as np
 
 import convolt
+import roofline
 from convolt.cli.bench import median_seconds
 from layers import LAYERS, Layer
-from libraries import in_layout
+from libraries import LAYOUTS, in_layout
 
 NAMES = ["VGG, 256 at 56", "U-Net, 32 at 160", "ResNet, 7x7 stem", "gray 1080p, 7x7"]
 CHOSEN = [layer for layer in LAYERS if layer.name in NAMES]
@@ -75,6 +76,24 @@ def sizes() -> None:
         print(f"| {what} | {small.name} | {ratio(prepared(large), prepared(small))} |")
 
 
+def memory_bound() -> None:
+    copy_rate = roofline.bandwidth(1 << 30, 2)
+    print(
+        f"\n| Far past the caches | GB/s | Share of a copy's {copy_rate / 1e9:.0f} GB/s |\n|---|--:|--:|"
+    )
+    for layer in [
+        Layer("", "RGB to gray, 1x1", 3, 1, (4000, 6000), 1),
+        Layer("", "gray image, 3x3", 1, 1, (6000, 8000), 3),
+        Layer("", "depthwise 3x3, 64 at 112", 64, 64, (112, 112), 3, groups=64, batch=64),
+    ]:
+        x, weight, bias = layer.arrays()
+        moved, rates = x.nbytes * (1 + layer.filters / layer.channels), []
+        for layout in LAYOUTS:
+            conv = convolt.Conv2d(weight, bias, layout=layout, **layer.options)
+            rates.append(moved / median_seconds(partial(conv, in_layout(x, layout)), 1))
+        print(f"| {layer.name} | {max(rates) / 1e9:.0f} | {max(rates) / copy_rate:.0%} |")
+
+
 def c_interface() -> None:
     library = ctypes.CDLL(Path(convolt._core.__file__).with_name("lib") / "libconvolt.so")
     print("\n| Layer | C call over `conv2d` |\n|---|--:|")
@@ -110,5 +129,6 @@ def overheads() -> None:
 if __name__ == "__main__":
     threads_and_values()
     sizes()
+    memory_bound()
     c_interface()
     overheads()

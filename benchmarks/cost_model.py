@@ -85,7 +85,7 @@ def measure(
         # Timing a kernel that is expected to take ten times as long would only cost time.
         if kernel not in calls and estimates[kernel] < 10 * min(estimates.values()):
             kept = None if plain else plan.pack(weight, None)
-            calls[kernel] = lambda p=plan, k=kept: p.run(k or p.pack(weight, None), x, None)
+            calls[kernel] = lambda p=plan, k=kept: p.run(k or p.pack(weight, None), x)
     times = best_times(calls)
     return next(iter(calls)), {name: (times[name], estimates[name]) for name in times}
 

@@ -32,7 +32,7 @@ def convolve(kernel, isa, x, weight, bias=None, *, out=None, **options):
     plan = Plan(x.shape, x.dtype, weight.shape, parsed, packs_each_call=False, instruction_set=isa)
     assert plan.native.instruction_set == isa
     assert kernel in (*plan.native.candidates[0][:2], "auto")
-    return plan.run(plan.pack(weight, bias), x, out)
+    return plan.fill(plan.pack(weight, bias), x, out)
 
 
 def check(kernel, isa, x, weight, bias=None, **options):

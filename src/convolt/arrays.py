@@ -1,6 +1,8 @@
 """Arrays as the core needs them: dense, aligned and in native byte order."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -41,15 +43,19 @@ def dense(array: Array, dtype: DType) -> Array:
     return np.array(array, dtype, order="C")
 
 
-def empty(shape: Shape, dtype: DType) -> Array:
-    """Like `np.empty`, but a large array reuses the pages of an earlier one."""
+def allocator(shape: Shape, dtype: DType) -> Callable[[], Array]:
+    """Makes arrays like `np.empty`, but a large one reuses the pages of an earlier one."""
     size = math.prod(shape) * dtype.itemsize
     if size < _core.SMALLEST_RECYCLED_BLOCK:
-        return np.empty(shape, dtype)
-    try:
-        return np.ndarray(shape, dtype, memoryview(_core.Storage(size)))
-    except MemoryError:
-        raise MemoryError(f"no memory for a {dtype} result of shape {shape}") from None
+        return functools.partial(np.empty, shape, dtype)
+
+    def recycled() -> Array:
+        try:
+            return np.ndarray(shape, dtype, memoryview(_core.Storage(size)))
+        except MemoryError:
+            raise MemoryError(f"no memory for a {dtype} result of shape {shape}") from None
+
+    return recycled
 
 
 def check_out(out: object, shape: Shape, dtype: DType) -> None:

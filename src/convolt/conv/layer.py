@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from convolt import _core
 from convolt.arguments import whole_number
-from convolt.arrays import Array, DType, Shape, check_out, real_array
+from convolt.arrays import Array, DType, Shape, real_array
 from convolt.conv.explanation import Explanation
 from convolt.conv.geometry import check_parameters
 from convolt.conv.options import ActivationLike, PaddingLike, PairLike, parse_options
@@ -61,9 +61,8 @@ def conv2d(
     weight, bias = _parameters(weight, bias, options.groups)
     x = np.asarray(x)
     plan = _shared_plan(x.shape, x.dtype, weight.shape, options, packs_each_call=True)
-    if out is not None:
-        check_out(out, plan.output_shape, plan.dtype)
-    return plan.run(plan.pack(weight, bias), x, out, weight, bias)
+    packed = plan.pack(weight, bias)
+    return plan.run(packed, x) if out is None else plan.fill(packed, x, out, weight, bias)
 
 
 class Conv2d:
@@ -99,9 +98,7 @@ class Conv2d:
     def __call__(self, x: ArrayLike, out: Array | None = None) -> Array:
         x = np.asarray(x)
         plan, packed = self._ready.get((x.shape, x.dtype)) or self._prepare(x.shape, x.dtype)
-        if out is not None:
-            check_out(out, plan.output_shape, plan.dtype)
-        return plan.run(packed, x, out)
+        return plan.run(packed, x) if out is None else plan.fill(packed, x, out)
 
     def explain(self, shape: Sequence[int], dtype: DTypeLike | None = None) -> Explanation:
         """Say how an input of this shape would be computed, without computing anything.

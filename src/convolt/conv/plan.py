@@ -1,7 +1,7 @@
 """A convolution of one input shape and dtype, bound to the native core."""
 
 from convolt import _core
-from convolt.arrays import Array, DType, Shape, can_fill, dense, empty, float_dtype
+from convolt.arrays import Array, DType, Shape, allocator, can_fill, check_out, dense, float_dtype
 from convolt.conv.geometry import resolve_geometry
 from convolt.conv.options import Options
 
@@ -9,7 +9,7 @@ from convolt.conv.options import Options
 class Plan:
     """Holds no weights, so any weights of the right shape can share it."""
 
-    __slots__ = ("dtype", "geometry", "native", "output_shape")
+    __slots__ = ("_allocate", "_run", "dtype", "geometry", "native", "output_shape")
 
     def __init__(
         self,
@@ -40,18 +40,24 @@ class Plan:
             packs_each_call,
             instruction_set,
         )
+        # Chosen once, since a tiny convolution takes no longer than a few lines of Python.
+        self._allocate = allocator(self.output_shape, self.dtype)
+        self._run = self.native.run if geometry.images else lambda *_: None
 
     def pack(self, weight: Array, bias: Array | None) -> _core.Packed:
         dtype = self.dtype
         return self.native.pack(dense(weight, dtype), None if bias is None else dense(bias, dtype))
 
-    def run(self, packed: _core.Packed, x: Array, out: Array | None, *read: Array | None) -> Array:
-        """Convolve `x`. A given `out` has passed `check_out`, and may overlap `x` or `read`."""
-        if out is not None and not can_fill(out, x, *read):
-            out[...] = self.run(packed, x, None)
-            return out
-        if out is None:
-            out = empty(self.output_shape, self.dtype)
-        if self.geometry.images:
-            self.native.run(packed, dense(x, self.dtype), out)
+    def run(self, packed: _core.Packed, x: Array) -> Array:
+        result = self._allocate()
+        self._run(packed, dense(x, self.dtype), result)
+        return result
+
+    def fill(self, packed: _core.Packed, x: Array, out: Array, *read: Array | None) -> Array:
+        """Convolve into `out`, which may overlap `x` or the other arrays that are `read`."""
+        check_out(out, self.output_shape, self.dtype)
+        if can_fill(out, x, *read):
+            self._run(packed, dense(x, self.dtype), out)
+        else:
+            out[...] = self.run(packed, x)
         return out
