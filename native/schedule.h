@@ -92,6 +92,8 @@ struct DirectSchedule {
   Index column_step = 1;       // of the window
   bool planar_window = false;  // or else channels last
   bool reads_in_place = false, writes_in_place = false;
+  // With padding: only the edges of a block go through the window.
+  bool reads_inside_in_place = false;
 
   Index slot_rows() const { return slides ? kSlidingRows : 1; }
   Index blocks() const { return images.parts * rows.parts * columns.parts; }

@@ -84,6 +84,13 @@ def test_image_sizes_around_every_tile_edge(kernel, isa, dtype):
         ),
         (["dense", "row"], (1, 3, 64, 96), (48, 3, 16, 16), {"stride": 16}),
         (KERNELS, (1, 3, 70, 5000), (3, 1, 3, 3), {"padding": 1, "groups": 3}),
+        (DIRECT[1:], (2, 32, 90, 111), (32, 1, 5, 3), {"stride": 2, "padding": 2, "groups": 32}),
+        (
+            ["row"],
+            (2, 2, 90, 700),
+            (1, 2, 3, 4),
+            {"padding": ((0, 1), (19, 1)), "dilation": (1, 9)},
+        ),
         (KERNELS, (2, 300, 30, 31), (300, 1, 3, 3), {"padding": 1, "groups": 300}),
         ([*DIRECT, "fft"], (1, 5, 90, 150), (5, 1, 31, 31), {"padding": 15, "groups": 5}),
         (["row", "fft"], (2, 2, 1, 30000), (3, 2, 1, 301), {"stride": 2, "padding": (0, 100)}),

@@ -107,6 +107,16 @@ def test_nothing_outside_a_buffer_is_touched(isa, kernel, layout, dtype):
             np.testing.assert_array_equal(convolve(kernel, isa, *inputs, out=out, **options), want)
 
 
+@pytest.mark.parametrize("padding", [((0, 0), (1, 2)), ((1, 0), (0, 1)), ((0, 1), (2, 0))])
+@pytest.mark.parametrize(("kernel", "layout"), [("row", "NCHW"), ("depthwise", "NHWC")])
+def test_reading_in_place_stops_at_the_padding(isa, kernel, layout, padding):
+    x, weight = in_layout(normal(1, 16, 10, 401), layout), normal(16, 1, 3, 3)
+    options = {"padding": padding, "groups": 16, "layout": layout, "activation": "elu"}
+    for at_end in (False, True):
+        got = convolve(kernel, isa, fenced(x, at_end), weight, **options)
+        assert_close(got, reference.conv2d(x, weight, **options), np.float32)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_offsets_pass_32_bits(layout):
     # Untouched zero pages take no memory.

@@ -58,8 +58,8 @@ class Direct final : public Algorithm {
     biases_ = packed_.add(panels_.count() * panels_.panel_filters() * element_);
     weights_ = packed_.add(checked_product({panels_.count(), panel_size_, element_}));
     arrange_workspace();
-    locate_taps();
-    if (schedule.slides) stack_taps();
+    if (!schedule.reads_in_place) in_window_ = locate_taps(false);
+    if (schedule.reads_in_place || schedule.reads_inside_in_place) in_place_ = locate_taps(true);
   }
 
   Memory pack(const Parameters& parameters) const override {
@@ -97,43 +97,87 @@ class Direct final : public Algorithm {
   }
 
  private:
+  static constexpr Index kMostPieces = 3;  // the inside of a block, and its two edges
+
+  // Where the products find their inputs: in a window, or in the caller's array.
+  struct Addressing {
+    Axes slot_strides;
+    std::vector<Index> offsets;
+    std::vector<TapStack> stacks;
+  };
+
+  // Some outputs of a block, with the tables of their slots in a workspace.
+  struct Piece {
+    Axes corner, shape;
+    const Addressing* addressing = nullptr;
+    Index slots = 0;
+    Index *input_slots, *output_slots, *scratch_slots;
+  };
+
   // One thread's state. Consecutive tasks mostly share a block, and so its window and slots.
   struct Worker {
     const Direct& direct;
     const Memory& packed;
     const View &input, &output;
     std::byte* workspace;
-    Index block = -1, slots = 0;
-    Axes corner{}, shape{};
+    Index block = -1;
+    Piece pieces[kMostPieces]{};
+    Index piece_count = 0;
     Index first_channel = -1, channels_with_zeros = 0;
 
-    Index* table(Index offset) const { return reinterpret_cast<Index*>(workspace + offset); }
+    void add_piece(const Axes& corner, const Axes& shape, bool in_place) {
+      if (shape.column == 0) return;
+      const Addressing* addressing = in_place ? &direct.in_place_ : &direct.in_window_;
+      Piece& piece = pieces[piece_count];
+      if (shape != piece.shape || addressing != piece.addressing) {
+        Index* tables = reinterpret_cast<Index*>(workspace + direct.tables_) +
+                        3 * piece_count * direct.most_slots_;
+        piece = {corner,
+                 shape,
+                 addressing,
+                 0,
+                 tables,
+                 tables + direct.most_slots_,
+                 tables + 2 * direct.most_slots_};
+        piece.slots = direct.list_slots(shape, addressing->slot_strides, piece.input_slots);
+        direct.list_slots(shape, output.strides, piece.output_slots);
+        direct.list_slots(shape, direct.scratch_strides_, piece.scratch_slots);
+      }
+      piece.corner = corner;
+      ++piece_count;
+    }
 
     void enter(Index next_block) {
       const DirectSchedule& schedule = direct.schedule_;
       const Index column = next_block % schedule.columns.parts;
       const Index row = next_block / schedule.columns.parts % schedule.rows.parts;
       const Index image = next_block / schedule.columns.parts / schedule.rows.parts;
-      const Axes next_shape{schedule.images.size(image), 0, schedule.rows.size(row),
-                            schedule.columns.size(column)};
-      if (next_shape != shape) {
-        slots = direct.list_slots(next_shape, direct.slot_strides_, table(direct.input_slots_));
-        direct.list_slots(next_shape, output.strides, table(direct.output_slots_));
-        direct.list_slots(next_shape, direct.scratch_strides_, table(direct.scratch_slots_));
-      }
+      const Axes corner{schedule.images.start(image), 0, schedule.rows.start(row),
+                        schedule.columns.start(column)};
+      const Axes shape{schedule.images.size(image), 0, schedule.rows.size(row),
+                       schedule.columns.size(column)};
       block = next_block;
-      shape = next_shape;
-      corner = {schedule.images.start(image), 0, schedule.rows.start(row),
-                schedule.columns.start(column)};
       first_channel = -1;
-      channels_with_zeros = 0;
+      channels_with_zeros = piece_count = 0;
+
+      const auto [left, right] = direct.edges(corner, shape);
+      const Index inside = shape.column - left - right;
+      if (inside < direct.slot_columns_) return add_piece(corner, shape, schedule.reads_in_place);
+      const auto add = [&](Index first, Index count, bool in_place) {
+        add_piece({corner.image, 0, corner.row, corner.column + first},
+                  {shape.image, 0, shape.row, count}, in_place);
+      };
+      add(left, inside, true);
+      add(0, left, false);
+      add(left + inside, right, false);
     }
 
-    View window(const Chunk& chunk) {
+    View window(const Piece& piece, const Chunk& chunk) {
+      const Axes &corner = piece.corner, &shape = piece.shape;
       const Index top = direct.problem_.rows.origin(corner.row);
       const Index left = direct.problem_.columns.origin(corner.column);
       const View image = input.at({corner.image, chunk.first_channel});
-      if (direct.schedule_.reads_in_place) return image.at({.row = top, .column = left});
+      if (piece.addressing == &direct.in_place_) return image.at({.row = top, .column = left});
 
       const View copy = direct.array(workspace, direct.window_, direct.window_strides_);
       if (first_channel == chunk.first_channel) return copy;
@@ -148,13 +192,17 @@ class Direct final : public Algorithm {
                              chunk.channels <= channels_with_zeros);
         }
       }
-      first_channel = chunk.first_channel;
-      channels_with_zeros = std::max(channels_with_zeros, chunk.channels);
+      if (piece_count == 1) {  // or else the next piece overwrites it
+        first_channel = chunk.first_channel;
+        channels_with_zeros = std::max(channels_with_zeros, chunk.channels);
+      }
       return copy;
     }
 
     // The input of the next task, if that is one range of memory: the next plane, or the next rows.
-    std::span<const std::byte> upcoming(const Chunk& chunk) const {
+    std::span<const std::byte> upcoming(const Piece& piece, const Chunk& chunk) const {
+      if (!direct.schedule_.slides || &piece != pieces) return {};
+      const Axes &corner = piece.corner, &shape = piece.shape;
       const Problem& problem = direct.problem_;
       const Dimension& rows = problem.rows;
       const Index channel = (chunk.first_channel + chunk.channels) % problem.channels;
@@ -162,7 +210,7 @@ class Direct final : public Algorithm {
       const Index first = std::max<Index>(0, rows.origin(row));
       const Index end = std::min(rows.size, rows.origin(row + shape.row - 1) + rows.reach());
       const Index elements = (end - first) * input.strides.row;
-      const bool one_range = shape.column == direct.schedule_.columns.total &&
+      const bool one_range = direct.schedule_.columns.parts == 1 &&
                              end - first <= direct.rows_.length &&
                              input.strides.row == problem.columns.size * chunk.channels;
       if (!one_range || elements <= 0) return {};
@@ -172,17 +220,32 @@ class Direct final : public Algorithm {
 
     void compute(Index next_block, const Chunk& chunk) {
       if (next_block != block) enter(next_block);
-      const View place = output.at({corner.image, chunk.first_filter, corner.row, corner.column});
       const bool in_place =
           direct.schedule_.writes_in_place && chunk.filters % direct.panels_.unit == 0;
-      const View sums =
-          in_place ? place : direct.array(workspace, direct.scratch_, direct.scratch_strides_);
-      direct.sum(packed, chunk, window(chunk), sums, table(direct.input_slots_),
-                 table(in_place ? direct.output_slots_ : direct.scratch_slots_), slots,
-                 direct.schedule_.slides ? upcoming(chunk) : std::span<const std::byte>());
-      direct.finish(sums, place, {shape.image, chunk.filters, shape.row, shape.column});
+      for (const Piece& piece : std::span(pieces, piece_count)) {
+        const Axes &corner = piece.corner, &shape = piece.shape;
+        const View place = output.at({corner.image, chunk.first_filter, corner.row, corner.column});
+        const View sums =
+            in_place ? place : direct.array(workspace, direct.scratch_, direct.scratch_strides_);
+        direct.sum(packed, chunk, piece, window(piece, chunk), sums,
+                   in_place ? piece.output_slots : piece.scratch_slots, upcoming(piece, chunk));
+        direct.finish(sums, place, {shape.image, chunk.filters, shape.row, shape.column});
+      }
     }
   };
+
+  // How many of a block's columns, on the left and on the right, cannot be read in place.
+  std::pair<Index, Index> edges(const Axes& corner, const Axes& shape) const {
+    if (!schedule_.reads_inside_in_place ||
+        problem_.rows.part(corner.row, shape.row).reads_padding()) {
+      return {shape.column, 0};
+    }
+    const Dimension columns = problem_.columns.part(corner.column, shape.column);
+    const auto outputs_over = [&](Index padding) {
+      return round_up(divide_up(std::max<Index>(0, padding), columns.stride), slot_columns_);
+    };
+    return {outputs_over(columns.before), outputs_over(columns.after)};
+  }
 
   void arrange_workspace() {
     const Index channels = panels_.chunk_channels();
@@ -213,21 +276,19 @@ class Direct final : public Algorithm {
       scratch_ = workspace_.add(scratch.image * scratch_strides_.image * element_);
     }
 
-    const Index slots = largest_.image * divide_up(largest_.row, schedule_.slot_rows()) *
-                        divide_up(largest_.column, slot_columns_);
-    for (Index* table : {&input_slots_, &output_slots_, &scratch_slots_}) {
-      *table = workspace_.add(slots * sizeof(Index));
-    }
+    most_slots_ = largest_.image * divide_up(largest_.row, schedule_.slot_rows()) *
+                  divide_up(largest_.column, slot_columns_);
+    const Index pieces = schedule_.reads_inside_in_place ? kMostPieces : 1;
+    tables_ = workspace_.add(3 * pieces * most_slots_ * sizeof(Index));
   }
 
   // Finds each product's input, relative to its slot, in the order of the weights.
-  void locate_taps() {
-    const bool in_place = schedule_.reads_in_place;
+  Addressing locate_taps(bool in_place) const {
     const Dimension &rows = problem_.rows, &columns = problem_.columns;
     const Axes strides = in_place ? problem_.input_strides : window_strides_;
-    slot_strides_ = strides;
-    slot_strides_.row *= in_place ? rows.stride : rows_.advance;
-    slot_strides_.column *= in_place ? columns.stride : columns_.advance;
+    Axes slot_strides = strides;
+    slot_strides.row *= in_place ? rows.stride : rows_.advance;
+    slot_strides.column *= in_place ? columns.stride : columns_.advance;
 
     std::vector<Index> taps;
     taps.reserve(problem_.taps());
@@ -239,33 +300,38 @@ class Direct final : public Algorithm {
     }
     // Runs go tap by tap. The channels that are left over keep the order of the caller's weights.
     const Index in_runs = schedule_.run_channels, channels = problem_.group_channels();
-    offsets_.reserve(problem_.taps() * (in_runs / kRunLength + channels - in_runs));
+    std::vector<Index> offsets;
+    offsets.reserve(problem_.taps() * (in_runs / kRunLength + channels - in_runs));
     for (const Index tap : taps) {
-      for (Index channel = 0; channel < in_runs; channel += kRunLength)
-        offsets_.push_back(tap + channel);
+      for (Index channel = 0; channel < in_runs; channel += kRunLength) {
+        offsets.push_back(tap + channel);
+      }
     }
     for (Index channel = in_runs; channel < channels; ++channel) {
-      for (const Index tap : taps) offsets_.push_back(tap + channel * strides.channel);
+      for (const Index tap : taps) offsets.push_back(tap + channel * strides.channel);
     }
+    if (schedule_.slides) return {slot_strides, {}, stack_taps(offsets)};
+    return {slot_strides, std::move(offsets), {}};
   }
 
-  void stack_taps() {
+  std::vector<TapStack> stack_taps(const std::vector<Index>& offsets) const {
     const Dimension& rows = problem_.rows;
     const Index columns = problem_.columns.taps, period = rows.stride / rows.dilation;
-    stacked_taps_ = period * columns;
+    std::vector<TapStack> stacks;
     for (Index channel = 0; channel < problem_.group_channels(); ++channel) {
       for (Index phase = 0; phase < std::min(period, rows.taps); ++phase) {
         for (Index row = phase; row < rows.taps; row += kTallestStack * period) {
           const Index taps = std::min<Index>(kTallestStack, divide_up(rows.taps - row, period));
           const Index first = (channel * rows.taps + row) * columns;
           for (Index k = first; k < first + columns; ++k) {
-            stacks_.push_back({taps, offsets_[k], k * panels_.unit});
+            stacks.push_back({taps, offsets[k], k * panels_.unit});
           }
         }
       }
     }
-    std::ranges::stable_sort(stacks_, std::greater{}, &TapStack::taps);
-    stacks_.push_back({});
+    std::ranges::stable_sort(stacks, std::greater{}, &TapStack::taps);
+    stacks.push_back({});
+    return stacks;
   }
 
   // A slot that would overhang its block moves back, and computes some outputs a second time.
@@ -319,21 +385,22 @@ class Direct final : public Algorithm {
     if (chunk.filters % size) transpose(chunk.filters / size, 1, chunk.filters % size);
   }
 
-  void sum(const Memory& packed, const Chunk& chunk, const View& window, const View& sums,
-           const Index* input_slots, const Index* output_slots, Index slots,
-           std::span<const std::byte> upcoming) const {
+  void sum(const Memory& packed, const Chunk& chunk, const Piece& piece, const View& window,
+           const View& sums, const Index* output_slots, std::span<const std::byte> upcoming) const {
+    const Addressing& addressing = *piece.addressing;
+    const Index period = problem_.rows.stride / problem_.rows.dilation;
     const Index depth = problem_.depth(), size = chunk.width * panels_.unit;
     const View panel = weights(packed, chunk);
     TileJob job{.input = window.data,
                 .weights = panel.data,
                 .bias = biases(packed, chunk).data,
                 .output = sums.data,
-                .input_slots = input_slots,
+                .input_slots = piece.input_slots,
                 .output_slots = output_slots,
-                .offsets = offsets_.data(),
+                .offsets = addressing.offsets.data(),
                 .runs = 0,
                 .singles = 0,
-                .slots = slots,
+                .slots = piece.slots,
                 .width = chunk.width,
                 .output_step = schedule_.slides ? sums.strides.row : sums.strides.channel,
                 .panels = chunk.panels,
@@ -341,9 +408,9 @@ class Direct final : public Algorithm {
                 .weight_panel_step = panel_size_,
                 .bias_panel_step = size,
                 .output_panel_step = size * sums.strides.channel,
-                .stacks = stacks_.data(),
-                .input_row_step = slot_strides_.row,
-                .stacked_weight_step = stacked_taps_ * size,
+                .stacks = addressing.stacks.data(),
+                .input_row_step = addressing.slot_strides.row,
+                .stacked_weight_step = period * problem_.columns.taps * size,
                 .upcoming = upcoming.data(),
                 .upcoming_bytes = Index(upcoming.size()),
                 .clamp = clamp()};
@@ -372,13 +439,12 @@ class Direct final : public Algorithm {
   const Index slot_columns_;
   const AxisLayout rows_, columns_;
   const Index panel_size_;
-  Axes window_strides_, scratch_strides_, slot_strides_;
-  std::vector<Index> offsets_;
-  std::vector<TapStack> stacks_;
-  Index stacked_taps_ = 0;  // from a tap to the next in its stack
+  Axes window_strides_, scratch_strides_;
+  Addressing in_window_, in_place_;
+  Index most_slots_ = 0;  // of a block
   // Byte offsets into the packed weights, and into a workspace.
   Index biases_ = 0, weights_ = 0;
-  Index window_ = 0, scratch_ = 0, input_slots_ = 0, output_slots_ = 0, scratch_slots_ = 0;
+  Index window_ = 0, scratch_ = 0, tables_ = 0;
 };
 
 }  // namespace

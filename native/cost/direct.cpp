@@ -65,29 +65,33 @@ struct DirectModel : Model {
 
   void choose_windows() {
     const Dimension& columns = problem.columns;
-    const bool as_it_is = !converts && !problem.rows.reads_padding() && !columns.reads_padding();
+    bool readable = !converts;  // in place, but for the padding
     if (schedule.lanes == Lanes::pixels) {
       const bool wide = columns.outputs() >= lanes;
       schedule.planar_window = true;
       schedule.column_step = columns.stride;
-      schedule.reads_in_place = as_it_is && planar_input && wide && columns.stride == 1 &&
-                                problem.group_channels() <= kMostStreams;
+      readable &=
+          planar_input && wide && columns.stride == 1 && problem.group_channels() <= kMostStreams;
       schedule.writes_in_place = !converts && planar_output && wide;
-      return;
+    } else {
+      // A broadcast reads any layout, and a few planes are not worth transposing.
+      const bool broadcasts = schedule.lanes == Lanes::filters;
+      schedule.planar_window =
+          broadcasts && planar_input && schedule.panels.chunk_channels() < kRunLength;
+      if (broadcasts && !schedule.planar_window) {
+        schedule.run_channels = problem.group_channels() / kRunLength * kRunLength;
+      }
+      // Whole rows copy fastest, unless most of a row is never read.
+      schedule.column_step = columns.stride > std::max<Index>(2, columns.taps) ? columns.stride : 1;
+      readable &= (schedule.planar_window || problem.input_strides.channel == 1) &&
+                  (broadcasts || !schedule.panels.padded());
+      schedule.writes_in_place = !converts && problem.output_strides.channel == 1;
     }
-    // A broadcast reads any layout, and a few planes are not worth transposing.
-    const bool broadcasts = schedule.lanes == Lanes::filters;
-    schedule.planar_window =
-        broadcasts && planar_input && schedule.panels.chunk_channels() < kRunLength;
-    if (broadcasts && !schedule.planar_window) {
-      schedule.run_channels = problem.group_channels() / kRunLength * kRunLength;
-    }
-    // Whole rows copy fastest, unless most of a row is never read.
-    schedule.column_step = columns.stride > std::max<Index>(2, columns.taps) ? columns.stride : 1;
-    schedule.reads_in_place = as_it_is &&
-                              (schedule.planar_window || problem.input_strides.channel == 1) &&
-                              (broadcasts || !schedule.panels.padded());
-    schedule.writes_in_place = !converts && problem.output_strides.channel == 1;
+    schedule.reads_in_place = readable && !problem.rows.reads_padding() && !columns.reads_padding();
+    // A copy matters to a few taps, and the edges must be a small share of the row.
+    schedule.reads_inside_in_place = readable && !schedule.reads_in_place && schedule.slides &&
+                                     problem.depth() <= 25 &&
+                                     columns.outputs() >= 24 * slot_columns();
   }
 
   // Starts from a whole image and shrinks it, rows first: long rows stream best.
@@ -175,7 +179,8 @@ struct DirectModel : Model {
       const double copy =
           copy_cycles(channels, down().length(rows), across().length(columns) / phases,
                       input_side(schedule.column_step), {schedule.planar_window, channels});
-      moves += panels.windows() * phases * (images * copy + kCallCycles);
+      const double share = schedule.reads_inside_in_place ? 0.3 : 1;  // top, bottom and edges
+      moves += share * panels.windows() * phases * (images * copy + kCallCycles);
     }
     if (!schedule.writes_in_place || panels.padded()) {
       const Index chunks = schedule.writes_in_place
