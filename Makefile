@@ -47,7 +47,7 @@ $(VENV)/build-tools: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/package: $(VENV)/build-tools CMakeLists.txt $(shell find native cmake -type f)
-	@echo "Compiling convolt, which takes a minute or two the first time."
+	@echo "Compiling convolt, which takes two or three minutes the first time."
 	$(BIN)/pip install --quiet --no-build-isolation \
 		--config-settings=build-dir=$(VENV)/build --editable .
 	touch $@

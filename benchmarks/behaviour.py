@@ -78,9 +78,8 @@ def sizes() -> None:
 
 def memory_bound() -> None:
     copy_rate = roofline.bandwidth(1 << 30, 2)
-    print(
-        f"\n| Far past the caches | GB/s | Share of a copy's {copy_rate / 1e9:.0f} GB/s |\n|---|--:|--:|"
-    )
+    print(f"\n| Far past the caches | GB/s | Share of a copy's {copy_rate / 1e9:.0f} GB/s |")
+    print("|---|--:|--:|")
     for layer in [
         Layer("", "RGB to gray, 1x1", 3, 1, (4000, 6000), 1),
         Layer("", "gray image, 3x3", 1, 1, (6000, 8000), 3),
