@@ -12,21 +12,22 @@ namespace convolt {
 // would otherwise cost a hundred cycles each. The caller's mode and flags come back afterwards.
 class FloatMode {
  public:
-  FloatMode() : saved_(read()) { write(kOurs); }
+  explicit FloatMode(bool flushes = true) : saved_(read()) { write(flushes ? kFlushing : kPlain); }
   FloatMode(const FloatMode&) = delete;
   ~FloatMode() { write(saved_); }
 
  private:
 #if defined(__x86_64__)
   using State = unsigned;
-  static constexpr State kOurs = 0x1f80 | 0x8040;  // exceptions masked | subnormals out and in
+  static constexpr State kPlain = 0x1f80;              // exceptions masked
+  static constexpr State kFlushing = kPlain | 0x8040;  // subnormals out and in
   static State read() { return _mm_getcsr(); }
   static void write(State state) { _mm_setcsr(state); }
 #elif defined(__aarch64__)
   struct State {
     std::uint64_t control, status;
   };
-  static constexpr State kOurs{1 << 24, 0};  // flush to zero
+  static constexpr State kPlain{0, 0}, kFlushing{1 << 24, 0};
   static State read() {
     State state;
     asm volatile("mrs %0, fpcr\n mrs %1, fpsr" : "=r"(state.control), "=r"(state.status));
@@ -37,7 +38,7 @@ class FloatMode {
   }
 #else
   using State = int;
-  static constexpr State kOurs = 0;
+  static constexpr State kPlain = 0, kFlushing = 0;
   static State read() { return 0; }
   static void write(State) {}
 #endif

@@ -3,8 +3,10 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <string>
 
+#include "float_mode.h"
 #include "memory.h"
 #include "pool.h"
 #include "schedule.h"
@@ -74,8 +76,13 @@ class Algorithm {
     // In round sizes, one layer after another gets the same block and finds it in cache.
     if (threads > 1) bytes = round_up(bytes, 1 << 20);
     const Memory memory(checked_product({threads, bytes}));
-    parallel_for(tasks, threads,
-                 [&](Tasks& source) { body(source, memory.data() + source.thread() * bytes); });
+    parallel_for(tasks, threads, [&](Tasks& source) {
+      // float16's subnormals are normal once widened, so they need no flushing. CPUs convert them
+      // whatever the mode, but QEMU would flush them.
+      std::optional<FloatMode> mode;
+      if (problem_.type == Type::float16) mode.emplace(false);
+      body(source, memory.data() + source.thread() * bytes);
+    });
   }
 
   // `count` elements of the arithmetic type, some bytes into a block.

@@ -65,7 +65,7 @@ class Direct final : public Algorithm {
   Memory pack(const Parameters& parameters) const override {
     Memory packed(packed_bytes());
     const double cycles = double(packed_bytes()) / 8;  // a transposing copy from the last cache
-    parallel_for(panels_.chunks(), threads_for(panels_.chunks(), cycles), [&](Tasks& tasks) {
+    with_workspaces(panels_.chunks(), cycles, 0, [&](Tasks& tasks, std::byte*) {
       for (Index task; tasks.next(task);) pack_chunk(parameters, panels_.chunk(task), packed);
     });
     return packed;
