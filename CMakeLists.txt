@@ -37,7 +37,10 @@ add_library(convolt_core STATIC
   native/plan.cpp
   native/pool.cpp
   native/problem.cpp
-  native/schedule.cpp)
+  native/schedule.cpp
+  native/steps/convolution.cpp
+  native/steps/map.cpp
+  native/steps/resampling.cpp)
 target_link_libraries(convolt_core PUBLIC convolt_options Threads::Threads)
 
 # Only kernels.cpp is ever compiled with wider instructions than the platform's baseline.

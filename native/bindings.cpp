@@ -2,13 +2,16 @@
 // checked here too, so no mistake above can reach outside an array.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
+#include <deque>
+
 #include "machine.h"
-#include "plan.h"
+#include "steps/program.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -37,10 +40,12 @@ class WithoutGil {
 // Borrows the bytes of a dense, aligned array. None is a null pointer.
 class Buffer {
  public:
-  Buffer(nb::handle array, Index elements, Type type, int flags = PyBUF_SIMPLE) {
-    if (array.is_none() && !(flags & PyBUF_WRITABLE)) return;
-    if (PyObject_GetBuffer(array.ptr(), &view_, flags)) throw nb::python_error();
-    if (view_.len != elements * size_of(type) || std::uintptr_t(view_.buf) % size_of(type)) {
+  Buffer(nb::handle array, Index bytes, Type alignment, bool written = false) {
+    if (array.is_none() && !written) return;
+    if (PyObject_GetBuffer(array.ptr(), &view_, written ? PyBUF_WRITABLE : PyBUF_SIMPLE)) {
+      throw nb::python_error();
+    }
+    if (view_.len < bytes || std::uintptr_t(view_.buf) % size_of(alignment)) {
       PyBuffer_Release(&view_);
       throw std::invalid_argument("an array does not have the planned size or alignment");
     }
@@ -48,32 +53,37 @@ class Buffer {
   Buffer(const Buffer&) = delete;
   ~Buffer() { PyBuffer_Release(&view_); }
 
-  void* data() const { return view_.buf; }
+  std::byte* data() const { return static_cast<std::byte*>(view_.buf); }
 
  private:
   Py_buffer view_{};
 };
 
-// Packed weights, with the arrays that they came from.
-struct Packed {
-  Buffer weight, bias;
-  std::string packing;
-  Memory memory;
+using Sizes = std::vector<Index>;
 
-  Packed(const Problem& problem, nb::handle weight_array, nb::handle bias_array)
-      : weight(weight_array, problem.filters * problem.depth(), problem.type),
-        bias(bias_array, problem.filters, problem.type) {}
-  Parameters parameters() const { return {weight.data(), bias.data()}; }
+Sizes sizes(const Axes& axes) { return {axes.image, axes.channel, axes.row, axes.column}; }
+
+// Packed weights, with the arrays that they came from if a repair of NaN could need those.
+struct Packed {
+  std::optional<Buffer> weight, bias;
+  std::string packing;
+  std::shared_ptr<const Memory> memory;
+
+  Parameters parameters() const {
+    return weight ? Parameters{weight->data(), bias->data()} : Parameters{};
+  }
 };
 
 struct BoundPlan {
   Problem problem;
-  Plan plan;
+  std::shared_ptr<const Plan> plan;
   // Everything that the packed form depends on.
-  std::string packing;
+  std::string packing = plan->algorithm().packing();
+  Index input_bytes = bytes(problem.input_shape(), problem.input_strides);
+  Index output_bytes = bytes(problem.output_shape(), problem.output_strides);
 
   BoundPlan(const Problem& given, const InstructionSet& set, const Request& request)
-      : problem(given), plan(given, set, request), packing(plan.algorithm().packing()) {
+      : problem(given), plan(std::make_shared<Plan>(given, set, request)) {
     for (const Index size :
          {problem.filters, problem.groups, problem.depth(), size_of(problem.type)}) {
       packing += ", " + std::to_string(size);
@@ -81,32 +91,48 @@ struct BoundPlan {
     packing += set.name;
   }
 
+  Index bytes(const Axes& shape, const Axes& strides) const {
+    return extent({.type = problem.type, .strides = sizes(strides)}, sizes(shape));
+  }
+
   Packed* pack(nb::handle weight, nb::handle bias) const {
-    auto packed = std::make_unique<Packed>(problem, weight, bias);
+    auto packed = std::make_unique<Packed>();
+    const Index bias_bytes = problem.filters * size_of(problem.type);
+    packed->weight.emplace(weight, bias_bytes * problem.depth(), problem.type);
+    packed->bias.emplace(bias, bias_bytes, problem.type);
     packed->packing = packing;
     {
       const WithoutGil unlocked;
-      packed->memory = plan.pack(packed->parameters());
+      packed->memory = std::make_shared<Memory>(plan->pack(packed->parameters()));
     }
+    if (!plan->may_repair()) packed->weight.reset(), packed->bias.reset();
     return packed.release();
   }
 
-  void run(const Packed& packed, nb::handle x, nb::handle out) const {
+  void check(const Packed& packed) const {
     if (packed.packing != packing) throw std::invalid_argument("weights packed for another plan");
-    const Buffer input(x, elements(problem.input_shape()), problem.type);
-    const Buffer output(out, elements(problem.output_shape()), problem.type, PyBUF_WRITABLE);
+  }
+
+  void run(const Packed& packed, nb::handle x, nb::handle out) const {
+    check(packed);
+    const Buffer input(x, input_bytes, problem.type), output(out, output_bytes, problem.type, true);
     const WithoutGil unlocked;
-    plan.run(packed.parameters(), packed.memory, input.data(), output.data());
+    plan->run(packed.parameters(), *packed.memory, input.data(), output.data());
   }
 };
+
+const InstructionSet& named_or_default(const std::string& name) {
+  return name.empty() ? default_instruction_set() : instruction_set(name);
+}
 
 // Size, taps, stride, dilation, and the padding before and after.
 using DimensionTuple = std::array<Index, 6>;
 
 void construct_plan(BoundPlan* self, Index images, Index channels, Index filters, Index groups,
                     DimensionTuple rows, DimensionTuple columns, int itemsize, bool channels_last,
-                    Activation::Kind activation, double parameter, const std::string& algorithm,
-                    bool packs_each_call, const std::string& set_name) {
+                    Function activation, double parameter, const std::string& algorithm,
+                    bool packs_each_call, const std::string& set_name,
+                    std::optional<std::array<Index, 8>> strides, Index rival_bytes) {
   const auto dimension = [](const DimensionTuple& d) {
     return Dimension{d[0], d[1], d[2], d[3], d[4], d[5]};
   };
@@ -119,12 +145,119 @@ void construct_plan(BoundPlan* self, Index images, Index channels, Index filters
                   Type(itemsize),
                   {},
                   {},
-                  {activation, parameter}};
+                  {activation, parameter},
+                  rival_bytes};
   problem.make_contiguous(channels_last);
-  const InstructionSet& set =
-      set_name.empty() ? default_instruction_set() : instruction_set(set_name);
-  new (self) BoundPlan(problem, set, {algorithm, packs_each_call});
+  if (strides) {
+    const auto& s = *strides;
+    problem.input_strides = {s[0], s[1], s[2], s[3]};
+    problem.output_strides = {s[4], s[5], s[6], s[7]};
+  }
+  new (self) BoundPlan(problem, named_or_default(set_name), {algorithm, packs_each_call});
 }
+
+// A buffer's number or a constant array, then the offset, the item size and the strides.
+using OperandTuple = std::tuple<nb::object, Index, int, Sizes>;
+// The start of each output's taps, their cells, and their weights.
+using TableTuple = std::tuple<Sizes, Sizes, std::vector<double>>;
+
+class BoundProgram {
+ public:
+  explicit BoundProgram(const std::string& set_name) : set_(named_or_default(set_name)) {}
+  BoundProgram(const BoundProgram&) = delete;
+
+  // The program keeps `packed` alive.
+  void add_convolution(const BoundPlan& plan, const Packed* packed, const OperandTuple& x,
+                       const std::optional<OperandTuple>& weight,
+                       const std::optional<OperandTuple>& bias,
+                       const std::optional<OperandTuple>& residual, const OperandTuple& out) {
+    const Problem& problem = plan.problem;
+    const auto bind = [&](const std::optional<OperandTuple>& given, const Axes& shape,
+                          const Axes& strides, bool written = false) {
+      if (!given) return Operand{};
+      const OperandTuple planned{std::get<0>(*given), std::get<1>(*given), size_of(problem.type),
+                                 sizes(strides)};
+      return operand(planned, sizes(shape), written);
+    };
+    if (!packed == !weight || (residual && !plan.plan->takes_residual())) {
+      throw std::invalid_argument("a convolution has operands that its plan cannot take");
+    }
+    Convolution step{plan.plan,
+                     packed ? packed->memory : nullptr,
+                     bind(x, problem.input_shape(), problem.input_strides),
+                     bind(weight, {1, 1, 1, problem.filters * problem.depth()}, {.column = 1}),
+                     bind(bias, {1, 1, 1, problem.filters}, {.column = 1}),
+                     bind(residual, problem.output_shape(), problem.output_strides),
+                     bind(out, problem.output_shape(), problem.output_strides, true)};
+    if (packed) plan.check(*packed);
+    if (packed && packed->weight) {
+      step.weight.constant = packed->weight->data(), step.bias.constant = packed->bias->data();
+    }
+    program_.steps.push_back(make_step(std::move(step)));
+  }
+
+  void add_map(const Sizes& shape, const std::vector<OperandTuple>& inputs, const OperandTuple& out,
+               const std::vector<std::tuple<Function, Index, Index, Index>>& code,
+               Function reduction) {
+    Map map{shape, {}, operand(out, shape, true), {}, reduction};
+    for (const OperandTuple& input : inputs) map.inputs.push_back(operand(input, shape));
+    for (const auto& [function, first, second, target] : code) {
+      map.instructions.push_back({function, first, second, target});
+    }
+    const Kernels& kernels = kernels_for(set_, map.output.type);
+    program_.steps.push_back(make_step(std::move(map), kernels));
+  }
+
+  void add_resampling(Index images, Index channels, const TableTuple& rows,
+                      const TableTuple& columns, const OperandTuple& x, const OperandTuple& out,
+                      bool largest) {
+    Resampling step{images, channels, {}, {}, {}, {}, largest};
+    Sizes from{images, 1, 1, channels}, to = from;
+    for (const int axis : {1, 2}) {
+      const auto& [starts, cells, weights] = axis == 1 ? rows : columns;
+      TapTable& table = axis == 1 ? step.rows : step.columns;
+      table.starts = starts;
+      for (std::size_t tap = 0; tap < cells.size(); ++tap) {
+        table.taps.push_back({cells[tap] * std::get<3>(x).at(axis), weights.at(tap)});
+        from[axis] = std::max(from[axis], cells[tap] + 1);
+      }
+      to[axis] = table.outputs();
+    }
+    step.input = operand(x, from), step.output = operand(out, to, true);
+    const Kernels& kernels = kernels_for(set_, step.output.type);
+    program_.steps.push_back(make_step(std::move(step), kernels));
+  }
+
+  std::vector<double> run(nb::sequence arrays, bool timed) const {
+    std::deque<Buffer> borrowed;
+    std::vector<std::byte*> buffers;
+    for (const auto& [bytes, alignment, written] : program_.needs) {
+      const nb::object array = bytes ? nb::object(arrays[buffers.size()]) : nb::none();
+      if (bytes && array.is_none()) throw std::invalid_argument("a buffer is missing");
+      buffers.push_back(borrowed.emplace_back(array, bytes, alignment, written).data());
+    }
+    const WithoutGil unlocked;
+    return program_.run(buffers.data(), timed);
+  }
+
+ private:
+  Operand operand(const OperandTuple& given, const Sizes& shape, bool written = false) {
+    const auto& [source, offset, itemsize, strides] = given;
+    Operand result{.offset = offset, .type = Type(itemsize), .strides = strides};
+    const Index bytes = extent(result, shape);
+    if (nb::isinstance<nb::int_>(source)) {
+      result.buffer = nb::cast<unsigned>(source);
+      program_.require(result, bytes, written);
+    } else {
+      result.constant = constants_.emplace_back(source, bytes, result.type, written).data();
+    }
+    return result;
+  }
+
+  const InstructionSet& set_;
+  Program program_;
+  std::deque<Buffer> constants_;
+};
 
 // Memory from the free list that NumPy can build an array on.
 struct Storage {
@@ -150,19 +283,29 @@ NB_MODULE(_core, module) {
   // Daemon threads may hold arrays when the interpreter ends, and that is no leak.
   nb::set_leak_warnings(false);
 
-  nb::enum_<Activation::Kind>(module, "Activation")
-      .value("none", Activation::none)
-      .value("relu", Activation::relu)
-      .value("relu6", Activation::relu6)
-      .value("leaky_relu", Activation::leaky_relu)
-      .value("sigmoid", Activation::sigmoid)
-      .value("tanh", Activation::tanh)
-      .value("swish", Activation::swish)
-      .value("hard_swish", Activation::hard_swish)
-      .value("mish", Activation::mish)
-      .value("gelu", Activation::gelu)
-      .value("elu", Activation::elu)
-      .value("softplus", Activation::softplus);
+  nb::enum_<Function>(module, "Function")
+      .value("none", Function::none)
+      .value("relu", Function::relu)
+      .value("relu6", Function::relu6)
+      .value("leaky_relu", Function::leaky_relu)
+      .value("sigmoid", Function::sigmoid)
+      .value("tanh", Function::tanh)
+      .value("swish", Function::swish)
+      .value("hard_swish", Function::hard_swish)
+      .value("mish", Function::mish)
+      .value("gelu", Function::gelu)
+      .value("elu", Function::elu)
+      .value("softplus", Function::softplus)
+      .value("absolute", Function::absolute)
+      .value("erf", Function::erf)
+      .value("exp", Function::exp)
+      .value("sqrt", Function::sqrt)
+      .value("add", Function::add)
+      .value("subtract", Function::subtract)
+      .value("multiply", Function::multiply)
+      .value("divide", Function::divide)
+      .value("maximum", Function::maximum)
+      .value("minimum", Function::minimum);
 
   nb::class_<Packed>(module, "Packed");
 
@@ -171,21 +314,33 @@ NB_MODULE(_core, module) {
       .def("pack", &BoundPlan::pack, "weight"_a, "bias"_a.none())
       .def("run", &BoundPlan::run)
       .def_ro("packing", &BoundPlan::packing)
+      .def_prop_ro("takes_residual",
+                   [](const BoundPlan& self) { return self.plan->takes_residual(); })
+      .def_prop_ro("adds_in_place",
+                   [](const BoundPlan& self) { return self.plan->algorithm().adds_in_place(); })
       .def_prop_ro("instruction_set",
-                   [](const BoundPlan& self) { return self.plan.instruction_set().name; })
+                   [](const BoundPlan& self) { return self.plan->instruction_set().name; })
       .def_prop_ro("schedule",
-                   [](const BoundPlan& self) { return self.plan.algorithm().describe(); })
+                   [](const BoundPlan& self) { return self.plan->algorithm().describe(); })
       .def_prop_ro("packed_bytes",
-                   [](const BoundPlan& self) { return self.plan.algorithm().packed_bytes(); })
+                   [](const BoundPlan& self) { return self.plan->algorithm().packed_bytes(); })
       .def_prop_ro("workspace_bytes",
-                   [](const BoundPlan& self) { return self.plan.algorithm().workspace_bytes(); })
+                   [](const BoundPlan& self) { return self.plan->algorithm().workspace_bytes(); })
       .def_prop_ro("candidates", [](const BoundPlan& self) {
         std::vector<std::tuple<const char*, const char*, double, double>> rows;
-        for (const Candidate& one : self.plan.candidates()) {
+        for (const Candidate& one : self.plan->candidates()) {
           rows.emplace_back(one.algorithm, one.kernel, one.cycles, one.packing_cycles);
         }
         return rows;
       });
+
+  nb::class_<BoundProgram>(module, "Program")
+      .def(nb::init<std::string>(), "instruction_set"_a = "")
+      .def("add_convolution", &BoundProgram::add_convolution, "plan"_a, "packed"_a.none(), "x"_a,
+           "weight"_a.none(), "bias"_a.none(), "residual"_a.none(), "out"_a, nb::keep_alive<1, 3>())
+      .def("add_map", &BoundProgram::add_map)
+      .def("add_resampling", &BoundProgram::add_resampling)
+      .def("run", &BoundProgram::run, "buffers"_a, "timed"_a = false);
 
   nb::class_<Storage>(module, "Storage", nb::type_slots(storage_slots)).def(nb::init<Index>());
   module.attr("SMALLEST_RECYCLED_BLOCK") = kSmallestRecycledBlock;

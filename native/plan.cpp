@@ -32,7 +32,7 @@ Problem simplified(Problem problem) {
 Plan::Plan(const Problem& problem, const InstructionSet& set, const Request& request)
     : problem_(simplified(problem)), instruction_set_(set) {
   const FloatMode mode;  // the caller's rounding must not sway the choice
-  const Kernels& kernels = problem.type == Type::float64 ? set.doubles : set.floats;
+  const Kernels& kernels = kernels_for(set, problem.type);
   candidates_ = rank_candidates(problem_, kernels, request);
   const Candidate& best = candidates_.front();
   algorithm_ = std::visit(
@@ -42,18 +42,28 @@ Plan::Plan(const Problem& problem, const InstructionSet& set, const Request& req
       best.schedule);
 }
 
-void Plan::run(const Parameters& parameters, const Memory& packed, const void* input,
-               void* output) const {
+void Plan::run(const Parameters& parameters, const Memory& packed, const void* input, void* output,
+               const void* residual) const {
   const View from{const_cast<void*>(input), problem_.type, problem_.input_strides};
-  const View to{output, problem_.type, problem_.output_strides};
+  const Output to{{output, problem_.type, problem_.output_strides},
+                  static_cast<const std::byte*>(residual)};
   SuspectRows suspects(problem_.images * problem_.rows.outputs());
   algorithm_->run(packed, from, to, suspects);
   if (suspects.any()) repair(parameters, suspects, from, to);
 }
 
+bool Plan::takes_residual() const {
+  const Axes& strides = problem_.output_strides;
+  // Winograd steps over columns by the dilation.
+  const bool has_runs =
+      strides.channel == 1 || (strides.column == 1 && problem_.columns.dilation == 1);
+  return has_runs && problem_.type != Type::float16 &&
+         !std::holds_alternative<FourierSchedule>(candidates_.front().schedule);
+}
+
 // Computes each band of suspect rows again, directly.
 void Plan::repair(const Parameters& parameters, const SuspectRows& suspects, const View& input,
-                  const View& output) const {
+                  const Output& output) const {
   const Index rows = problem_.rows.outputs();
   Memory packed;
   std::string packing;
@@ -68,7 +78,8 @@ void Plan::repair(const Parameters& parameters, const SuspectRows& suspects, con
       if (std::exchange(packing, direct.algorithm().packing()) != direct.algorithm().packing()) {
         packed = direct.pack(parameters);
       }
-      direct.run(parameters, packed, input.at({image}).data, output.at({image, 0, first}).data);
+      const Output place = output.at({image, 0, first});
+      direct.run(parameters, packed, input.at({image}).data, place.view.data, place.residual);
     }
   }
 }

@@ -13,7 +13,15 @@ class Plan {
   Memory pack(const Parameters& parameters) const { return algorithm_->pack(parameters); }
 
   // `packed` comes from pack(parameters), of this plan or of one with the same packing.
-  void run(const Parameters&, const Memory& packed, const void* input, void* output) const;
+  // A residual has the output's strides, and is added before the activation.
+  void run(const Parameters&, const Memory& packed, const void* input, void* output,
+           const void* residual = nullptr) const;
+  // FFT writes a plane at a time, and float16 would be rounded twice.
+  bool takes_residual() const;
+  // Whether `run` ever reads its parameters.
+  bool may_repair() const {
+    return !std::holds_alternative<DirectSchedule>(candidates_.front().schedule);
+  }
 
   const InstructionSet& instruction_set() const { return instruction_set_; }
   const Algorithm& algorithm() const { return *algorithm_; }
@@ -21,7 +29,7 @@ class Plan {
   const std::vector<Candidate>& candidates() const { return candidates_; }
 
  private:
-  void repair(const Parameters&, const SuspectRows&, const View& input, const View& output) const;
+  void repair(const Parameters&, const SuspectRows&, const View& input, const Output&) const;
 
   Problem problem_;
   const InstructionSet& instruction_set_;

@@ -1,7 +1,7 @@
 // What a convolution computes, apart from how.
 #pragma once
 
-#include "activation.h"
+#include "function.h"
 #include "view.h"
 
 namespace convolt {
@@ -29,6 +29,8 @@ struct Problem {
   Type type = Type::float32;
   Axes input_strides, output_strides;
   Activation activation;
+  // The weights of the other layers, which pass through the caches between two runs of this one.
+  Index rival_bytes = 0;
 
   Axes input_shape() const { return {images, channels, rows.size, columns.size}; }
   Axes output_shape() const { return {images, filters, rows.outputs(), columns.outputs()}; }

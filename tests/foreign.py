@@ -99,7 +99,7 @@ class Runner:
         words += [
             int(geometry.channels_last),
             out.itemsize,
-            _core.Activation[name].value,
+            _core.Function[name].value,
             parameter,
         ]
         request = " ".join(map(str, words)).encode()

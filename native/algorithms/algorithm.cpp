@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "machine.h"
+
 namespace convolt {
 
 void Algorithm::pack_bias(const Parameters& parameters, Index first, Index count, const View& to,
@@ -12,9 +14,16 @@ void Algorithm::pack_bias(const Parameters& parameters, Index first, Index count
   kernels_.copy(parameter(parameters.bias, first, run), {to.data, type_, run}, {1, 1, 1, count});
 }
 
-void Algorithm::finish(const View& block, const View& output, const Axes& shape) const {
-  if (problem_.activation.kind != clamp()) kernels_.activate(block, shape, problem_.activation);
-  if (block.data != output.data) kernels_.copy(block, output, shape);
+void Algorithm::finish(const View& block, const Output& output, const Axes& shape) const {
+  if (!output.residual && problem_.activation.function != clamp(nullptr)) {
+    kernels_.activate(block, shape, problem_.activation, nullptr);
+  }
+  if (block.data != output.view.data) kernels_.copy(block, output.view, shape);
+  if (output.residual) kernels_.activate(output.view, shape, problem_.activation, output.residual);
+}
+
+bool Algorithm::weights_stay_near(Index share) const {
+  return packed_bytes() + problem_.rival_bytes < caches().second / share;
 }
 
 void Algorithm::load_window(const View& input, Sampling rows, Sampling columns, const View& window,

@@ -46,13 +46,25 @@ class Arrangement {
   Index bytes_ = 0;
 };
 
+// Where results go. A residual has the same strides, and is added before the activation.
+struct Output {
+  View view;
+  const std::byte* residual = nullptr;
+
+  Output at(const Axes& position) const {
+    const Index bytes = offset_of(position, view.strides) * size_of(view.type);
+    return {view.at(position), residual ? residual + bytes : nullptr};
+  }
+};
+
 class Algorithm {
  public:
   virtual ~Algorithm() = default;
 
   virtual Memory pack(const Parameters&) const = 0;
-  virtual void run(const Memory& packed, const View& input, const View& output,
-                   SuspectRows&) const = 0;
+  virtual void run(const Memory& packed, const View& input, const Output&, SuspectRows&) const = 0;
+  // Whether the residual may be the output itself.
+  virtual bool adds_in_place() const { return false; }
 
   // Equal for two algorithms on the same weights if they can share the packed form.
   virtual std::string packing() const = 0;
@@ -97,15 +109,19 @@ class Algorithm {
   // Writes the bias of `count` filters, then zeros up to `room`.
   void pack_bias(const Parameters&, Index first, Index count, const View& to, Index room) const;
 
-  // The part of the activation that kernels apply in registers.
-  Activation::Kind clamp() const {
-    const Activation::Kind kind = problem_.activation.kind;
-    return kind == Activation::relu || kind == Activation::relu6 ? kind : Activation::none;
+  // The part of the activation that kernels apply in registers: none, if a residual is yet to come.
+  Function clamp(const void* late_residual) const {
+    const Function function = problem_.activation.function;
+    const bool clamps = function == Function::relu || function == Function::relu6;
+    return clamps && !late_residual ? function : Function::none;
   }
 
-  // The epilogue of a block of clamped sums: the rest of the activation, then the move to the
-  // output unless it was computed there.
-  void finish(const View& block, const View& output, const Axes& shape) const;
+  // What is left to do for a block of sums: the move to the output unless it was computed there, a
+  // residual that the kernels did not add, and the rest of the activation.
+  void finish(const View& block, const Output&, const Axes& shape) const;
+
+  // Whether weights wait in the second cache from run to run, with this share of it to themselves.
+  bool weights_stay_near(Index share) const;
 
   // Fills a window from the image at `input`, with every `step`-th cell from `first` on. Cells
   // outside the image become zeros, unless the window has them already.

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "algorithms/algorithm.h"
-#include "machine.h"
 
 namespace convolt {
 namespace {
@@ -71,7 +70,7 @@ class Direct final : public Algorithm {
     return packed;
   }
 
-  void run(const Memory& packed, const View& input, const View& output,
+  void run(const Memory& packed, const View& input, const Output& output,
            SuspectRows&) const override {
     const Index chunks = panels_.chunks();
     with_workspaces(schedule_.blocks() * chunks, cycles_, workspace_bytes(),
@@ -81,6 +80,10 @@ class Direct final : public Algorithm {
                         worker.compute(task / chunks, panels_.chunk(task % chunks));
                       }
                     });
+  }
+
+  bool adds_in_place() const override {
+    return schedule_.lanes == Lanes::filters && schedule_.writes_in_place && !panels_.padded();
   }
 
   std::string packing() const override {
@@ -118,7 +121,8 @@ class Direct final : public Algorithm {
   struct Worker {
     const Direct& direct;
     const Memory& packed;
-    const View &input, &output;
+    const View& input;
+    const Output& output;
     std::byte* workspace;
     Index block = -1;
     Piece pieces[kMostPieces]{};
@@ -140,7 +144,7 @@ class Direct final : public Algorithm {
                  tables + direct.most_slots_,
                  tables + 2 * direct.most_slots_};
         piece.slots = direct.list_slots(shape, addressing->slot_strides, piece.input_slots);
-        direct.list_slots(shape, output.strides, piece.output_slots);
+        direct.list_slots(shape, output.view.strides, piece.output_slots);
         direct.list_slots(shape, direct.scratch_strides_, piece.scratch_slots);
       }
       piece.corner = corner;
@@ -224,12 +228,14 @@ class Direct final : public Algorithm {
           direct.schedule_.writes_in_place && chunk.filters % direct.panels_.unit == 0;
       for (const Piece& piece : std::span(pieces, piece_count)) {
         const Axes &corner = piece.corner, &shape = piece.shape;
-        const View place = output.at({corner.image, chunk.first_filter, corner.row, corner.column});
-        const View sums =
-            in_place ? place : direct.array(workspace, direct.scratch_, direct.scratch_strides_);
+        Output place = output.at({corner.image, chunk.first_filter, corner.row, corner.column});
+        Output sums{direct.array(workspace, direct.scratch_, direct.scratch_strides_)};
+        if (in_place) sums.view = place.view;
+        if (in_place && !direct.schedule_.slides) std::swap(sums.residual, place.residual);
         direct.sum(packed, chunk, piece, window(piece, chunk), sums,
-                   in_place ? piece.output_slots : piece.scratch_slots, upcoming(piece, chunk));
-        direct.finish(sums, place, {shape.image, chunk.filters, shape.row, shape.column});
+                   in_place ? piece.output_slots : piece.scratch_slots,
+                   direct.clamp(place.residual), upcoming(piece, chunk));
+        direct.finish(sums.view, place, {shape.image, chunk.filters, shape.row, shape.column});
       }
     }
   };
@@ -386,7 +392,9 @@ class Direct final : public Algorithm {
   }
 
   void sum(const Memory& packed, const Chunk& chunk, const Piece& piece, const View& window,
-           const View& sums, const Index* output_slots, std::span<const std::byte> upcoming) const {
+           const Output& output, const Index* output_slots, Function clamp,
+           std::span<const std::byte> upcoming) const {
+    const View& sums = output.view;
     const Addressing& addressing = *piece.addressing;
     const Index period = problem_.rows.stride / problem_.rows.dilation;
     const Index depth = problem_.depth(), size = chunk.width * panels_.unit;
@@ -395,6 +403,7 @@ class Direct final : public Algorithm {
                 .weights = panel.data,
                 .bias = biases(packed, chunk).data,
                 .output = sums.data,
+                .addend = output.residual,
                 .input_slots = piece.input_slots,
                 .output_slots = output_slots,
                 .offsets = addressing.offsets.data(),
@@ -413,10 +422,10 @@ class Direct final : public Algorithm {
                 .stacked_weight_step = period * problem_.columns.taps * size,
                 .upcoming = upcoming.data(),
                 .upcoming_bytes = Index(upcoming.size()),
-                .clamp = clamp()};
+                .clamp = clamp};
     if (schedule_.slides) return kernels_.slide(schedule_.lanes, job);
 
-    const bool weights_stay_near = packed_bytes() < caches().second / 2;
+    const bool near = weights_stay_near(2);
     const Index in_runs = schedule_.run_channels * problem_.taps();
     for (Index done = 0; done < depth; done += schedule_.depth) {
       const Index count = std::min(schedule_.depth, depth - done);
@@ -424,11 +433,12 @@ class Direct final : public Algorithm {
       job.runs = std::clamp<Index>(in_runs - done, 0, count) / kRunLength;
       job.singles = count - job.runs * kRunLength;
       job.weights = panel.shifted(done * size).data;
-      if (done) job.bias = nullptr;
-      job.clamp = done + count == depth ? clamp() : Activation::none;
+      // A later part of a long sum starts from zero, which also keeps its rounding error down.
+      if (done) job.bias = nullptr, job.addend = sums.data;
+      job.clamp = done + count == depth ? clamp : Function::none;
       const Index read = count * size * chunk.panels;
-      job.upcoming = panel.shifted(done * size + (weights_stay_near ? 0 : read)).data;
-      job.upcoming_bytes = weights_stay_near ? 0 : read * element_;
+      job.upcoming = panel.shifted(done * size + (near ? 0 : read)).data;
+      job.upcoming_bytes = near ? 0 : read * element_;
       kernels_.multiply(schedule_.lanes, job);
     }
   }

@@ -66,7 +66,7 @@ class Fourier final : public Algorithm {
     return packed;
   }
 
-  void run(const Memory& packed, const View& input, const View& output,
+  void run(const Memory& packed, const View& input, const Output& output,
            SuspectRows& suspects) const override {
     const Index pairs = divide_up(tiles_, 2), group_filters = problem_.group_filters();
     with_workspaces(problem_.filters * pairs, cycles_, workspace_bytes(),
@@ -134,7 +134,7 @@ class Fourier final : public Algorithm {
     }
   }
 
-  void correlate(const Memory& packed, const View& output, Index filter, Index pair,
+  void correlate(const Memory& packed, const Output& output, Index filter, Index pair,
                  std::byte* workspace, SuspectRows& suspects) const {
     const Index channels = problem_.group_channels();
     const Dimension &rows = problem_.rows, &columns = problem_.columns;
@@ -147,9 +147,9 @@ class Fourier final : public Algorithm {
                        std::min(schedule_.output_columns, columns.outputs() - first.column)};
       kernels_.activate(sums.every(rows.stride, 1),
                         {1, 1, shape.row, (shape.column - 1) * columns.stride + 1},
-                        problem_.activation);
+                        problem_.activation, nullptr);
       kernels_.copy(sums.every(rows.stride, columns.stride),
-                    output.at({first.image, filter, first.row, first.column}), shape);
+                    output.view.at({first.image, filter, first.row, first.column}), shape);
       const Index first_row = first.image * rows.outputs() + first.row;
       if (!finite) suspects.mark(first_row, first_row + shape.row);
     });

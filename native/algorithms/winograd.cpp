@@ -63,7 +63,7 @@ class Winograd final : public Algorithm {
     return packed;
   }
 
-  void run(const Memory& packed, const View& input, const View& output,
+  void run(const Memory& packed, const View& input, const Output& output,
            SuspectRows& suspects) const override {
     const Index chunks = panels_.chunks();
     with_workspaces(schedule_.tiles.parts * chunks, cycles_, workspace_bytes(),
@@ -189,7 +189,6 @@ class Winograd final : public Algorithm {
   void multiply(const Memory& packed, Index block, const Chunk& chunk, std::byte* workspace) const {
     const Index size = chunk.width * panels_.unit, depth = panels_.group_channels;
     const Index point_step = chunk.panels * depth * size;
-    const bool weights_stay_near = packed_bytes() < caches().second / 4;
     const View chunk_weights = weights(packed, chunk);
     TileJob job{.input = nullptr,
                 .weights = nullptr,
@@ -208,8 +207,8 @@ class Winograd final : public Algorithm {
                 .weight_panel_step = depth * size,
                 .bias_panel_step = 0,
                 .output_panel_step = size,
-                .upcoming_bytes = weights_stay_near ? 0 : point_step * element_,
-                .clamp = Activation::none};
+                .upcoming_bytes = weights_stay_near(4) ? 0 : point_step * element_,
+                .clamp = Function::none};
     for (Index point = 0; point < points_; ++point) {
       job.input = array(workspace, inputs_).shifted(point * input_point_step_).data;
       job.weights = chunk_weights.shifted(point * point_step).data;
@@ -219,17 +218,19 @@ class Winograd final : public Algorithm {
     }
   }
 
-  void transform_output(const Memory& packed, const View& output, Index block, const Chunk& chunk,
+  void transform_output(const Memory& packed, const Output& output, Index block, const Chunk& chunk,
                         std::byte* workspace, SuspectRows& suspects) const {
-    const bool in_place =
-        output.type == type_ && output.strides.channel == 1 && chunk.filters % panels_.unit == 0;
+    const bool in_place = output.view.type == type_ && output.view.strides.channel == 1 &&
+                          chunk.filters % panels_.unit == 0;
     const Index row_dilation = problem_.rows.dilation, filters = panels_.chunk_filters();
     const View products = array(workspace, products_);
     for_each_run(block, [&](const Run& run) {
-      const View place = output.at({run.image, chunk.first_filter, run.row, run.column})
-                             .every(row_dilation, problem_.columns.dilation);
-      const View sums =
-          in_place ? place : array(workspace, scratch_, {0, 1, run.columns * filters, filters});
+      Output place = output.at({run.image, chunk.first_filter, run.row, run.column});
+      place.view = place.view.every(row_dilation, problem_.columns.dilation);
+      const std::byte* addend = in_place ? std::exchange(place.residual, nullptr) : nullptr;
+      const View sums = in_place
+                            ? place.view
+                            : array(workspace, scratch_, {0, 1, run.columns * filters, filters});
       const bool finite =
           transforms_.output({.space = sums.data,
                               .row_step = sums.strides.row,
@@ -244,7 +245,8 @@ class Winograd final : public Algorithm {
                               .rows = run.rows,
                               .columns = run.columns,
                               .bias = biases(packed, chunk).data,
-                              .clamp = clamp()});
+                              .addend = addend,
+                              .clamp = clamp(place.residual)});
       finish(sums, place, {1, chunk.filters, run.rows, run.columns});
       const Index first_row = run.image * output_rows_ + run.row;
       if (!finite) suspects.mark(first_row, first_row + (run.rows - 1) * row_dilation + 1);

@@ -106,9 +106,10 @@ struct DirectModel : Model {
     const double task_cycles = std::clamp(all_cycles / 16, 8e3, 2e5);
     const double most = std::min(kMostBlockSlots, task_cycles / slot_cycles * panels.chunks());
     // Every block streams all weights, so with many of them it may outgrow the cache.
-    const double fewest = schedule.lanes == Lanes::filters
-                              ? 2 * fewest_slots(weight_bytes(panels, problem.depth()))
-                              : 2 * kMostSlots;
+    const double fewest =
+        schedule.lanes == Lanes::filters
+            ? 2 * fewest_slots(weight_bytes(panels, problem.depth()) + problem.rival_bytes)
+            : 2 * kMostSlots;
     // A window that one chunk reads once may fill more of the cache than one that all return to.
     const double budget = caches().second / (panels.per_group() == 1 ? 2 : 4) / element;
     const bool keeps_sums = !schedule.writes_in_place || schedule.depth < problem.depth();
@@ -192,7 +193,7 @@ struct DirectModel : Model {
           copy_cycles(filters, 1, rows * columns, {planar, panels.chunk_filters()}, output_side());
     }
     const double weights = weight_bytes(panels, problem.depth());
-    return overlapped(blocks * work, streaming_cycles(weights, blocks)) + blocks * moves +
+    return overlapped(blocks * work, weight_cycles(weights, blocks)) + blocks * moves +
            traffic_cycles();
   }
 };

@@ -53,7 +53,7 @@ std::optional<Candidate> price_fourier(const Model& model, Index rows, Index col
       model.planar_input ? 1 : std::min<Index>(problem.groups, kCacheLine / model.element);
   const double cycles = pairs * (problem.channels * (transform + inward) +
                                  problem.filters * (transform + outward) + spectra * vectors * 6) +
-                        streaming_cycles(spectra * spectrum_bytes, stay ? 1 : pairs) +
+                        model.weight_cycles(spectra * spectrum_bytes, stay ? 1 : pairs) +
                         passes * model.traffic_cycles();
   const double roots = 100.0 * (rows + columns);  // a sine and a cosine each
   return Candidate{"fft", "fft", schedule, cycles,

@@ -85,6 +85,11 @@ double Model::weight_bytes(const Panels& panels, Index depth) const {
   return double(panels.groups()) * panels.units() * panels.unit * depth * element;
 }
 
+double Model::weight_cycles(double bytes, double times) const {
+  const double all = bytes + problem.rival_bytes;
+  return streaming_cycles(all, bytes / all) + streaming_cycles(bytes, times - 1);
+}
+
 double Model::traffic_cycles() const {
   const Axes in = problem.input_shape(), out = problem.output_shape();
   const double rows_read = std::min(double(in.row), double(out.row) * problem.rows.taps);

@@ -45,6 +45,8 @@ struct Model {
   Side output_side(Index step = 1) const { return {planar_output, problem.filters, step}; }
 
   double weight_bytes(const Panels&, Index depth) const;
+  // Reading the weights so many times in one run. The first finds them where the rivals left them.
+  double weight_cycles(double bytes, double times) const;
   // Reading the input and writing the output, as far as that is not hidden behind other work.
   double traffic_cycles() const;
 };

@@ -65,8 +65,8 @@ Candidate price_winograd(const Model& model, const WinogradSchedule& schedule) {
   const double transformed = tiles / blocks * area * (channels + filters) * model.element;
   const double excess = std::max(0.0, 1 - 0.7 * caches().second / transformed);
   const double spilled = excess * streaming_cycles(transformed, blocks * panels.windows());
-  const double cycles = overlapped(products, streaming_cycles(weights, blocks)) + inward + outward +
-                        spilled * (1.5 + 0.25 * panels.chunks() / panels.windows());
+  const double cycles = overlapped(products, model.weight_cycles(weights, blocks)) + inward +
+                        outward + spilled * (1.5 + 0.25 * panels.chunks() / panels.windows());
   // Threads that share a block each transform it, and the last task leaves the others idle.
   const double sharing = inward / (blocks * panels.windows()) + cycles / (blocks * panels.chunks());
   // Strided taps are picked one by one.

@@ -6,9 +6,9 @@
 namespace convolt {
 namespace {
 
-// Calls body(start, length) for every run of adjacent elements.
+// Calls body(start, count, step, length) for every `count` runs of adjacent elements, `step` apart.
 template <class T, class Body>
-CONVOLT_INLINE void for_each_run(const View& view, const Axes& shape, const Body& body) {
+CONVOLT_INLINE void for_each_plane(const View& view, const Axes& shape, const Body& body) {
   struct Loop {
     Index count, step;
   };
@@ -29,19 +29,20 @@ CONVOLT_INLINE void for_each_run(const View& view, const Axes& shape, const Body
   for (Index image = 0; image < shape.image; ++image) {
     for (Index i = 0; i < outer.count; ++i) {
       T* start = static_cast<T*>(view.data) + image * strides.image + i * outer.step;
-      for (Index j = 0; j < inner.count; ++j) body(start + j * inner.step, length);
+      body(start, inner.count, inner.step, length);
     }
   }
 }
 
 template <class T>
 void clear(const View& view, const Axes& shape) {
-  for_each_run<T>(view, shape, [](T* run, Index length) CONVOLT_LAMBDA {
-    if (length < kLanes<T>) return store_first(run, Vector<T>{}, length);
+  for_each_plane<T>(view, shape, [](T* run, Index count, Index step, Index length) CONVOLT_LAMBDA {
     Vector<T> zero{};
     asm("" : "+m"(zero));  // or the loop becomes a call to memset, which is slow for short runs
-    for (Index i = 0; i < length - kLanes<T>; i += kLanes<T>) store(run + i, zero);
-    store(run + length - kLanes<T>, zero);
+    for (; count; --count, run += step) {
+      for (Index i = 0; i < length - kLanes<T>; i += kLanes<T>) store(run + i, zero);
+      length < kLanes<T> ? store_first(run, zero, length) : store(run + length - kLanes<T>, zero);
+    }
   });
 }
 

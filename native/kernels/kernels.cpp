@@ -3,8 +3,9 @@
 #include "kernels/kernels.h"
 
 #include "kernels/copy.h"
-#include "kernels/epilogue.h"
 #include "kernels/fourier.h"
+#include "kernels/map.h"
+#include "kernels/resample.h"
 #include "kernels/tiles.h"
 #include "kernels/winograd.h"
 
@@ -25,6 +26,9 @@ constexpr Kernels kKernels{
     .copy = copy<T>,
     .clear = clear<T>,
     .activate = activate<T>,
+    .map = map<T>,
+    .reduce = reduce<T>,
+    .resample = resample<T>,
     .winograd = {kWinograd<T, 4>, kWinograd<T, 6>, kWinograd<T, 8>},
     .to_spectrum = to_spectrum<T>,
     .correlate_spectra = correlate_spectra<T>,

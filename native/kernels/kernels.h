@@ -2,7 +2,7 @@
 // and know nothing of geometry or threads. Steps and offsets are in elements.
 #pragma once
 
-#include "activation.h"
+#include "function.h"
 #include "view.h"
 
 namespace convolt {
@@ -45,8 +45,10 @@ consteval int most_slots(int registers, int width) {
 struct TileJob {
   const void* input;
   const void* weights;
-  const void* bias;  // null to add to what the output holds
+  const void* bias;  // or null
   void* output;
+  // Or null. It has the output's strides, and may be the output if no slots overlap.
+  const void* addend = nullptr;
   const Index *input_slots, *output_slots, *offsets;
   // The first offsets each stand for a run of adjacent inputs, and the rest for single ones.
   Index runs, singles;
@@ -59,7 +61,7 @@ struct TileJob {
   // Memory that the next job will read, to fetch meanwhile.
   const void* upcoming = nullptr;
   Index upcoming_bytes = 0;
-  Activation::Kind clamp;  // none, relu or relu6
+  Function clamp;  // none, relu or relu6
 };
 
 // Winograd tiles have 4, 6 or 8 points a side. Kernels are indexed by points / 2 - 2.
@@ -74,9 +76,9 @@ struct WinogradJob {
   Index tiles, channels;  // whole vectors of channels
   Index tile_columns;     // outputs per tile
   // For the output transform only.
-  Index tile_rows = 0, rows = 0, columns = 0;  // only `rows` and `columns` of the outputs exist
-  const void* bias = nullptr;
-  Activation::Kind clamp = Activation::none;
+  Index tile_rows = 0, rows = 0, columns = 0;     // only `rows` and `columns` of the outputs exist
+  const void *bias = nullptr, *addend = nullptr;  // the addend has the strides of `space`
+  Function clamp = Function::none;
 };
 
 // Transforms part of a panel.
@@ -95,6 +97,42 @@ struct FourierJob {
   void* workspace;                       // a spectrum, and two vectors per row or column
 };
 
+// Rows, `step` apart, of adjacent elements or of one that repeats.
+struct Rows {
+  void* data;
+  Index step;
+  bool repeats;
+};
+
+struct MapJob {
+  Function function;
+  Rows first, second, output;  // the output may be either input
+  Index rows, columns;
+};
+
+struct ReduceJob {
+  Function function;  // add or maximum
+  Rows input;
+  void* totals;  // one per column if it goes down the rows, or else one per row
+  Index rows, columns;
+  bool down, continues;  // it continues from the totals of an earlier block
+};
+
+struct Tap {
+  Index offset;
+  double weight;
+};
+
+// One row of output pixels. Each combines every pair of a row tap and one of its column's taps.
+struct ResampleJob {
+  const void* input;
+  void* output;
+  const Tap *row_taps, *column_taps;
+  const Index* column_starts;
+  Index rows, columns, channels, output_step;
+  bool largest;  // or else the weighted sum
+};
+
 struct Kernels {
   Index lanes;
   int most_slots[kMostWidth + 1];  // by width
@@ -106,7 +144,12 @@ struct Kernels {
   void (*copy)(const View& from, const View& to, const Axes& shape);
   // These two need the channels or the columns to be adjacent.
   void (*clear)(const View&, const Axes& shape);
-  void (*activate)(const View&, const Axes& shape, const Activation&);
+  // First adds the residual, if there is one. It has the view's strides.
+  void (*activate)(const View&, const Axes& shape, const Activation&, const void* residual);
+
+  void (*map)(const MapJob&);
+  void (*reduce)(const ReduceJob&);
+  void (*resample)(const ResampleJob&);
 
   struct Winograd {
     void (*weights)(const WinogradWeightJob&);
@@ -124,5 +167,9 @@ struct InstructionSet {
   const char* name;
   Kernels floats, doubles;
 };
+
+inline const Kernels& kernels_for(const InstructionSet& set, Type type) {
+  return type == Type::float64 ? set.doubles : set.floats;
+}
 
 }  // namespace convolt

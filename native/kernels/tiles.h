@@ -1,8 +1,8 @@
 // The register tiles behind every direct convolution and Winograd's products.
 #pragma once
 
-#include "kernels/epilogue.h"
 #include "kernels/kernels.h"
+#include "kernels/map.h"
 
 namespace convolt {
 namespace {
@@ -71,13 +71,13 @@ struct Tile {
     }
   }
 
-  CONVOLT_INLINE void write(T* output, const Index* slots, Index step, Activation::Kind kind) {
+  CONVOLT_INLINE void write(T* output, const Index* slots, Index step, Function kind) {
     T* target;
     const auto put = [&](V sum, int slot, int j) CONVOLT_LAMBDA {
       target = j ? target + step : output + slots[slot];
       store(target, sum);
     };
-    if (kind == Activation::none) return each(put);
+    if (kind == Function::none) return each(put);
     const Clamp<T> clamp(opaque(kind));  // or its bounds would take registers all along
     each([&](V sum, int slot, int j) CONVOLT_LAMBDA { put(clamp(sum), slot, j); });
   }
@@ -172,11 +172,12 @@ void multiply_tiles(const TileJob& job, Index first, Index end, Prefetcher& shar
         }
       }
 
-      // A later part of a long sum starts from zero, which also keeps its rounding error down.
       const Index* output_slots = job.output_slots + first;
-      if (!bias) {
+      if (job.addend) {
+        const T* addend =
+            static_cast<const T*>(job.addend) + (output - static_cast<T*>(job.output));
         tile.each([&](V& sum, int slot, int j) CONVOLT_LAMBDA {
-          sum += load(output + output_slots[slot] + j * output_step);
+          sum += load(addend + output_slots[slot] + j * output_step);
         });
       }
       tile.write(output, output_slots, output_step, job.clamp);

@@ -9,8 +9,8 @@
 // parameter, so six of them serve F(4,3), F(3,4) and F(2,5) alike.
 #pragma once
 
-#include "kernels/epilogue.h"
 #include "kernels/kernels.h"
+#include "kernels/map.h"
 
 namespace convolt {
 namespace {
@@ -196,8 +196,10 @@ bool transform_output(const WinogradJob& job) {
   using V = Vector<T>;
   const Index point_step = job.point_step, column_step = job.column_step, rows = job.rows;
   const Index tile_rows = job.tile_rows, tile_columns = job.tile_columns;
-  const bool clamps = job.clamp != Activation::none;
+  const bool clamps = job.clamp != Function::none;
   const Clamp<T> clamp(job.clamp);
+  T* const start = static_cast<T*>(job.space);
+  const T* const addend = static_cast<const T*>(job.addend);
   FiniteCheck<T> check;
   for (Index tile = 0; tile < job.tiles; ++tile) {
     const Index columns = smaller(tile_columns, job.columns - tile * tile_columns);
@@ -213,7 +215,7 @@ bool transform_output(const WinogradJob& job) {
             [&](int i, V value) CONVOLT_LAMBDA { half_done[i][column] = value; });
       }
       const V bias = load(static_cast<const T*>(job.bias) + channel);
-      T* space = static_cast<T*>(job.space) + tile * tile_columns * column_step + channel;
+      T* space = start + tile * tile_columns * column_step + channel;
       for (Index row = 0; row < rows; ++row, space += job.row_step) {
         V total{};  // not finite if any term is not, and a shorter chain than checking each
         transform_output_line<Points, V>(
@@ -221,6 +223,7 @@ bool transform_output(const WinogradJob& job) {
             [&](int j, V value) CONVOLT_LAMBDA {
               total += value;
               value += bias;
+              if (addend) value += load(addend + (space - start) + j * column_step);
               store(space + j * column_step, clamps ? clamp(value) : value);
             });
         check.add(total);

@@ -28,6 +28,8 @@ inline Floats at_least(Floats x, Floats low) { return _mm256_max_ps(low, x); }
 inline Doubles at_least(Doubles x, Doubles low) { return _mm256_max_pd(low, x); }
 inline Floats at_most(Floats x, Floats high) { return _mm256_min_ps(high, x); }
 inline Doubles at_most(Doubles x, Doubles high) { return _mm256_min_pd(high, x); }
+inline Floats square_root(Floats x) { return _mm256_sqrt_ps(x); }
+inline Doubles square_root(Doubles x) { return _mm256_sqrt_pd(x); }
 
 inline Floats load(const Half* from) {
   return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));

@@ -35,6 +35,8 @@ inline Floats at_least(Floats x, Floats low) { return _mm512_max_ps(low, x); }
 inline Doubles at_least(Doubles x, Doubles low) { return _mm512_max_pd(low, x); }
 inline Floats at_most(Floats x, Floats high) { return _mm512_min_ps(high, x); }
 inline Doubles at_most(Doubles x, Doubles high) { return _mm512_min_pd(high, x); }
+inline Floats square_root(Floats x) { return _mm512_sqrt_ps(x); }
+inline Doubles square_root(Doubles x) { return _mm512_sqrt_pd(x); }
 
 inline Floats load(const Half* from) {
   return _mm512_cvtph_ps(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));

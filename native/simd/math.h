@@ -91,5 +91,26 @@ CONVOLT_INLINE V normal_distribution(V x) {
   return x < 0 ? tail : 1 - tail;
 }
 
+// Near zero a series, where the difference would lose its digits.
+template <class V>
+CONVOLT_INLINE V error_function(V x) {
+  const V series = x * polynomial<kIsDouble<V> ? 13 : 6>(x * x, [](int term) {
+                     double coefficient = 1.1283791670955126;  // 2 / sqrt(pi)
+                     for (int factor = 1; factor <= term; ++factor) coefficient /= -factor;
+                     return coefficient / (2 * term + 1);
+                   });
+  return x * x < constant<V>(0.25)
+             ? series
+             : 2 * normal_distribution(x * constant<V>(1.4142135623730951)) - 1;
+}
+
+// For any x. The square of e^(x/2), whose inverse is a normal number whenever e^x is finite.
+template <class V>
+CONVOLT_INLINE V exponential(V x) {
+  const V decay = Exponential(negative_magnitude(x) * constant<V>(0.5)).value();
+  const V root = x < 0 ? decay : 1 / decay;
+  return root * root;
+}
+
 }  // namespace
 }  // namespace convolt

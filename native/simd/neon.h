@@ -34,6 +34,8 @@ inline Floats at_least(Floats x, Floats low) { return vmaxq_f32(x, low); }
 inline Doubles at_least(Doubles x, Doubles low) { return vmaxq_f64(x, low); }
 inline Floats at_most(Floats x, Floats high) { return vminq_f32(x, high); }
 inline Doubles at_most(Doubles x, Doubles high) { return vminq_f64(x, high); }
+inline Floats square_root(Floats x) { return vsqrtq_f32(x); }
+inline Doubles square_root(Doubles x) { return vsqrtq_f64(x); }
 
 inline Floats load(const Half* from) {
   uint16x4_t bits;

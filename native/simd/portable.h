@@ -38,6 +38,12 @@ inline V at_most(V x, V high) {
   return high < x ? high : x;
 }
 
+template <class V>
+inline V square_root(V x) {
+  for (unsigned lane = 0; lane < sizeof x / sizeof x[0]; ++lane) x[lane] = __builtin_sqrt(x[lane]);
+  return x;
+}
+
 using Words = std::uint32_t __attribute__((vector_size(kVectorBytes)));
 using HalfWords = std::uint16_t __attribute__((vector_size(kVectorBytes / 2)));
 

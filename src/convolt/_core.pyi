@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 MOST_THREADS: int
 SMALLEST_RECYCLED_BLOCK: int
 
-class Activation(enum.Enum):
+class Function(enum.Enum):
     none = 0
     relu = 1
     relu6 = 2
@@ -20,6 +20,16 @@ class Activation(enum.Enum):
     gelu = 9
     elu = 10
     softplus = 11
+    absolute = 12
+    erf = 13
+    exp = 14
+    sqrt = 15
+    add = 16
+    subtract = 17
+    multiply = 18
+    divide = 19
+    maximum = 20
+    minimum = 21
 
 @final
 class Packed: ...
@@ -36,17 +46,23 @@ class Plan:
         columns: Sequence[int],
         itemsize: int,
         channels_last: bool,
-        activation: Activation,
+        activation: Function,
         parameter: float,
         algorithm: str,
         packs_each_call: bool,
         instruction_set: str,
+        strides: Sequence[int] | None,
+        rival_bytes: int,
         /,
     ) -> None: ...
     def pack(self, weight: NDArray[Any], bias: NDArray[Any] | None) -> Packed: ...
     def run(self, packed: Packed, x: NDArray[Any], out: NDArray[Any], /) -> None: ...
     @property
     def packing(self) -> str: ...
+    @property
+    def takes_residual(self) -> bool: ...
+    @property
+    def adds_in_place(self) -> bool: ...
     @property
     def instruction_set(self) -> str: ...
     @property
@@ -57,6 +73,46 @@ class Plan:
     def workspace_bytes(self) -> int: ...
     @property
     def candidates(self) -> list[tuple[str, str, float, float]]: ...
+
+# A buffer's number or a constant array, then the offset, the item size and the strides.
+_Operand = tuple[int | NDArray[Any], int, int, Sequence[int]]
+# The start of each output's taps, their cells, and their weights.
+_Table = tuple[Sequence[int], Sequence[int], Sequence[float]]
+
+@final
+class Program:
+    def __init__(self, instruction_set: str = "") -> None: ...
+    def add_convolution(
+        self,
+        plan: Plan,
+        packed: Packed | None,
+        x: _Operand,
+        weight: _Operand | None,
+        bias: _Operand | None,
+        residual: _Operand | None,
+        out: _Operand,
+    ) -> None: ...
+    def add_map(
+        self,
+        shape: Sequence[int],
+        inputs: Sequence[_Operand],
+        out: _Operand,
+        code: Sequence[tuple[Function, int, int, int]],
+        reduction: Function,
+        /,
+    ) -> None: ...
+    def add_resampling(
+        self,
+        images: int,
+        channels: int,
+        rows: _Table,
+        columns: _Table,
+        x: _Operand,
+        out: _Operand,
+        largest: bool,
+        /,
+    ) -> None: ...
+    def run(self, buffers: Sequence[object], timed: bool = False) -> list[float]: ...
 
 @final
 class Storage:

@@ -39,7 +39,7 @@ int main() {
         problem.rows >> problem.columns >> channels_last >> itemsize >> activation >>
         problem.activation.parameter;
     problem.type = Type(itemsize);
-    problem.activation.kind = Activation::Kind(activation);
+    problem.activation.function = Function(activation);
     std::vector<char> arrays[4];  // an empty one is a null pointer
     for (auto& array : arrays) {
       std::size_t bytes;

@@ -1,0 +1,57 @@
+// Pooling and resizing: each output pixel is the weighted sum, or the largest, of some input
+// pixels.
+#pragma once
+
+#include "kernels/map.h"
+
+namespace convolt {
+namespace {
+
+// `Width` vectors of one output pixel. Only a single one may be partial.
+template <class T, bool Largest, int Width>
+CONVOLT_INLINE void resample_pixel(const ResampleJob& job, Index column, Index channel,
+                                   Index count) {
+  using V = Vector<T>;
+  V results[Width];
+  unrolled<Width>([&](auto j)
+                      CONVOLT_LAMBDA { results[j] = constant<V>(Largest ? -__builtin_inf() : 0); });
+  const Tap *first = job.column_taps + job.column_starts[column],
+            *end = job.column_taps + job.column_starts[column + 1];
+  for (const Tap* row = job.row_taps; row != job.row_taps + job.rows; ++row) {
+    const T* line = static_cast<const T*>(job.input) + row->offset + channel;
+    for (const Tap* tap = first; tap != end; ++tap) {
+      const V weight = constant<V>(row->weight * tap->weight);
+      unrolled<Width>([&](auto j) CONVOLT_LAMBDA {
+        const V value = load(line + tap->offset + j * kLanes<T>, count);
+        results[j] = Largest ? maximum(results[j], value) : multiply_add(value, weight, results[j]);
+      });
+    }
+  }
+  T* output = static_cast<T*>(job.output) + column * job.output_step + channel;
+  unrolled<Width>([&](auto j) CONVOLT_LAMBDA { store(output + j * kLanes<T>, results[j], count); });
+}
+
+template <class T, bool Largest>
+void resample_row(const ResampleJob job) {
+  for (Index column = 0; column < job.columns; ++column) {
+    Index channel = 0;
+    unrolled<3>([&](auto halvings) CONVOLT_LAMBDA {
+      // Four vectors share the reading of a tap, and hide the latency of their sums.
+      constexpr int kWidth = 4 >> halvings;
+      for (; channel + kWidth * kLanes<T> <= job.channels; channel += kWidth * kLanes<T>) {
+        resample_pixel<T, Largest, kWidth>(job, column, channel, kLanes<T>);
+      }
+    });
+    if (channel < job.channels) {
+      resample_pixel<T, Largest, 1>(job, column, channel, job.channels - channel);
+    }
+  }
+}
+
+template <class T>
+void resample(const ResampleJob& job) {
+  job.largest ? resample_row<T, true>(job) : resample_row<T, false>(job);
+}
+
+}  // namespace
+}  // namespace convolt
