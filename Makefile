@@ -5,10 +5,13 @@ BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 NATIVE := $(shell find native tests examples benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
-.PHONY: demo test test-toolchains test-full lint format bench clean
+.PHONY: demo classify test test-toolchains test-full lint format bench clean
 
 demo: $(VENV)/with-demo
 	$(BIN)/python examples/filter_photo.py demo.png
+
+classify: $(VENV)/with-classify
+	$(BIN)/python examples/classify_photo.py
 
 test: $(VENV)/with-test
 	$(BIN)/pytest

@@ -3,7 +3,9 @@
 from convolt import kml
 from convolt.conv.explanation import Explanation
 from convolt.conv.layer import Conv2d, conv2d
+from convolt.conv.transposed import conv2d_grad_input, conv2d_transpose
 from convolt.errors import ShapeError
+from convolt.loading import load
 from convolt.threads import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
@@ -13,7 +15,10 @@ __all__ = [
     "Explanation",
     "ShapeError",
     "conv2d",
+    "conv2d_grad_input",
+    "conv2d_transpose",
     "get_num_threads",
     "kml",
+    "load",
     "set_num_threads",
 ]

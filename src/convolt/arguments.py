@@ -1,7 +1,7 @@
 """Checks of plain arguments. A message names the argument, its value and what was expected."""
 
 import operator
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 # A product of two such numbers still fits the core's 64-bit arithmetic.
@@ -19,6 +19,12 @@ def whole_number(name: str, value: Any, *, least: int, most: int = LARGEST) -> i
         bound = f"at least {least}" if number < least else f"at most {most}"
         raise ValueError(f"{name} is {number}, expected {bound}")
     return number
+
+
+def whole_numbers(name: str, shape: Iterable[Any]) -> tuple[int, ...]:
+    if not isinstance(shape, Iterable):
+        raise TypeError(f"{name} is {shape!r}, expected a sequence of sizes")
+    return tuple(whole_number(f"a size in {name}", size, least=0, most=2**58) for size in shape)
 
 
 def one_of(name: str, value: object, choices: Collection[str]) -> str:

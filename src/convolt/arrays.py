@@ -28,6 +28,11 @@ def float_dtype(name: str, dtype: DType) -> DType:
     raise TypeError(f"{name} has dtype {dtype}, expected float16, float32 or float64{hint}")
 
 
+def summing_dtype(dtype: DType) -> DType:
+    """The dtype that sums are kept in."""
+    return _FLOAT_TYPES[np.float32] if dtype.type is np.float16 else dtype
+
+
 def real_array(name: str, values: ArrayLike) -> Array:
     array = np.asarray(values)
     if array.dtype.kind not in "biuf":
@@ -46,13 +51,13 @@ def dense(array: Array, dtype: DType) -> Array:
 def allocator(shape: Shape, dtype: DType) -> Callable[[], Array]:
     """Makes arrays like `np.empty`, but a large one reuses the pages of an earlier one."""
     size = math.prod(shape) * dtype.itemsize
-    if size < _core.SMALLEST_RECYCLED_BLOCK:
+    if size < _core.SMALLEST_RECYCLED_BLOCK or dtype.hasobject:
         return functools.partial(np.empty, shape, dtype)
 
     def recycled() -> Array:
         try:
             return np.ndarray(shape, dtype, memoryview(_core.Storage(size)))
-        except MemoryError:
+        except (MemoryError, TypeError, ValueError):  # the last two for sizes past 64 bits
             raise MemoryError(f"no memory for a {dtype} result of shape {shape}") from None
 
     return recycled

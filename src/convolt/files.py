@@ -3,10 +3,15 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+import numpy as np
+
+from convolt.arrays import Array
 
 
 def read_bytes(path: Path, most_bytes: int) -> bytes:
@@ -15,6 +20,24 @@ def read_bytes(path: Path, most_bytes: int) -> bytes:
     if len(data) > most_bytes:
         raise ValueError(f"{path} is larger than the limit of {most_bytes:,} bytes")
     return data
+
+
+def read_array(path: Path) -> Array:
+    try:
+        # Mapped, so that a false header cannot claim memory. This form never unpickles.
+        return np.asarray(np.lib.format.open_memmap(path, mode="r"))
+    except OSError:
+        raise
+    except Exception as error:  # NumPy's header parser raises many kinds
+        raise ValueError(f"{path} is not a .npy file of numbers: {error}") from error
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
+    """As `np.savez`, which would take an array named "file" for its own argument."""
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
 
 
 @contextmanager

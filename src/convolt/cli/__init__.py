@@ -9,16 +9,20 @@ from convolt.cli.bench import bench
 from convolt.cli.config import config
 from convolt.cli.filter import filter_picture
 from convolt.cli.info import info
+from convolt.cli.inspect import inspect
+from convolt.cli.run import run
 from convolt.cli.terminal import printable
 
 app = typer.Typer(
-    help=f"convolt {__version__}: fast 2-D convolution.",
+    help=f"convolt {__version__}: fast 2-D convolution, and networks made of it.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("filter")(filter_picture)
+app.command()(inspect)
+app.command()(run)
 app.command()(info)
 app.command()(bench)
 app.command()(config)
@@ -28,7 +32,7 @@ def main() -> None:
     """Exits with 1 and one line for bad input, and with 2 for wrong usage."""
     try:
         app(prog_name="convolt")
-    except (ValueError, TypeError, OSError, MemoryError) as error:
+    except (ValueError, TypeError, OSError, MemoryError, ModuleNotFoundError) as error:
         message = str(error) or "out of memory"
         if isinstance(error, OSError) and error.filename:
             message = f"{error.filename}: {error.strerror}"

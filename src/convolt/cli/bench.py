@@ -2,15 +2,18 @@
 
 import statistics
 import time
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import numpy as np
 import typer
 
-from convolt import Conv2d, _core, get_num_threads, set_num_threads
-from convolt.cli.terminal import print_table
+from convolt import Conv2d, _core, get_num_threads, load, set_num_threads
+from convolt.cli.inputs import ShapeOption, input_text, made_up_inputs
+from convolt.cli.terminal import print_table, shape_text
 
 
 class _Layer(NamedTuple):
@@ -45,13 +48,63 @@ def median_seconds(call: Callable[[], object], budget: float) -> float:
 
 
 def bench(
+    model: Annotated[Path | None, typer.Argument(help="An ONNX file.")] = None,
+    shape: ShapeOption = None,
     threads: Annotated[int | None, typer.Option(min=1, help="Threads to use.")] = None,
-    seconds: Annotated[float, typer.Option(min=0, max=60, help="Time spent on each row.")] = 0.2,
+    seconds: Annotated[
+        float | None, typer.Option(min=0, max=60, help="Time spent on the model, or on each layer.")
+    ] = None,
 ) -> None:
-    """Time typical float32 layers on this machine, in both layouts."""
+    """Show where a model's time goes. Without one, time typical float32 layers."""
     if threads is not None:
         set_num_threads(threads)
     heading = f"{_core.instruction_set()}, threads: {get_num_threads()}"
+    if model is not None:
+        _bench_model(heading, model, shape or [], 2 if seconds is None else seconds)
+    elif shape:
+        raise typer.BadParameter("--shape needs a model")
+    else:
+        _bench_layers(heading, 0.2 if seconds is None else seconds)
+    print("FLOPs are those of direct summation, so Winograd and FFT can pass the CPU's peak.")
+
+
+def _bench_model(heading: str, model: Path, shapes: list[str], seconds: float) -> None:
+    network = load(model)
+    inputs = made_up_inputs(network, shapes)
+    whole = median_seconds(lambda: network(**inputs), seconds / 2)
+    runs: list[list[float]] = []
+    median_seconds(lambda: runs.append(network.profile(**inputs)), seconds / 2)
+    steps = list(zip(network.explain(**inputs), np.median(runs, axis=0), strict=True))
+    total = sum(taken for _, taken in steps)
+
+    def figures(taken: float, flops: int) -> list[str]:
+        rate = f"{flops / taken / 1e9:.0f}" if flops else ""
+        return [f"{taken * 1e3:.3f}", f"{taken / total:.1%}", rate]
+
+    print(heading)
+    print_table(
+        ["node", "operation", "algorithm", "output", "ms", "share", "GFLOP/s"],
+        [
+            [*step[:3], shape_text(step.output), *figures(taken, step.flops)]
+            for step, taken in steps
+        ],
+        text_columns=4,
+    )
+    times: defaultdict[str, float] = defaultdict(float)
+    flops: Counter[str] = Counter()
+    for step, taken in steps:
+        times[step.algorithm] += taken
+        flops[step.algorithm] += step.flops
+    slowest = sorted(times, key=times.__getitem__, reverse=True)
+    print()
+    print_table(
+        ["algorithm", "ms", "share", "GFLOP/s"],
+        [[name, *figures(times[name], flops[name])] for name in slowest],
+    )
+    print(f"\nOne call takes {whole * 1e3:.3f} ms, for {input_text(inputs)}.")
+
+
+def _bench_layers(heading: str, seconds: float) -> None:
     normal = partial(np.random.default_rng(0).standard_normal, dtype=np.float32)
     rows = []
     for name, (channels, filters, size, taps, stride, groups) in _LAYERS.items():
@@ -65,4 +118,3 @@ def bench(
             rows.append([name, layout, plan.kernel, f"{taken * 1e3:.3f}", f"{rate:.0f}"])
     print(heading)
     print_table(["layer", "layout", "kernel", "ms", "GFLOP/s"], rows, text_columns=3)
-    print("FLOPs are those of direct summation, so Winograd and FFT can pass the CPU's peak.")

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from convolt.arrays import Array
-from convolt.files import read_bytes
+from convolt.files import read_array, read_bytes
 
 MOST_TAPS = 1001
 # Room for the largest kernel in NumPy's wordy default notation.
@@ -44,7 +44,7 @@ def find_kernels(name: str) -> Array:
         raise ValueError(
             f"kernel is {name!r}, expected a file or one of {', '.join(NAMED_KERNELS)}"
         )
-    values = _read_array(path) if path.suffix.lower() == ".npy" else _read_table(path)
+    values = read_array(path) if path.suffix.lower() == ".npy" else _read_table(path)
     if values.dtype.kind not in "biuf":
         raise ValueError(f"{path} holds {values.dtype}, expected real numbers")
     shape = values.shape
@@ -53,16 +53,6 @@ def find_kernels(name: str) -> Array:
     if not np.all(np.abs(values.astype(np.float64)) <= np.finfo(np.float32).max):
         raise ValueError(f"{path} holds NaN or an infinite or huge value, expected finite numbers")
     return np.array(values, np.float64).reshape(1, *(1, 1, *shape)[-2:])
-
-
-def _read_array(path: Path) -> Array:
-    try:
-        # Mapped, so that a false header cannot claim memory. This form never unpickles.
-        return np.asarray(np.lib.format.open_memmap(path, mode="r"))
-    except OSError:
-        raise
-    except Exception as error:  # NumPy's header parser raises many kinds
-        raise ValueError(f"{path} is not a .npy file of numbers: {error}") from error
 
 
 def _read_table(path: Path) -> Array:

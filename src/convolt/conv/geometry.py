@@ -27,6 +27,22 @@ class Dimension(NamedTuple):
         total = max((size - 1) // stride * stride + bare.reach - size, 0)
         return bare._replace(before=total // 2, after=total - total // 2)
 
+    @classmethod
+    def yielding(
+        cls, outputs: int, taps: int, stride: int, dilation: int, pads: Pair | None, extra: int = 0
+    ) -> "Dimension":
+        """The one with so many outputs, and `extra` cells at its end that none of them reads."""
+        if pads is None:
+            return cls.of(outputs * stride, taps, stride, dilation, None)
+        bare = cls(0, taps, stride, dilation, pads[0], pads[1] - extra)
+        size = (outputs - 1) * stride + bare.reach - bare.padded
+        if size < 1:
+            raise ShapeError(
+                f"padding is {pads}, expected less than {size + sum(pads)} in all, the size of the "
+                "transposed convolution's result before it is cropped"
+            )
+        return bare._replace(size=size)
+
     @property
     def reach(self) -> int:
         return (self.taps - 1) * self.dilation + 1
@@ -50,11 +66,21 @@ class Geometry(NamedTuple):
     channels_last: bool
 
     @property
+    def input_shape(self) -> Shape:
+        return self._shape(self.channels, self.rows.size, self.columns.size)
+
+    @property
     def output_shape(self) -> Shape:
-        size = self.rows.outputs, self.columns.outputs
-        if self.channels_last:
-            return self.images, *size, self.filters
-        return self.images, self.filters, *size
+        return self._shape(self.filters, self.rows.outputs, self.columns.outputs)
+
+    @property
+    def input_strides(self) -> Shape:
+        """In elements, and in NCHW order whatever the layout."""
+        return self._strides(self.channels, self.rows.size, self.columns.size)
+
+    @property
+    def output_strides(self) -> Shape:
+        return self._strides(self.filters, self.rows.outputs, self.columns.outputs)
 
     @property
     def flops(self) -> int:
@@ -62,34 +88,63 @@ class Geometry(NamedTuple):
         depth = self.channels // self.groups * self.rows.taps * self.columns.taps
         return 2 * math.prod(self.output_shape) * depth
 
+    def _shape(self, channels: int, height: int, width: int) -> Shape:
+        if self.channels_last:
+            return self.images, height, width, channels
+        return self.images, channels, height, width
 
-def check_parameters(weight_shape: Shape, bias_shape: Shape | None, groups: int) -> None:
+    def _strides(self, channels: int, height: int, width: int) -> Shape:
+        if self.channels_last:
+            return height * width * channels, 1, width * channels, channels
+        return channels * height * width, height * width, width, 1
+
+
+def check_parameters(
+    weight_shape: Shape, bias_shape: Shape | None, groups: int, *, transposed: bool = False
+) -> None:
+    first, second = ("channels", "filters") if transposed else ("filters", "channels")
     if len(weight_shape) != 4 or 0 in weight_shape:
         raise ShapeError(
             f"weight has shape {weight_shape}, expected four positive sizes: "
-            "(filters, channels per group, height, width)"
+            f"({first}, {second} per group, height, width)"
         )
-    filters = weight_shape[0]
-    if filters % groups:
-        raise ShapeError(f"groups is {groups}, expected a divisor of weight's {filters} filters")
+    if weight_shape[0] % groups:
+        raise ShapeError(
+            f"groups is {groups}, expected a divisor of weight's {weight_shape[0]} {first}"
+        )
+    filters = weight_shape[1] * groups if transposed else weight_shape[0]
     if bias_shape not in (None, (filters,), (filters, 1)):
         raise ShapeError(f"bias has shape {bias_shape}, expected ({filters},): one per filter")
+
+
+def check_input(
+    input_shape: tuple[int | None, ...],
+    weight_shape: Shape,
+    groups: int,
+    layout: str,
+    *,
+    transposed: bool = False,
+) -> None:
+    """Sizes that are not known yet are None."""
+    if len(input_shape) != 4:
+        raise ShapeError(f"x has shape {input_shape}, expected four axes: ({', '.join(layout)})")
+    channels, height, width = (input_shape[layout.index(axis)] for axis in "CHW")
+    expected = weight_shape[0] if transposed else weight_shape[1] * groups
+    if channels not in (expected, None):
+        raise ShapeError(
+            f"x has shape {input_shape}, with {channels} channels in layout {layout}; expected "
+            f"{expected}, for weight of shape {weight_shape} and groups={groups}"
+        )
+    if height == 0 or width == 0:
+        raise ShapeError(f"x has shape {input_shape}, expected at least one row and one column")
 
 
 def resolve_geometry(input_shape: Shape, weight_shape: Shape, options: Options) -> Geometry:
     """The geometry for an input, given a weight shape that passed `check_parameters`."""
     layout, groups = options.layout, options.groups
-    if len(input_shape) != 4:
-        raise ShapeError(f"x has shape {input_shape}, expected four axes: ({', '.join(layout)})")
+    check_input(input_shape, weight_shape, groups, layout)
     images, channels, height, width = (input_shape[layout.index(axis)] for axis in "NCHW")
-    filters, group_channels, *taps = weight_shape
-    if channels != group_channels * groups:
-        raise ShapeError(
-            f"x has shape {input_shape}, with {channels} channels in layout {layout}; expected "
-            f"{group_channels * groups}, for weight of shape {weight_shape} and groups={groups}"
-        )
-    if height == 0 or width == 0:
-        raise ShapeError(f"x has shape {input_shape}, expected at least one row and one column")
+    filters, _, *taps = weight_shape
     pads = options.padding or (None, None)
     rows, columns = map(Dimension.of, (height, width), taps, options.stride, options.dilation, pads)
     if rows.reach > rows.padded or columns.reach > columns.padded:
@@ -98,4 +153,20 @@ def resolve_geometry(input_shape: Shape, weight_shape: Shape, options: Options) 
             f"{options.dilation}, expected at most {rows.padded}x{columns.padded}, the padded "
             f"size of x of shape {input_shape}"
         )
+    return Geometry(images, channels, filters, groups, rows, columns, layout == "NHWC")
+
+
+def transposed_geometry(
+    input_shape: Shape, weight_shape: Shape, options: Options, extra: Pair
+) -> Geometry:
+    """The convolution whose result has the shape of a transposed convolution's input."""
+    layout, groups = options.layout, options.groups
+    check_input(input_shape, weight_shape, groups, layout, transposed=True)
+    images, filters, *sizes = (input_shape[layout.index(axis)] for axis in "NCHW")
+    _, group_channels, *taps = weight_shape
+    pads = options.padding or (None, None)
+    rows, columns = map(
+        Dimension.yielding, sizes, taps, options.stride, options.dilation, pads, extra
+    )
+    channels = group_channels * groups
     return Geometry(images, channels, filters, groups, rows, columns, layout == "NHWC")

@@ -8,19 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from convolt import _core
-from convolt.arguments import whole_number
+from convolt.arguments import whole_numbers
 from convolt.arrays import Array, DType, Shape, real_array
 from convolt.conv.explanation import Explanation
 from convolt.conv.geometry import check_parameters
 from convolt.conv.options import ActivationLike, PaddingLike, PairLike, parse_options
-from convolt.conv.plan import Plan
+from convolt.conv.plan import MOST_PLANS, Plan
 
-# A plan is a few KiB and takes microseconds to make again.
-_MOST_PLANS = 256
 # Packed weights can be several times the size of the weights. Most layers need one or two forms.
 _MOST_PACKINGS = 4
 
-_shared_plan = functools.lru_cache(_MOST_PLANS)(Plan)
+_shared_plan = functools.lru_cache(MOST_PLANS)(Plan)
 
 
 def conv2d(
@@ -107,8 +105,7 @@ class Conv2d:
         """
         if dtype is None:
             dtype = self._weight.dtype if self._weight.dtype.kind == "f" else np.float32
-        sizes = tuple(whole_number("a size in shape", size, least=0, most=2**58) for size in shape)
-        return Explanation.of(self._plan(sizes, np.dtype(dtype)))
+        return Explanation.of(self._plan(whole_numbers("shape", shape), np.dtype(dtype)))
 
     def __repr__(self) -> str:
         options = self._options
@@ -133,7 +130,7 @@ class Conv2d:
                 self._ready.clear()
                 self._packings.clear()
             packed = self._packings[plan.native.packing] = plan.pack(self._weight, self._bias)
-        if len(self._ready) >= _MOST_PLANS:
+        if len(self._ready) >= MOST_PLANS:
             self._ready.clear()
         self._ready[shape, dtype] = plan, packed
         return plan, packed

@@ -15,10 +15,16 @@ PaddingLike = int | str | Sequence[PairLike]
 ActivationLike = str | tuple[str, float] | None
 
 Pair = tuple[int, int]
+Activation = tuple[str, float]
 
+NO_ACTIVATION: Activation = ("none", 0.0)
 LAYOUTS = ("NCHW", "NHWC")
 ALGORITHMS = ("auto", "direct", "winograd", "fft")
-ACTIVATIONS = tuple(kind.name for kind in _core.Activation if kind is not _core.Activation.none)
+ACTIVATIONS = tuple(
+    function.name
+    for function in _core.Function
+    if 0 < function.value <= _core.Function.softplus.value
+)
 _DEFAULT_PARAMETERS = {"leaky_relu": 0.01, "elu": 1.0}
 
 
@@ -28,7 +34,7 @@ class Options(NamedTuple):
     dilation: Pair
     groups: int
     layout: str
-    activation: tuple[str, float]
+    activation: Activation
     algorithm: str
 
 
@@ -42,9 +48,9 @@ def parse_options(
     algorithm: str,
 ) -> Options:
     return Options(
-        _pair("stride", stride, least=1),
+        parse_pair("stride", stride, least=1),
         _padding(padding),
-        _pair("dilation", dilation, least=1),
+        parse_pair("dilation", dilation, least=1),
         whole_number("groups", groups, least=1),
         one_of("layout", layout, LAYOUTS),
         _activation(activation),
@@ -63,7 +69,7 @@ def _two(name: str, value: object, expected: str) -> tuple[object, object]:
     return value[0], value[1]
 
 
-def _pair(name: str, value: object, *, least: int) -> Pair:
+def parse_pair(name: str, value: object, *, least: int) -> Pair:
     if type(value) is int and least <= value <= LARGEST:  # the usual case, on every plain call
         return value, value
     first, second = _two(name, value, "a whole number or a pair of them")
@@ -77,12 +83,12 @@ def _padding(value: object) -> tuple[Pair, Pair] | None:
             raise ValueError(f"padding is {value!r}, expected {expected}")
         return None if value.lower() == "same" else ((0, 0), (0, 0))
     rows, columns = _two("padding", value, expected)
-    return _pair("padding", rows, least=0), _pair("padding", columns, least=0)
+    return parse_pair("padding", rows, least=0), parse_pair("padding", columns, least=0)
 
 
-def _activation(value: object) -> tuple[str, float]:
+def _activation(value: object) -> Activation:
     if value is None:
-        return "none", 0.0
+        return NO_ACTIVATION
     if not isinstance(value, tuple | list):
         name = one_of("activation", value, ACTIVATIONS)
         return name, _DEFAULT_PARAMETERS.get(name, 0.0)

@@ -2,8 +2,42 @@
 
 from convolt import _core
 from convolt.arrays import Array, DType, Shape, allocator, can_fill, check_out, dense, float_dtype
-from convolt.conv.geometry import resolve_geometry
-from convolt.conv.options import Options
+from convolt.conv.geometry import Geometry, resolve_geometry
+from convolt.conv.options import NO_ACTIVATION, Activation, Options
+
+# A plan is a few KiB and takes microseconds to make again.
+MOST_PLANS = 256
+
+
+def native_plan(
+    geometry: Geometry,
+    dtype: DType,
+    activation: Activation = NO_ACTIVATION,
+    algorithm: str = "auto",
+    *,
+    packs_each_call: bool,
+    instruction_set: str = "",
+    strides: Shape | None = None,
+    rival_bytes: int = 0,
+) -> _core.Plan:
+    """`strides` are the input's and then the output's, in elements and in NCHW order."""
+    return _core.Plan(
+        max(geometry.images, 1),  # an empty batch is checked like any other, and never run
+        geometry.channels,
+        geometry.filters,
+        geometry.groups,
+        geometry.rows,
+        geometry.columns,
+        dtype.itemsize,
+        geometry.channels_last,
+        _core.Function[activation[0]],
+        activation[1],
+        algorithm,
+        packs_each_call,
+        instruction_set,
+        strides,
+        rival_bytes,
+    )
 
 
 class Plan:
@@ -24,21 +58,13 @@ class Plan:
         self.dtype = float_dtype("x", dtype)
         self.geometry = geometry = resolve_geometry(input_shape, weight_shape, options)
         self.output_shape = geometry.output_shape
-        activation, parameter = options.activation
-        self.native = _core.Plan(
-            max(geometry.images, 1),  # an empty batch is checked like any other, and never run
-            geometry.channels,
-            geometry.filters,
-            geometry.groups,
-            geometry.rows,
-            geometry.columns,
-            self.dtype.itemsize,
-            geometry.channels_last,
-            _core.Activation[activation],
-            parameter,
+        self.native = native_plan(
+            geometry,
+            self.dtype,
+            options.activation,
             options.algorithm,
-            packs_each_call,
-            instruction_set,
+            packs_each_call=packs_each_call,
+            instruction_set=instruction_set,
         )
         # Chosen once, since a tiny convolution takes no longer than a few lines of Python.
         self._allocate = allocator(self.output_shape, self.dtype)

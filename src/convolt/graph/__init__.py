@@ -1,0 +1,1 @@
+"""Graphs of tensors: rewritten by passes, laid out in memory, and run."""

@@ -1,0 +1,25 @@
+"""Passes. Each is a rule for `rewrite`, which knows nothing of the others."""
+
+from collections.abc import Sequence
+
+from convolt.graph.passes.activations import find_activation
+from convolt.graph.passes.constants import drop_history
+from convolt.graph.passes.formulas import fuse_formula
+from convolt.graph.passes.layers import fold_into_layer, fuse_into_store
+from convolt.graph.passes.transposes import sink_transpose
+from convolt.graph.walk import rewrite
+from convolt.ops.tensor import Tensor
+
+
+def simplify(outputs: Sequence[Tensor]) -> list[Tensor]:
+    """What needs no sizes. It is done once for all plans, so that they share the folded weights."""
+    for rule in (drop_history, sink_transpose, find_activation, fold_into_layer, drop_history):
+        outputs = rewrite(outputs, rule)
+    return list(outputs)
+
+
+def fuse(outputs: Sequence[Tensor]) -> list[Tensor]:
+    """What needs all sizes."""
+    for rule in (fuse_into_store, fuse_formula):
+        outputs = rewrite(outputs, rule)
+    return list(outputs)

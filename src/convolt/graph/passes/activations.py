@@ -1,0 +1,71 @@
+"""Recognises the activations that exporters spell out in several ops."""
+
+import math
+from collections.abc import Container
+
+from convolt.ops.elementwise import Elementwise, apply, scalar
+from convolt.ops.tensor import Tensor
+
+# The input, a number, or a function's name with its arguments.
+Pattern = str | float | tuple["Pattern", ...]
+
+X = "x"
+_COMMUTATIVE = ("add", "multiply", "maximum", "minimum")
+
+
+def _products(a: Pattern, b: Pattern, c: Pattern) -> list[Pattern]:
+    """In whichever order they are multiplied."""
+    return [("multiply", ("multiply", p, q), r) for p, q, r in [(a, b, c), (a, c, b), (b, c, a)]]
+
+
+_HARD_SIGMOID = ("minimum", ("relu", ("add", ("multiply", X, 1 / 6), 0.5)), 1.0)
+_PATTERNS: dict[str, list[Pattern]] = {
+    "relu": [("maximum", X, 0.0)],
+    "relu6": [("minimum", ("relu", X), 6.0)],
+    "swish": [("multiply", X, ("sigmoid", X))],
+    "mish": [("multiply", X, ("tanh", ("softplus", X)))],
+    "hard_swish": [
+        ("multiply", X, _HARD_SIGMOID),
+        *_products(X, ("relu6", ("add", X, 3.0)), 1 / 6),
+    ],
+    "gelu": _products(X, ("add", ("erf", ("multiply", X, 0.5**0.5)), 1.0), 0.5),
+}
+
+
+def find_activation(tensor: Tensor, _shared: Container[Tensor]) -> Tensor | None:
+    if not isinstance(tensor.op, Elementwise) or tensor.dtype.kind != "f":
+        return None
+    # The input is at most two steps up, and the patterns are tried with each candidate.
+    candidates = [*tensor.inputs, *(far for near in tensor.inputs for far in near.inputs[:2])]
+    for name, patterns in _PATTERNS.items():
+        for x in candidates:
+            if x.shape == tensor.shape and any(_matches(one, tensor, x) for one in patterns):
+                return apply(name, x)
+    return None
+
+
+def _is_number(number: float, value: float | None) -> bool:
+    # Files hold these constants as float32.
+    return value is not None and math.isclose(number, value, rel_tol=2e-7)
+
+
+def _matches(pattern: Pattern, tensor: Tensor, x: Tensor) -> bool:
+    if isinstance(pattern, str):
+        return tensor is x
+    if not isinstance(pattern, tuple):
+        return _is_number(pattern, scalar(tensor))
+    if not isinstance(tensor.op, Elementwise):
+        return False
+    name, *arguments = pattern
+    if (name, tensor.op.function) == ("multiply", "divide"):
+        dividend, divisor = tensor.inputs
+        return any(
+            isinstance(factor, float)
+            and _is_number(1 / factor, scalar(divisor))
+            and _matches(other, dividend, x)
+            for other, factor in (arguments, arguments[::-1])
+        )
+    return name == tensor.op.function and any(
+        all(_matches(part, source, x) for part, source in zip(order, tensor.inputs, strict=True))
+        for order in ([arguments, arguments[::-1]] if name in _COMMUTATIVE else [arguments])
+    )

@@ -1,0 +1,36 @@
+"""Constant and shape folding. An op folds itself as it is applied; these rules finish the job."""
+
+import functools
+from collections.abc import Container, Mapping, Sequence
+
+from convolt.graph.walk import rewrite, walk
+from convolt.ops.deferred import Builder, Deferred
+from convolt.ops.tensor import Constant, Tensor
+
+
+def drop_history(tensor: Tensor, _shared: Container[Tensor]) -> Tensor | None:
+    """A constant forgets what it was made from, which frees that."""
+    if tensor.value is None or not tensor.inputs:
+        return None
+    return Tensor(Constant(), (), tensor.dtype, tensor.shape, tensor.value)
+
+
+def specialize(outputs: Sequence[Tensor], given: Mapping[Tensor, Tensor]) -> list[Tensor]:
+    """Replaces the sources with ones of known shape, and builds all that was deferred."""
+
+    @functools.cache
+    def built(build: Builder, inputs: tuple[Tensor, ...]) -> Sequence[Tensor]:
+        results = build(*inputs)
+        # With all shapes known, only a missing value can have deferred a part again. Its builder
+        # then raises, and names the tensor.
+        for tensor in walk(results, inputs.__contains__):
+            if isinstance(tensor.op, Deferred):
+                tensor.op.build(*tensor.inputs)
+        return results
+
+    def rule(tensor: Tensor, shared: Container[Tensor]) -> Tensor | None:
+        if isinstance(tensor.op, Deferred):
+            tensor = built(tensor.op.build, tensor.inputs)[tensor.op.index]
+        return drop_history(tensor, shared) or tensor
+
+    return rewrite(outputs, rule, given)

@@ -1,0 +1,52 @@
+"""Joins element-wise functions with each other, and with a reduction that follows them."""
+
+from collections.abc import Container
+from dataclasses import replace
+
+from convolt.ops.elementwise import Elementwise, Formula
+from convolt.ops.reduction import Reduce
+from convolt.ops.tensor import Tensor
+from convolt.steps.maps import Expression, functions
+
+# Prefetchers follow about this many streams, and longer formulas gain nothing more.
+_MOST_INPUTS = 8
+_MOST_FUNCTIONS = 16
+
+
+def fuse_formula(tensor: Tensor, shared: Container[Tensor]) -> Tensor | None:
+    op = tensor.op
+    own: Expression | None = None
+    if isinstance(op, Elementwise):
+        own, shape = op.expression(len(tensor.inputs)), tensor.sizes
+    elif isinstance(op, Reduce) and op.native:
+        own, shape = op.expression, tensor.inputs[0].sizes
+    if own is None or tensor.dtype.kind != "f" or 0 in shape:
+        return None
+
+    inputs: list[Tensor] = []
+
+    def number(source: Tensor) -> int:
+        if source not in inputs:
+            inputs.append(source)
+        return inputs.index(source)
+
+    def inlined(source: Tensor) -> Expression:
+        # A smaller input would be computed again for every cell that it is broadcast to.
+        if isinstance(source.op, Formula) and source not in shared and source.sizes == shape:
+            return _substituted(source.op.expression, [number(far) for far in source.inputs])
+        return number(source)
+
+    expression = _substituted(own, [inlined(source) for source in tensor.inputs])
+    if len(inputs) > _MOST_INPUTS or len(functions(expression)) > _MOST_FUNCTIONS:
+        inputs.clear()
+        expression = _substituted(own, [number(source) for source in tensor.inputs])
+    fused = replace(op, expression=expression) if isinstance(op, Reduce) else Formula(expression)
+    return fused(*inputs)
+
+
+def _substituted(expression: Expression, inputs: list[Expression]) -> Expression:
+    if isinstance(expression, int):
+        return inputs[expression]
+    function, first, second = expression
+    left = _substituted(first, inputs)
+    return function, left, left if second is first else _substituted(second, inputs)

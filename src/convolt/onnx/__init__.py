@@ -1,0 +1,22 @@
+"""ONNX files, translated to convolt's ops."""
+
+import os
+from pathlib import Path
+
+from convolt.errors import blamed_on, needs_extra
+from convolt.graph.network import Network
+
+with needs_extra("onnx", "reading ONNX files"):
+    from convolt.onnx.importer import import_model
+    from convolt.onnx.operators import OPERATORS
+    from convolt.onnx.reader import read_model
+
+__all__ = ["OPERATORS", "load_onnx"]
+
+
+def load_onnx(path: str | os.PathLike[str]) -> Network:
+    with blamed_on(os.fspath(path)):
+        try:
+            return Network(os.fspath(path), *import_model(read_model(Path(path), OPERATORS)))
+        except TypeError as error:  # here a wrong dtype is the file's fault, and not the caller's
+            raise ValueError(str(error)) from error

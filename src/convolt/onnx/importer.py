@@ -1,0 +1,100 @@
+"""Turns a model's nodes into tensors, in the order in which they need each other."""
+
+import graphlib
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, Sequence
+
+from convolt.errors import ShapeError, blamed_on
+from convolt.graph.walk import label
+from convolt.onnx.operators import translate
+from convolt.onnx.reader import Graph, Model, Node
+from convolt.ops.deferred import deferred
+from convolt.ops.sources import placeholder
+from convolt.ops.tensor import Tensor, constant
+
+
+def import_model(model: Model) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    """The inputs and the outputs, by name."""
+    inputs = {}
+    for name, (dtype, shape) in model.graph.inputs.items():
+        with blamed_on(f"input {name!r}"):
+            inputs[name] = placeholder(dtype, shape, f"input {name!r}")
+    outputs = _import_graph(model.graph, inputs, model.opset)
+    return inputs, dict(zip(model.graph.outputs, outputs, strict=True))
+
+
+def _branches(node: Node) -> list[Graph]:
+    return [value for value in node.attributes.values() if isinstance(value, Graph)]
+
+
+def _reads(node: Node) -> list[str]:
+    """Its inputs, and then whatever its branches take from outside."""
+    names = list(node.inputs)
+    for branch in _branches(node):
+        own = {*branch.constants, *(name for inner in branch.nodes for name in inner.outputs)}
+        read = [name for inner in branch.nodes for name in _reads(inner)]
+        names += [name for name in read + branch.outputs if name not in own]
+    return [name for name in dict.fromkeys(names) if name]
+
+
+def _in_order(graph: Graph) -> Iterator[Node]:
+    makers: dict[str, int] = {}
+    for index, node in enumerate(graph.nodes):
+        for name in filter(None, node.outputs):
+            if name in makers or name in graph.constants or name in graph.inputs:
+                raise ValueError(f"{node.label}: its output {name!r} is already defined")
+            makers[name] = index
+    needs = {
+        index: [makers[name] for name in _reads(node) if name in makers]
+        for index, node in enumerate(graph.nodes)
+    }
+    try:
+        order = list(graphlib.TopologicalSorter(needs).static_order())
+    except graphlib.CycleError as error:
+        node = graph.nodes[error.args[1][0]]
+        raise ValueError(f"{node.label}: it is part of a cycle") from None
+    return (graph.nodes[index] for index in order)
+
+
+def _import_graph(graph: Graph, outer: dict[str, Tensor], opset: int) -> list[Tensor]:
+    scope = ChainMap({name: constant(array) for name, array in graph.constants.items()}, outer)
+
+    def find(name: str) -> Tensor:
+        if name not in scope:
+            raise ValueError(f"nothing defines {name!r}")
+        return scope[name]
+
+    for node in _in_order(graph):
+        with blamed_on(node.label):
+            inputs = {name: find(name) for name in _reads(node)}
+            results = (_choose if node.operator == "If" else translate)(node, inputs, opset)
+            if any(node.outputs[len(results) :]):
+                raise ValueError(f"it has {len(node.outputs)} outputs, expected {len(results)}")
+        label(results, node.label, inputs.values())
+        scope.update(zip(node.outputs, results, strict=False))
+    return [find(name) for name in graph.outputs]
+
+
+def _choose(node: Node, inputs: Mapping[str, Tensor], opset: int) -> Sequence[Tensor]:
+    """`If`, which exporters write for a choice by shape. Each plan has one branch."""
+    branches = [node.attributes.get(name) for name in ("else_branch", "then_branch")]
+    graphs = [one for one in branches if isinstance(one, Graph)]
+    if len(node.inputs) != 1 or not node.inputs[0] or len(graphs) != 2:
+        raise ValueError("expected one condition, a then_branch and an else_branch")
+    if len(graphs[0].outputs) != len(graphs[1].outputs):
+        raise ValueError("its branches differ in their number of outputs")
+    names = list(inputs)
+
+    def build(*tensors: Tensor) -> Sequence[Tensor]:
+        condition = tensors[0].known()
+        if condition.size != 1:
+            raise ShapeError(f"the condition has shape {condition.shape}, expected one value")
+        scope = dict(zip(names, tensors, strict=True))
+        return _import_graph(graphs[bool(condition.item())], scope, opset)
+
+    if inputs[node.inputs[0]].value is not None:
+        return build(*inputs.values())
+    # Either branch may be wrong for these shapes, so dtypes are found from inputs that have none.
+    shapeless = {name: placeholder(x.dtype) for name, x in inputs.items()}
+    types = [(x.dtype, None) for x in _import_graph(graphs[0], shapeless, opset)]
+    return deferred(build, list(inputs.values()), types)

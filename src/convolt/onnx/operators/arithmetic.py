@@ -1,0 +1,170 @@
+"""Element-wise arithmetic, activations, comparisons and reductions."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from convolt.arguments import one_of
+from convolt.onnx.operators.registry import Numbers, integers, number, translates
+from convolt.onnx.operators.shapes import padded
+from convolt.onnx.reader import dtype_of
+from convolt.ops.elementwise import apply, cast, clip, where
+from convolt.ops.normalization import log_sum_exp, power, widened
+from convolt.ops.reduction import CumulativeSum, mean, reduce
+from convolt.ops.shapes import positive_axes
+from convolt.ops.tensor import Tensor
+from convolt.ops.views import Slice, Squeeze, reshape
+
+_SAME_NAME = (
+    "Ceil Cos Cosh Equal Erf Exp Expm1 Floor Greater IsNaN Less Log Log1p Mish Sigmoid Sign Sin "
+    "Sinh Softplus Sqrt Tan Tanh Add"
+)
+_FUNCTIONS = {
+    **{name: name.lower() for name in _SAME_NAME.split()},
+    **{f"A{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    **{name: f"logical_{name.lower()}" for name in ("And", "Or", "Xor", "Not")},
+    "Abs": "absolute",
+    "GreaterOrEqual": "greater_equal",
+    "HardSwish": "hard_swish",
+    "LessOrEqual": "less_equal",
+    "Mul": "multiply",
+    "PRelu": "leaky_relu",
+    "Round": "rint",
+    "Sub": "subtract",
+}
+for _name, _function in _FUNCTIONS.items():
+    translates(_name)(functools.partial(apply, _function))
+
+translates("Neg")(lambda x: -x)
+translates("Reciprocal")(lambda x: 1 / x)
+translates("Relu")(lambda x: clip(x, 0, None))
+translates("LeakyRelu")(lambda x, *, alpha=0.01: apply("leaky_relu", x, alpha))
+translates("Elu")(lambda x, *, alpha=1.0: apply("elu", x, alpha))
+translates("Celu")(lambda x, *, alpha=1.0: apply("elu", x / alpha, 1) * alpha)
+translates("Softsign")(lambda x: x / (apply("absolute", x) + 1))
+translates("HardSigmoid")(lambda x, *, alpha=0.2, beta=0.5: clip(x * alpha + beta, 0, 1))
+translates("ThresholdedRelu")(lambda x, *, alpha=1.0: where(apply("greater", x, alpha), x, 0))
+translates("Where")(lambda condition, chosen, otherwise: where(condition, chosen, otherwise))
+
+
+def _chain(function: str, *inputs: Tensor) -> Tensor:
+    return functools.reduce(functools.partial(apply, function), inputs)
+
+
+translates("Sum")(functools.partial(_chain, "add"))
+translates("Max")(functools.partial(_chain, "maximum"))
+translates("Min")(functools.partial(_chain, "minimum"))
+translates("Mean")(lambda *inputs: _chain("add", *inputs) / len(inputs))
+
+
+@translates("Div")
+def _divide(a: Tensor, b: Tensor) -> Tensor:
+    return apply("divide" if a.dtype.kind == "f" else "truncating_divide", a, b)
+
+
+@translates("Mod")
+def _modulo(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
+    return apply("fmod" if fmod else "remainder", a, b)
+
+
+@translates("Pow")
+def _power(x: Tensor, exponent: Tensor) -> Tensor:
+    dtype = x.dtype if x.dtype.kind == "f" else np.result_type(x.dtype, exponent.dtype)
+    return cast(power(cast(x, dtype), cast(exponent, dtype)), x.dtype)
+
+
+@translates("Clip")
+def _clip(
+    x: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None
+) -> Tensor:
+    low, high = (reshape(one, ()) if isinstance(one, Tensor) else one for one in (min, max))
+    return clip(x, low, high)
+
+
+@translates("Selu")
+def _selu(
+    x: Tensor, *, alpha: float = 1.6732632423543772, gamma: float = 1.0507009873554805
+) -> Tensor:
+    return apply("elu", x, alpha) * gamma
+
+
+@translates("Swish")
+def _swish(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return x * apply("sigmoid", x if alpha == 1 else x * alpha)
+
+
+@translates("Gelu")
+def _gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
+    if one_of("approximate", approximate, ("none", "tanh")) == "none":
+        return apply("gelu", x)
+    wide = widened(x)  # (1 + tanh(y)) / 2 is sigmoid(2y)
+    gate = apply("sigmoid", (wide * wide * 0.044715 + 1) * wide * math.sqrt(8 / math.pi))
+    return cast(wide * gate, x.dtype)
+
+
+@translates("IsInf")
+def _is_infinite(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
+    return apply("isinf", clip(x, None if detect_negative else 0, None if detect_positive else 0))
+
+
+# The other two attributes concern only 8-bit floats.
+@translates("Cast")
+def _cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    return cast(x, dtype_of(to))
+
+
+@translates("CastLike")
+def _cast_like(x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    return cast(x, like.dtype)
+
+
+@translates("CumSum")
+def _cumulative_sum(x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
+    (along,) = positive_axes([number("axis", axis)], x.rank)
+    ordered = Slice(along, None, None, -1 if reverse else 1)
+    x = ordered(x)
+    if exclusive:
+        x = padded(x, {along: (1, -1)})
+    return ordered(CumulativeSum(along)(x))
+
+
+def _in_floats(fold: Callable[[Tensor, Sequence[int]], Tensor]) -> Callable[..., Tensor]:
+    def convert(x: Tensor, axes: Sequence[int]) -> Tensor:
+        return cast(fold(widened(x) if x.dtype.kind == "f" else cast(x, np.float64), axes), x.dtype)
+
+    return convert
+
+
+_REDUCTIONS: dict[str, Callable[[Tensor, Sequence[int]], Tensor]] = {
+    "Sum": functools.partial(reduce, "add"),
+    "Prod": functools.partial(reduce, "multiply"),
+    "Max": functools.partial(reduce, "maximum"),
+    "Min": functools.partial(reduce, "minimum"),
+    "Mean": mean,
+    "SumSquare": lambda x, axes: reduce("add", x * x, axes),
+    "L1": lambda x, axes: reduce("add", apply("absolute", x), axes),
+    "L2": _in_floats(lambda x, axes: apply("sqrt", reduce("add", x * x, axes))),
+    "LogSum": _in_floats(lambda x, axes: apply("log", reduce("add", x, axes))),
+    "LogSumExp": _in_floats(log_sum_exp),
+}
+
+
+def _reduce(
+    kind: str,
+    x: Tensor,
+    axes: Numbers | None = None,
+    *,
+    keepdims: int = 1,
+    noop_with_empty_axes: int = 0,
+) -> Tensor:
+    chosen = [] if axes is None else integers("axes", axes)
+    if not chosen and not noop_with_empty_axes:
+        chosen = list(range(x.rank))
+    folded = _REDUCTIONS[kind](x, chosen)
+    return folded if keepdims else Squeeze(tuple(chosen))(folded)
+
+
+for _name in _REDUCTIONS:
+    translates(f"Reduce{_name}")(functools.partial(_reduce, _name))

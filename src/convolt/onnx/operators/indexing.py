@@ -1,0 +1,131 @@
+"""The operators that read or write cells by index, or that find indices."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from convolt.arguments import one_of, whole_number
+from convolt.errors import ShapeError
+from convolt.onnx.operators.registry import number, translates
+from convolt.ops import shapes
+from convolt.ops.elementwise import apply, cast, scalar, where
+from convolt.ops.indexing import INDEX, ArgExtreme, ArgSort, Gather, Index, Scatter
+from convolt.ops.sources import Arange
+from convolt.ops.tensor import Tensor, common_dtype, constant
+from convolt.ops.views import Broadcast, Slice, Squeeze, Unsqueeze, along_axis, expect
+
+_COMBINERS = {"none": None, "add": "add", "mul": "multiply", "max": "maximum", "min": "minimum"}
+_REDUCTIONS = (*_COMBINERS, "mean")
+
+
+def positions(count: int, axis: int, rank: int) -> Tensor:
+    """0, 1, 2 and so on, along one axis."""
+    return along_axis(Arange(count, INDEX)(), axis, rank)
+
+
+def _pick(x: Tensor, axis: int, index: int) -> Tensor:
+    return Squeeze((axis,))(Slice(axis, index, index + 1 or None)(x))
+
+
+@translates("Gather")
+def _gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    index = scalar(indices) if indices.shape == () else None
+    size = x.shape[shapes.positive_axis(axis, x.rank)] if x.shape else None
+    if isinstance(index, int) and size and -size <= index < size:
+        return _pick(x, axis, index)  # a view
+    return Gather(axis)(x, indices)
+
+
+def _element_indices(x: Tensor, indices: Tensor, axis: int) -> list[Tensor]:
+    sizes = expect(indices, (None,) * x.rank).sizes
+    grid = tuple(positions(size, at, x.rank) for at, size in enumerate(sizes))
+    return list(shapes.replaced(grid, axis, indices))
+
+
+def _tuple_indices(indices: Tensor) -> list[Tensor]:
+    """The last axis holds one index for each leading axis of the data."""
+    count = whole_number("the length of an index", indices.size(-1), least=1, most=32)
+    return [_pick(indices, -1, at) for at in range(count)]
+
+
+@translates("GatherElements")
+def _gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    return Index()(x, *_element_indices(x, indices, axis))
+
+
+@translates("GatherND")
+def _gather_tuples(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
+    whole_number("batch_dims", batch_dims, least=0, most=max(indices.rank - 1, 0))
+    batch = [positions(x.size(axis), axis, indices.rank - 1) for axis in range(batch_dims)]
+    return Index()(x, *batch, *_tuple_indices(indices))
+
+
+def _scatter(reduction: str, x: Tensor, updates: Tensor, *indices: Tensor) -> Tensor:
+    if reduction != "mean":
+        return Scatter(_COMBINERS[reduction])(x, updates, *indices)
+    floats = common_dtype("a mean", "iuf", x, updates).kind == "f"
+    wide = np.dtype(f"{x.dtype.kind}8")
+    ones = (Broadcast(like.sizes)(constant(1, wide)) for like in (x, updates))
+    total = Scatter("add")(cast(x, wide), cast(updates, wide), *indices)
+    count = Scatter("add")(*ones, *indices)
+    return cast(apply("divide" if floats else "floor_divide", total, count), x.dtype)
+
+
+@translates("ScatterElements", "Scatter")
+def _scatter_elements(
+    x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: str = "none"
+) -> Tensor:
+    one_of("reduction", reduction, _REDUCTIONS)
+    return _scatter(reduction, x, updates, *_element_indices(x, indices, axis))
+
+
+@translates("ScatterND")
+def _scatter_tuples(
+    x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none"
+) -> Tensor:
+    one_of("reduction", reduction, _REDUCTIONS)
+    return _scatter(reduction, x, updates, *_tuple_indices(indices))
+
+
+def _translate_extreme(name: str, *, largest: bool) -> None:
+    @translates(name, dtypes=[INDEX])
+    def find(x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
+        if select_last_index:
+            backwards = ArgExtreme(axis, largest)(Slice(axis, None, None, -1)(x))
+            found = apply("subtract", x.size(axis) - 1, backwards)
+        else:
+            found = ArgExtreme(axis, largest)(x)
+        return found if keepdims else Squeeze((axis,))(found)
+
+
+_translate_extreme("ArgMax", largest=True)
+_translate_extreme("ArgMin", largest=False)
+
+
+@translates("TopK", dtypes=[0, INDEX])
+def _top(
+    x: Tensor, k: Tensor | int, *, axis: int = -1, largest: int = 1, sorted: int = 1
+) -> Sequence[Tensor]:
+    wanted = number("k", k) if isinstance(k, Tensor) else k
+    count = whole_number("k", wanted, least=0, most=x.size(axis))
+    indices = Slice(axis, 0, count)(ArgSort(axis, descending=bool(largest))(x))
+    return _gather_elements(x, indices, axis=axis), indices
+
+
+@translates("OneHot", dtypes=[2])
+def _one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1) -> Tensor:
+    off, on = (_pick(expect(values, (2,)), 0, at) for at in (0, 1))
+    count = whole_number("depth", int(cast(depth, INDEX).known().sum()), least=1)
+    classes = positions(count, axis, indices.rank + 1)
+    given = Unsqueeze((axis,))(cast(indices, INDEX))
+    given = where(apply("less", given, 0), given + count, given)
+    return where(apply("equal", given, classes), on, off)
+
+
+@translates("Trilu")
+def _triangle(x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
+    if x.rank < 2:
+        raise ShapeError(f"the input has shape {shapes.describe(x.shape)}, expected matrices")
+    diagonals = positions(x.size(-1), 1, 2) - positions(x.size(-2), 0, 2)
+    side = "greater_equal" if upper else "less_equal"
+    return where(apply(side, diagonals, constant(0, INDEX) if k is None else k), x, 0)

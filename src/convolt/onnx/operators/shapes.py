@@ -1,0 +1,201 @@
+"""Constants, and the operators that reshape, slice and join."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from convolt.arguments import one_of, whole_number
+from convolt.arrays import Array
+from convolt.conv.options import Pair
+from convolt.errors import ShapeError
+from convolt.onnx.operators.registry import Numbers, integers, number, translates
+from convolt.ops import shapes, views
+from convolt.ops.deferred import deferred
+from convolt.ops.elementwise import cast
+from convolt.ops.joining import Concat, Pad
+from convolt.ops.normalization import widened
+from convolt.ops.reduction import reduce
+from convolt.ops.sources import Arange, ShapeOf
+from convolt.ops.tensor import Tensor, common_dtype, constant
+from convolt.ops.views import Broadcast, Slice, Squeeze, Unsqueeze, reshape, transpose
+
+translates("Identity")(lambda x: x)
+translates("Concat")(lambda *inputs, axis: Concat(axis)(*inputs))
+translates("Shape")(lambda x, *, start=0, end=None: Slice(0, start, end)(ShapeOf()(x)))
+translates("Size")(lambda x: reduce("multiply", ShapeOf()(x), [0], keep=False))
+translates("Unsqueeze")(lambda x, axes: Unsqueeze(tuple(integers("axes", axes)))(x))
+translates("Expand")(lambda x, shape: Broadcast(tuple(integers("shape", shape)))(x))
+translates("Tile")(lambda x, repeats: views.tile(x, integers("repeats", repeats)))
+
+
+@translates("Constant")
+def _constant(
+    *,
+    value: Array | None = None,
+    value_float: float | None = None,
+    value_floats: Sequence[float] | None = None,
+    value_int: int | None = None,
+    value_ints: Sequence[int] | None = None,
+) -> Tensor:
+    forms = [(value, None), (value_float, "f4"), (value_floats, "f4")]
+    forms += [(value_int, "i8"), (value_ints, "i8")]
+    given = [constant(values, dtype) for values, dtype in forms if values is not None]
+    if len(given) != 1:
+        raise ValueError(f"it has {len(given)} values, expected one")
+    return given[0]
+
+
+@translates("ConstantOfShape")
+def _constant_of_shape(shape: Tensor, *, value: Array | None = None) -> Sequence[Tensor]:
+    fill = reshape(constant(np.float32(0) if value is None else value), ())
+
+    def build(sizes: Tensor) -> list[Tensor]:
+        return [Broadcast(tuple(integers("shape", sizes)))(fill)]
+
+    return deferred(build, [shape], [(fill.dtype, None)])
+
+
+@translates("Range")
+def _range(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Tensor:
+    dtype = common_dtype("a range", "iuf", start, limit, delta)
+    first, last, step = number("start", start), number("limit", limit), number("delta", delta)
+    if step == 0 or not math.isfinite((last - first) / step):
+        raise ValueError(f"the range from {first} to {last} in steps of {step} never ends")
+    count = math.ceil((last - first) / step) if dtype.kind == "f" else -((first - last) // step)
+    return cast(Arange(max(count, 0), widened(start).dtype)() * step + first, dtype)
+
+
+@translates("Dropout", dtypes=[0, np.dtype(bool)])
+def _dropout(
+    x: Tensor, ratio: Tensor | float | None = None, training: Tensor | None = None, *, seed: int = 0
+) -> list[Tensor]:
+    trains = training is not None and number("training_mode", training)
+    if trains and (not isinstance(ratio, Tensor) or number("ratio", ratio)):
+        raise ValueError("dropout in training mode is not supported; export the model for eval")
+    return [x, *_constant_of_shape(ShapeOf()(x), value=np.array(True))]
+
+
+@translates("Reshape")
+def _reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
+    sizes = integers("shape", shape)
+    return reshape(x, [n if n or allowzero else x.size(axis) for axis, n in enumerate(sizes)])
+
+
+@translates("Flatten")
+def _flatten(x: Tensor, *, axis: int = 1) -> Tensor:
+    if axis != x.rank:
+        axis = shapes.positive_axis(axis, x.rank)
+    if columns := shapes.product((x.shape or ())[axis:]):  # even if the batch is free
+        return reshape(x, (-1, columns))
+    return reshape(x, (math.prod(x.sizes[:axis]), math.prod(x.sizes[axis:])))
+
+
+@translates("Squeeze")
+def _squeeze(x: Tensor, axes: Numbers | None = None) -> Tensor:
+    chosen = [] if axes is None else integers("axes", axes)
+    return Squeeze(tuple(chosen or (axis for axis, size in enumerate(x.sizes) if size == 1)))(x)
+
+
+@translates("Transpose")
+def _transpose(x: Tensor, *, perm: Sequence[int] | None = None) -> Tensor:
+    return transpose(x, range(x.rank)[::-1] if perm is None else perm)
+
+
+@translates("Slice")
+def _slice(
+    x: Tensor,
+    starts: Numbers,
+    ends: Numbers,
+    axes: Numbers | None = None,
+    steps: Numbers | None = None,
+) -> Tensor:
+    firsts, lasts = integers("starts", starts), integers("ends", ends)
+    chosen = list(range(len(firsts))) if axes is None else integers("axes", axes)
+    strides = [1] * len(firsts) if steps is None else integers("steps", steps)
+    if not len(firsts) == len(lasts) == len(chosen) == len(strides):
+        raise ShapeError("starts, ends, axes and steps differ in length")
+    for axis, first, last, step in zip(chosen, firsts, lasts, strides, strict=True):
+        if step < 0 and first < 0:  # unlike Python, ONNX still takes the first cell
+            first = max(first, -x.size(axis))
+        x = Slice(axis, first, last, step)(x)
+    return x
+
+
+@translates("Split")
+def _split(
+    x: Tensor, split: Numbers | None = None, *, axis: int = 0, num_outputs: int = 0, outputs: int
+) -> list[Tensor]:
+    sizes = [] if split is None else integers("split", split, outputs)
+    if (len(sizes) or num_outputs or outputs) != outputs:
+        raise ValueError(f"it has {outputs} outputs for {len(sizes) or num_outputs} parts")
+    if not sizes:
+        whole = x.size(axis)
+        each = -(-whole // outputs) if num_outputs else whole // outputs
+        sizes = [max(0, min(each, whole - part * each)) for part in range(outputs)]
+    return views.split(x, axis, sizes)
+
+
+def padded(
+    x: Tensor, widths: Mapping[int, Pair], mode: str = "constant", fill: Tensor | None = None
+) -> Tensor:
+    """A negative width crops."""
+    pairs = [widths.get(axis, (0, 0)) for axis in range(x.rank)]
+    added = tuple((max(before, 0), max(after, 0)) for before, after in pairs)
+
+    def cropped(y: Tensor) -> Tensor:
+        for axis, (before, after) in enumerate(pairs):
+            if min(before, after) < 0:
+                y = Slice(axis, max(-before, 0), min(after, 0) or None)(y)
+        return y
+
+    value = constant(0, x.dtype) if fill is None else reshape(fill, ())
+    pad = Pad(added, mode)
+    return cropped(pad(x, value)) if mode == "constant" else pad(cropped(x), value)
+
+
+@translates("Pad")
+def _pad(
+    x: Tensor,
+    pads: Numbers,
+    fill: Tensor | None = None,
+    axes: Tensor | None = None,
+    *,
+    mode: str = "constant",
+    value: float = 0.0,
+) -> Tensor:
+    one_of("mode", mode, ("constant", "edge", "reflect", "wrap"))
+    numbers = integers("pads", pads)
+    if axes is None:
+        x = views.expect(x, (None,) * (len(numbers) // 2))
+    chosen = range(x.rank) if axes is None else shapes.positive_axes(integers("axes", axes), x.rank)
+    if len(numbers) != 2 * len(chosen):
+        raise ShapeError(f"pads has {len(numbers)} numbers, expected {2 * len(chosen)}")
+    widths = {axis: (numbers[at], numbers[at + len(chosen)]) for at, axis in enumerate(chosen)}
+    if fill is None or fill.shape == (0,):
+        fill = cast(constant(value), x.dtype)
+    return padded(x, widths, mode, fill)
+
+
+# Where the six axes (images, channels, rows, row in block, columns, column in block) go in depth.
+_DEPTH_ORDERS = {"DCR": (0, 3, 5, 1, 2, 4), "CRD": (0, 1, 3, 5, 2, 4)}
+
+
+@translates("SpaceToDepth")
+def _space_to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    order = _DEPTH_ORDERS[one_of("mode", mode, _DEPTH_ORDERS)]
+    side = whole_number("blocksize", blocksize, least=1)
+    images, channels, height, width = views.expect(x, (None,) * 4).sizes
+    rows, columns = height // side, width // side
+    blocks = reshape(x, (images, channels, rows, side, columns, side))
+    return reshape(transpose(blocks, order), (images, channels * side**2, rows, columns))
+
+
+@translates("DepthToSpace")
+def _depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    order = _DEPTH_ORDERS[one_of("mode", mode, _DEPTH_ORDERS)]
+    side = whole_number("blocksize", blocksize, least=1)
+    images, depth, rows, columns = views.expect(x, (None,) * 4).sizes
+    sizes = images, depth // side**2, rows, side, columns, side
+    blocks = views.Transpose(order).inverse(reshape(x, [sizes[axis] for axis in order]))
+    return reshape(blocks, (images, sizes[1], rows * side, columns * side))

@@ -1,0 +1,186 @@
+"""Layers with weights: convolution, its transpose, and the matrix product.
+
+Each takes x, a weight, a bias that is a vector or a scalar, and perhaps a residual.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from convolt._core import Function
+from convolt.arrays import Shape
+from convolt.conv.geometry import Dimension, Geometry, check_input, check_parameters
+from convolt.conv.options import NO_ACTIVATION, Activation
+from convolt.conv.phases import phases
+from convolt.errors import ShapeError
+from convolt.ops import shapes
+from convolt.ops.shapes import PartialShape, Size, Sizes
+from convolt.ops.tensor import Op, Tensor, Type, common_dtype, constant
+from convolt.ops.views import along_axis, reshape
+from convolt.ops.windows import Window
+from convolt.steps import maps
+from convolt.steps.convolution import activate, convolve
+from convolt.steps.place import CHANNELS_LAST, Order, Place
+from convolt.steps.recorder import Recorder
+
+
+@dataclass(frozen=True)
+class Layer(Op):
+    """activation(x * weight + bias + residual)"""
+
+    activation: Activation = field(default=NO_ACTIVATION, kw_only=True)
+    channel_axis: ClassVar[int] = -3
+    takes_residual: ClassVar[bool] = True
+
+    def of(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        if bias is not None:
+            shapes.of_rank("bias", bias.shape, 1)
+        return self(x, weight, constant(0, x.dtype) if bias is None else bias)
+
+    def infer(self, *inputs: Tensor) -> Type:
+        x, weight, bias, *_ = inputs
+        dtype = common_dtype(self.name, "f", *inputs)
+        shape = self.output_shape(x.shape, weight.shape)
+        filters = None if shape is None else shape[self.channel_axis]
+        if bias.shape != () and not shapes.compatible(bias.shape, (filters,)):
+            raise ShapeError(
+                f"bias has shape {shapes.describe(bias.shape)}, expected "
+                f"{shapes.describe((filters,))}: one per filter"
+            )
+        return dtype, shape
+
+    def output_shape(self, x: PartialShape, weight: PartialShape) -> PartialShape:
+        raise NotImplementedError
+
+    def scaled(self, weight: Tensor, factors: Tensor) -> Tensor:
+        """The weight, with each filter multiplied by its factor."""
+        return weight * along_axis(factors, 0, weight.rank)
+
+    def order(self, shape: Shape, *inputs: Place) -> Order | None:
+        return CHANNELS_LAST
+
+
+def _check_images(
+    x: PartialShape, weight: PartialShape, groups: int, *, transposed: bool
+) -> tuple[Sizes, Sizes]:
+    x, weight = shapes.of_rank("x", x, 4), shapes.of_rank("weight", weight, 4)
+    known = tuple(size for size in weight if size is not None)
+    if known == weight:
+        check_parameters(known, None, groups, transposed=transposed)
+        check_input(x, known, groups, "NCHW", transposed=transposed)
+    return x, weight
+
+
+@dataclass(frozen=True)
+class Conv(Layer):
+    """The weight is (filters, channels / groups, height, width)."""
+
+    window: Window = field(default_factory=Window)
+    groups: int = 1
+
+    def output_shape(self, x: PartialShape, weight: PartialShape) -> PartialShape:
+        x, weight = _check_images(x, weight, self.groups, transposed=False)
+        return x[0], weight[0], *map(self.window.outputs, (0, 1), x[2:], weight[2:])
+
+    def record(self, recorder: Recorder, out: Place, *inputs: Place) -> None:
+        x, weight = (place.shape for place in inputs[:2])
+        rows, columns = map(self.window.dimension, (0, 1), x[2:], weight[2:])
+        geometry = Geometry(x[0], x[1], weight[0], self.groups, rows, columns, True)
+        convolve(recorder, geometry, out, *inputs, activation=self.activation)
+
+
+@dataclass(frozen=True)
+class ConvTranspose(Layer):
+    """The weight is (channels, filters / groups, height, width).
+
+    Padding is in numbers. It crops the result, or extends it where it is negative.
+    """
+
+    window: Window = field(default_factory=Window)
+    groups: int = 1
+    takes_residual: ClassVar[bool] = False
+
+    def _forward(self, axis: int, size: int, taps: int) -> Dimension:
+        stride, padding, dilation = self.window
+        assert not isinstance(padding, str)
+        return Dimension.yielding(size, taps, stride[axis], dilation[axis], padding[axis])
+
+    def output_shape(self, x: PartialShape, weight: PartialShape) -> PartialShape:
+        def outputs(axis: int, size: Size, taps: Size) -> Size:
+            return None if size is None or taps is None else self._forward(axis, size, taps).size
+
+        x, weight = _check_images(x, weight, self.groups, transposed=True)
+        filters = shapes.product([weight[1], self.groups])
+        return x[0], filters, *map(outputs, (0, 1), x[2:], weight[2:])
+
+    def scaled(self, weight: Tensor, factors: Tensor) -> Tensor:
+        _, filters, *taps = weight.sizes
+        grouped = reshape(weight, (self.groups, -1, filters, *taps))
+        return reshape(grouped * reshape(factors, (self.groups, 1, filters, 1, 1)), weight.sizes)
+
+    def record(self, recorder: Recorder, out: Place, *inputs: Place) -> None:
+        x, weight, bias = inputs
+        rows, columns = map(self._forward, (0, 1), x.shape[2:], weight.shape[2:])
+        forward = Geometry(x.shape[0], out.shape[1], x.shape[1], self.groups, rows, columns, True)
+        found, reaches_all = phases(forward)
+        if not reaches_all:
+            shifts = maps.reshaped(recorder, bias, (bias.size, 1, 1))
+            activate(recorder, out, self.activation, 0, shifts)
+        for phase in found:
+            part = out.sliced(2, phase.rows.outputs).sliced(3, phase.columns.outputs)
+            convolve(
+                recorder,
+                phase.geometry,
+                part,
+                x,
+                weight,
+                bias,
+                activation=self.activation,
+                reversal=phase.reversal,
+            )
+
+
+@dataclass(frozen=True)
+class Linear(Layer):
+    """A 1x1 convolution over the last axis. The weight is (filters, channels)."""
+
+    channel_axis: ClassVar[int] = -1
+
+    def output_shape(self, x: PartialShape, weight: PartialShape) -> PartialShape:
+        filters, channels = shapes.of_rank("weight", weight, 2)
+        if x is not None and not shapes.compatible(x[-1:], (channels,)):
+            raise ShapeError(
+                f"shapes {shapes.describe(x)} and {shapes.describe((channels, filters))} cannot "
+                "be multiplied as matrices"
+            )
+        return None if x is None else (*x[:-1], filters)
+
+    def order(self, shape: Shape, *inputs: Place) -> Order | None:
+        return None
+
+    def record(self, recorder: Recorder, out: Place, *inputs: Place) -> None:
+        x, weight, bias, *residual = inputs
+        filters, channels = weight.shape
+        pixels = math.prod(x.shape[:-1])
+        if not channels:
+            sums = (Function.add, 0, 1) if residual else 0
+            return activate(recorder, out, self.activation, sums, bias, *residual)
+
+        def as_image(place: Place) -> Place:
+            flat = maps.reshaped(recorder, place, (1, 1, pixels, place.shape[-1]))
+            return flat.transpose((0, 3, 1, 2))
+
+        direct = out.reshaped((pixels, filters)) is not None
+        target = out if direct else recorder.scratch(out.shape, out.dtype)
+        row, column = Dimension(1, 1, 1, 1, 0, 0), Dimension(pixels, 1, 1, 1, 0, 0)
+        convolve(
+            recorder,
+            Geometry(1, channels, filters, 1, row, column, True),
+            as_image(target),
+            as_image(x),
+            weight,
+            bias,
+            *map(as_image, residual),
+            activation=self.activation,
+        )
+        return maps.copy(recorder, out, target)

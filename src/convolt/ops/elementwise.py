@@ -1,0 +1,157 @@
+"""Functions that are applied cell by cell, with broadcasting."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from convolt._core import Function
+from convolt.arrays import Array, DType, Shape
+from convolt.conv.options import ACTIVATIONS
+from convolt.ops import shapes
+from convolt.ops.tensor import Op, Tensor, Type, common_dtype, constant
+from convolt.steps import maps
+from convolt.steps.place import Order, Place
+from convolt.steps.recorder import Recorder
+
+_BOOL = np.dtype(bool)
+
+
+class _Rule(NamedTuple):
+    kinds: str
+    """NumPy's letters for the dtypes that it takes."""
+    numpy: Callable[..., Any] | None
+    compares: bool = False
+
+
+def _truncating_divide(a: Array, b: Array, out: Array) -> None:
+    np.floor_divide(a - np.fmod(a, b), b, out=out)
+
+
+def _from_numpy(kinds: str, names: str, *, compares: bool = False) -> dict[str, _Rule]:
+    return {name: _Rule(kinds, getattr(np, name), compares) for name in names.split()}
+
+
+# On floats, a name that the core has runs there. leaky_relu and elu take their parameter second.
+RULES = {
+    **{name: _Rule("f", None) for name in (*ACTIVATIONS, "erf")},
+    **_from_numpy("f", "divide sqrt exp expm1 log log1p floor ceil rint"),
+    **_from_numpy("f", "sin cos tan sinh cosh arcsin arccos arctan arcsinh arccosh arctanh"),
+    **_from_numpy("iuf", "add subtract multiply absolute sign power floor_divide remainder fmod"),
+    **_from_numpy("biuf", "maximum minimum"),
+    **_from_numpy("b", "logical_and logical_or logical_xor logical_not"),
+    **_from_numpy("f", "isnan isinf", compares=True),
+    **_from_numpy("iuf", "less less_equal greater greater_equal", compares=True),
+    **_from_numpy("", "equal", compares=True),
+    "truncating_divide": _Rule("iu", _truncating_divide),
+}
+
+
+@dataclass(frozen=True)
+class Broadcasting(Op):
+    def order(self, shape: Shape, *inputs: Place) -> Order | None:
+        """That of the largest input. On a tie, a layout that some kernel chose goes before C's."""
+        places = [place.broadcast(shape) for place in inputs]
+        return max(places, key=lambda place: (place.stored, place.buffer.in_arena)).order
+
+
+@dataclass(frozen=True)
+class Elementwise(Broadcasting):
+    function: str
+
+    @property
+    def name(self) -> str:
+        return self.function
+
+    def expression(self, inputs: int) -> maps.Expression | None:
+        native = Function.__members__.get(self.function)
+        return None if native is None else (native, 0, inputs - 1)
+
+    def infer(self, *inputs: Tensor) -> Type:
+        rule = RULES[self.function]
+        dtype = common_dtype(self.function, rule.kinds, *inputs)
+        return _BOOL if rule.compares else dtype, shapes.broadcast(*(x.shape for x in inputs))
+
+    def compute(self, out: Array, *inputs: Array) -> None:
+        if function := RULES[self.function].numpy:
+            function(*inputs, out=out)
+        elif out.size:
+            super().compute(out, *inputs)
+
+    def record(self, recorder: Recorder, out: Place, *inputs: Place) -> None:
+        expression = self.expression(len(inputs))
+        if expression is not None and maps.is_native(out):
+            maps.apply(recorder, out, expression, *inputs)
+        else:
+            super().record(recorder, out, *inputs)
+
+
+@dataclass(frozen=True)
+class Formula(Broadcasting):
+    """Several native functions in one pass over memory."""
+
+    expression: maps.Expression
+
+    def infer(self, *inputs: Tensor) -> Type:
+        return inputs[0].dtype, shapes.broadcast(*(x.shape for x in inputs))
+
+    def record(self, recorder: Recorder, out: Place, *inputs: Place) -> None:
+        maps.apply(recorder, out, self.expression, *inputs)
+
+
+@dataclass(frozen=True)
+class Cast(Broadcasting):
+    dtype: DType
+
+    def infer(self, *inputs: Tensor) -> Type:
+        return self.dtype, inputs[0].shape
+
+    def compute(self, out: Array, *inputs: Array) -> None:
+        np.copyto(out, inputs[0], "unsafe")
+
+    def record(self, recorder: Recorder, out: Place, *inputs: Place) -> None:
+        maps.copy(recorder, out, *inputs)
+
+
+@dataclass(frozen=True)
+class Where(Broadcasting):
+    def infer(self, *inputs: Tensor) -> Type:
+        condition, *choices = inputs
+        common_dtype("the condition of where", "b", condition)
+        return common_dtype("where", "", *choices), shapes.broadcast(*(x.shape for x in inputs))
+
+    def compute(self, out: Array, *inputs: Array) -> None:
+        condition, chosen, otherwise = inputs
+        np.copyto(out, otherwise)
+        np.copyto(out, chosen, where=condition)
+
+
+def _tensors(*inputs: Tensor | float) -> list[Tensor]:
+    """Numbers take the dtype of the tensors beside them."""
+    dtype = next(x.dtype for x in inputs if isinstance(x, Tensor))
+    with np.errstate(over="ignore"):
+        return [x if isinstance(x, Tensor) else constant(np.array(x).astype(dtype)) for x in inputs]
+
+
+def apply(function: str, *inputs: Tensor | float) -> Tensor:
+    return Elementwise(function)(*_tensors(*inputs))
+
+
+def where(condition: Tensor, chosen: Tensor | float, otherwise: Tensor | float) -> Tensor:
+    return Where()(condition, *_tensors(chosen, otherwise))
+
+
+def cast(x: Tensor, dtype: DTypeLike) -> Tensor:
+    return x if x.dtype == dtype else Cast(np.dtype(dtype))(x)
+
+
+def clip(x: Tensor, low: Tensor | float | None, high: Tensor | float | None) -> Tensor:
+    x = x if low is None else apply("maximum", x, low)
+    return x if high is None else apply("minimum", x, high)
+
+
+def scalar(x: Tensor) -> float | None:
+    """The value of a constant with one cell."""
+    return x.value.item() if x.value is not None and x.value.size == 1 else None

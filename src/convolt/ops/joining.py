@@ -1,0 +1,108 @@
+"""Concatenation and padding."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from convolt.arrays import Array, Shape
+from convolt.conv.options import Pair
+from convolt.errors import ShapeError
+from convolt.ops import shapes
+from convolt.ops.indexing import Gather
+from convolt.ops.tensor import Op, Tensor, Type, common_dtype
+from convolt.steps import maps
+from convolt.steps.place import Order, Place
+from convolt.steps.recorder import Recorder
+
+
+@dataclass(frozen=True)
+class Joining(Op):
+    """Holds its inputs whole, so that the plan can have them written where they belong."""
+
+    def parts(self, out: Place, *inputs: Shape) -> list[Place]:
+        """Where the first inputs lie in the result."""
+        raise NotImplementedError
+
+    def order(self, shape: Shape, *inputs: Place) -> Order | None:
+        ranked = (place for place in inputs if len(place.shape) == len(shape))
+        return max(ranked, key=lambda place: (place.buffer.in_arena, place.stored)).order
+
+
+@dataclass(frozen=True)
+class Concat(Joining):
+    axis: int
+
+    def infer(self, *inputs: Tensor) -> Type:
+        dtype = common_dtype("concat", "", *inputs)
+        ranked = [x.shape for x in inputs if x.shape is not None]
+        if not ranked:
+            return dtype, None
+        common = shapes.replaced(ranked[0], self.axis, None)
+        for shape in ranked:
+            if not shapes.compatible(shape, common):
+                raise ShapeError(
+                    f"shapes {shapes.describe(ranked[0])} and {shapes.describe(shape)} cannot be "
+                    f"joined along axis {self.axis}"
+                )
+            common = shapes.replaced(shapes.merged(common, shape) or (), self.axis, None)
+        lengths = [size for shape in ranked if (size := shape[self.axis]) is not None]
+        total = sum(lengths) if len(lengths) == len(inputs) else None
+        return dtype, shapes.replaced(common, self.axis, total)
+
+    def parts(self, out: Place, *inputs: Shape) -> list[Place]:
+        ends = np.cumsum([shape[self.axis] for shape in inputs]).tolist()
+        return [out.sliced(self.axis, slice(*span)) for span in zip([0, *ends], ends, strict=False)]
+
+    def compute(self, out: Array, *inputs: Array) -> None:
+        np.concatenate(inputs, self.axis, out=out)
+
+    def record(self, recorder: Recorder, out: Place, *inputs: Place) -> None:
+        for part, x in zip(self.parts(out, *(x.shape for x in inputs)), inputs, strict=True):
+            maps.copy(recorder, part, x)
+
+
+@dataclass(frozen=True)
+class Pad(Joining):
+    """The second input is the value to fill with, which only the constant mode uses."""
+
+    widths: tuple[Pair, ...]
+    mode: str = "constant"
+    """Or "edge", "reflect", "symmetric" or "wrap", as in NumPy."""
+
+    def infer(self, *inputs: Tensor) -> Type:
+        x, fill = inputs
+        shapes.of_rank("the value to pad with", fill.shape, 0)
+        shape = shapes.of_rank("the input", x.shape, len(self.widths))
+        if any(min(pair) < 0 for pair in self.widths):
+            raise ShapeError(f"the padding is {self.widths}, expected nothing negative")
+        pairs = list(zip(shape, map(sum, self.widths), strict=True))
+        if self.mode != "constant" and any(size == 0 and added for size, added in pairs):
+            raise ShapeError(f"shape {shapes.describe(shape)} has no cells to pad with")
+        padded = tuple(None if size is None else size + added for size, added in pairs)
+        return common_dtype("pad", "", x, fill), padded
+
+    def parts(self, out: Place, *inputs: Shape) -> list[Place]:
+        for axis, (size, (before, _)) in enumerate(zip(inputs[0], self.widths, strict=True)):
+            out = out.sliced(axis, slice(before, before + size))
+        return [out]
+
+    def record(self, recorder: Recorder, out: Place, *inputs: Place) -> None:
+        x, fill = inputs
+        (filled,) = self.parts(out, x.shape)
+        maps.copy(recorder, filled, x)
+        # Each axis in turn grows to its full size, from what is already there.
+        for axis, (before, after) in enumerate(self.widths):
+            size = x.shape[axis]
+            grown = out
+            for later in range(axis + 1, len(x.shape)):
+                first = self.widths[later][0]
+                grown = grown.sliced(later, slice(first, first + x.shape[later]))
+            for start, count in ((0, before), (before + size, after)):
+                border = grown.sliced(axis, slice(start, start + count))
+                if self.mode == "constant":
+                    maps.copy(recorder, border, fill)
+                elif count:
+                    cells = np.pad(np.arange(size), (before, after), self.mode)  # type: ignore[call-overload]
+                    chosen = Place.of(cells[start : start + count])
+                    Gather(axis).record(recorder, border, filled, chosen)
+            filled = grown

@@ -1,0 +1,114 @@
+"""Softmax and the normalisations, written in other ops. float16 is worked on as float32."""
+
+from collections.abc import Sequence
+
+from convolt.arrays import summing_dtype
+from convolt.ops.elementwise import apply, cast, scalar, where
+from convolt.ops.joining import Pad
+from convolt.ops.reduction import mean, reduce
+from convolt.ops.tensor import Tensor, constant
+from convolt.ops.views import Broadcast, Slice, along_axis, reshape
+
+
+def widened(x: Tensor) -> Tensor:
+    return cast(x, summing_dtype(x.dtype))
+
+
+def power(x: Tensor, exponent: Tensor) -> Tensor:
+    """The usual exponents become native functions."""
+    match scalar(exponent) if exponent.shape == () and x.dtype.kind == "f" else None:
+        case 2:
+            return x * x
+        case 3:
+            return x * x * x
+        case 0.5:
+            return apply("sqrt", x)
+        case 0.75:
+            root = apply("sqrt", x)
+            return root * apply("sqrt", root)
+    return apply("power", x, exponent)
+
+
+def softmax(x: Tensor, axes: Sequence[int]) -> Tensor:
+    wide = widened(x)
+    powers = apply("exp", wide - reduce("maximum", wide, axes))
+    return cast(powers / reduce("add", powers, axes), x.dtype)
+
+
+def log_softmax(x: Tensor, axes: Sequence[int]) -> Tensor:
+    wide = widened(x)
+    shifted = wide - reduce("maximum", wide, axes)
+    # The peak's own 1 is kept out of the sum, where it would swallow the digits of small terms.
+    powers = apply("exp", shifted)
+    ones = apply("floor", powers)
+    rest = reduce("add", powers - ones, axes) + (reduce("add", ones, axes) - 1)
+    return cast(shifted - apply("log1p", rest), x.dtype)
+
+
+def log_sum_exp(x: Tensor, axes: Sequence[int]) -> Tensor:
+    wide = widened(x)
+    peak = reduce("maximum", wide, axes)
+    peak = where(apply("isinf", peak), 0, peak)
+    return cast(apply("log", reduce("add", apply("exp", wide - peak), axes)) + peak, x.dtype)
+
+
+def moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
+    """The mean and the variance. Two passes, so that a large mean costs no digits."""
+    center = mean(x, axes)
+    deviation = x - center
+    return center, mean(deviation * deviation, axes)
+
+
+def inverse_deviation(variance: Tensor, epsilon: float) -> Tensor:
+    return 1 / apply("sqrt", variance + epsilon)
+
+
+def standardize(x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
+    center, variance = moments(x, axes)
+    return (x - center) * inverse_deviation(variance, epsilon)
+
+
+def standardize_groups(x: Tensor, groups: int, epsilon: float) -> Tensor:
+    """Over each image's groups of channels.
+
+    Statistics are spread over the channels before they meet `x`, so long passes see whole pixels.
+    """
+    images, channels, *rest = x.sizes
+    grouped = images, groups, channels // groups
+
+    def group_mean(values: Tensor) -> Tensor:
+        means = mean(reshape(mean(values, range(2, x.rank)), grouped), [2])
+        return reshape(Broadcast(grouped)(means), (images, channels, *[1] * len(rest)))
+
+    center = group_mean(x)
+    deviation = x - center
+    return (x - center) * inverse_deviation(group_mean(deviation * deviation), epsilon)
+
+
+def scale_and_shift(x: Tensor, scale: Tensor, shift: Tensor, axis: int) -> Tensor:
+    """By one number for each cell of an axis."""
+    scale, shift = (along_axis(cast(vector, x.dtype), axis, x.rank) for vector in (scale, shift))
+    return x * scale + shift
+
+
+def batch_norm(
+    x: Tensor, scale: Tensor, shift: Tensor, center: Tensor, variance: Tensor, epsilon: float
+) -> Tensor:
+    """With given statistics, along axis 1."""
+    dtype = summing_dtype(x.dtype)
+    scale, shift, center, variance = (cast(one, dtype) for one in (scale, shift, center, variance))
+    factor = scale * inverse_deviation(variance, epsilon)
+    return scale_and_shift(x, factor, shift - center * factor, 1)
+
+
+def local_response_norm(
+    x: Tensor, before: int, after: int, bias: float, alpha: float, beta: float
+) -> Tensor:
+    """x / (bias + alpha * the sum of squares over neighbouring cells of axis 1) ** beta"""
+    wide, channels = widened(x), x.size(1)
+    before, after = min(before, channels), min(after, channels)
+    widths = ((0, 0), (before, after)) + ((0, 0),) * (x.rank - 2)
+    squares = Pad(widths)(wide * wide, constant(0, wide.dtype))
+    first, *others = (Slice(1, at, at + channels)(squares) for at in range(before + after + 1))
+    base = sum(others, first) * alpha + bias
+    return cast(wide / power(base, constant(beta, wide.dtype)), x.dtype)

@@ -1,0 +1,96 @@
+"""Pooling over (N, C, H, W)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from convolt.arrays import Array, Shape
+from convolt.conv.geometry import Dimension
+from convolt.conv.options import Pair
+from convolt.errors import ShapeError
+from convolt.ops import shapes
+from convolt.ops.indexing import INDEX
+from convolt.ops.tensor import Op, Tensor, Type, common_dtype
+from convolt.ops.windows import Window
+from convolt.steps.place import CHANNELS_LAST, Order, Place
+from convolt.steps.recorder import Recorder
+from convolt.steps.resampling import Taps, check_taps, resample
+
+
+@dataclass(frozen=True)
+class Pool(Op):
+    """Padding holds no cells, so it never wins a maximum."""
+
+    kind: str
+    """"max", "sum", "average", or "padded_average", which counts the padding as zeros."""
+    size: Pair
+    window: Window
+    ceil: bool = False
+    """Whether a last window may overhang the padding, as long as it starts before it."""
+
+    def _dimension(self, axis: int, size: int) -> tuple[Dimension, int]:
+        """With the number of outputs."""
+        found = self.window.dimension(axis, size, self.size[axis])
+        count = found.outputs
+        if self.ceil:
+            count = found._replace(after=found.after + found.stride - 1).outputs
+            count -= (count - 1) * found.stride >= found.before + size
+        if count < 1 or size < 1:
+            raise ShapeError(
+                f"the window spans {found.reach} {('rows', 'columns')[axis]}, but the input has "
+                f"{size}, and {found.padded} with its padding"
+            )
+        check_taps(count, min(found.taps, size))
+        return found, count
+
+    def infer(self, *inputs: Tensor) -> Type:
+        images, channels, *sizes = shapes.of_rank("x", inputs[0].shape, 4)
+        outputs = (
+            None if size is None else self._dimension(axis, size)[1]
+            for axis, size in enumerate(sizes)
+        )
+        return common_dtype("pooling", "f", *inputs), (images, channels, *outputs)
+
+    def taps(self, axis: int, size: int) -> Taps:
+        found, count = self._dimension(axis, size)
+        origins = np.arange(count)[:, None] * found.stride - found.before
+        # Only the taps from the first inside on are listed, so a huge window costs nothing.
+        taps = np.maximum(0, -(origins // found.dilation)) + np.arange(min(found.taps, size))
+        cells = origins + taps * found.dilation
+        weights = ((taps < found.taps) & (cells < size)).astype(float)
+        if self.kind == "average":
+            weights /= np.maximum(1, weights.sum(1, keepdims=True))
+        elif self.kind == "padded_average":
+            weights /= np.minimum(found.taps, -((origins - size - found.after) // found.dilation))
+        return Taps(cells, weights)
+
+    def order(self, shape: Shape, *inputs: Place) -> Order | None:
+        return CHANNELS_LAST
+
+    def record(self, recorder: Recorder, out: Place, *inputs: Place) -> None:
+        (x,) = inputs
+        name = f"{self.kind.removeprefix('padded_')} pool {self.size[0]}x{self.size[1]}"
+        rows, columns = map(self.taps, (0, 1), x.shape[2:])
+        resample(recorder, name, out, x, rows, columns, largest=self.kind == "max")
+
+
+@dataclass(frozen=True)
+class PoolWinners(Op):
+    """For each window, row * width + column of its first largest cell."""
+
+    pool: Pool
+
+    def infer(self, *inputs: Tensor) -> Type:
+        return INDEX, self.pool.infer(*inputs)[1]
+
+    def compute(self, out: Array, *inputs: Array) -> None:
+        (x,) = inputs
+        rows, columns = map(self.pool.taps, (0, 1), x.shape[2:])
+        best = np.full(out.shape, -np.inf, x.dtype)
+        out[...] = -1
+        for row, row_used in zip(rows.cells.T, rows.weights.T > 0, strict=True):
+            for column, used in zip(columns.cells.T, columns.weights.T > 0, strict=True):
+                values = x.take(row, 2, mode="clip").take(column, 3, mode="clip")
+                wins = ((values > best) | np.isnan(values) | (out < 0)) & row_used[:, None] & used
+                np.copyto(best, values, where=wins)
+                np.copyto(out, row[:, None] * x.shape[3] + column, where=wins)

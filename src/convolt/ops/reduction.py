@@ -1,0 +1,87 @@
+"""Sums and other folds along axes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from convolt._core import Function
+from convolt.arrays import Array, summing_dtype
+from convolt.ops import shapes
+from convolt.ops.elementwise import Broadcasting, apply, cast
+from convolt.ops.indexing import Gather
+from convolt.ops.sources import ShapeOf
+from convolt.ops.tensor import Op, Tensor, Type, common_dtype, constant
+from convolt.ops.views import Squeeze
+from convolt.steps import maps
+from convolt.steps.place import Place
+from convolt.steps.recorder import Recorder
+
+
+@dataclass(frozen=True)
+class Reduce(Broadcasting):
+    """The axes are kept, with one cell each."""
+
+    function: str
+    """"add", "multiply", "maximum" or "minimum"."""
+    axes: tuple[int, ...]
+    expression: maps.Expression = 0
+    """What is folded. A pass moves element-wise functions of floats in here."""
+
+    @property
+    def native(self) -> bool:
+        return self.function in ("add", "maximum")
+
+    def infer(self, *inputs: Tensor) -> Type:
+        dtype = common_dtype("a reduction", "biuf", *inputs)
+        shape = shapes.broadcast(*(x.shape for x in inputs))
+        if shape is None:
+            return dtype, None
+        axes = shapes.positive_axes(self.axes, len(shape))
+        return dtype, tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+
+    def compute(self, out: Array, *inputs: Array) -> None:
+        (x,) = inputs
+        initial: float = {"add": 0, "multiply": 1}.get(self.function, np.inf)
+        if self.function in ("maximum", "minimum"):
+            limits = (-np.inf, np.inf) if x.dtype.kind == "f" else (False, True)
+            if x.dtype.kind in "iu":
+                limits = np.iinfo(x.dtype).min, np.iinfo(x.dtype).max
+            initial = limits[self.function == "minimum"]
+        fold = getattr(np, self.function).reduce
+        out[...] = fold(x, self.axes, summing_dtype(x.dtype), keepdims=True, initial=initial)
+
+    def record(self, recorder: Recorder, out: Place, *inputs: Place) -> None:
+        if self.native and maps.is_native(*inputs):
+            maps.reduce(recorder, out, Function[self.function], self.expression, *inputs)
+        else:
+            super().record(recorder, out, *inputs)
+
+
+@dataclass(frozen=True)
+class CumulativeSum(Op):
+    axis: int
+
+    def infer(self, *inputs: Tensor) -> Type:
+        (x,) = inputs
+        if x.shape is not None:
+            shapes.positive_axis(self.axis, x.rank)
+        return common_dtype("a sum", "iuf", x), x.shape
+
+    def compute(self, out: Array, *inputs: Array) -> None:
+        out[...] = np.cumsum(inputs[0], self.axis, summing_dtype(out.dtype))
+
+
+def reduce(function: str, x: Tensor, axes: Sequence[int], *, keep: bool = True) -> Tensor:
+    folded = Reduce(function, tuple(axes))(x)
+    return folded if keep else Squeeze(tuple(axes))(folded)
+
+
+def mean(x: Tensor, axes: Sequence[int], *, keep: bool = True) -> Tensor:
+    """That of integers is rounded towards zero."""
+    wide = cast(x, summing_dtype(x.dtype))
+    total = reduce("add", wide, axes, keep=keep)
+    sizes = Gather(0)(ShapeOf()(x), constant(axes, np.int64))
+    count = cast(reduce("multiply", sizes, [0], keep=False), wide.dtype)
+    quotient = apply("divide" if x.dtype.kind == "f" else "truncating_divide", total, count)
+    return cast(quotient, x.dtype)

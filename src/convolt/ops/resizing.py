@@ -1,0 +1,84 @@
+"""Interpolation along any axes."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from convolt.arrays import Array, Shape
+from convolt.ops import shapes
+from convolt.ops.tensor import Op, Tensor, Type, common_dtype
+from convolt.ops.views import reshape, transpose
+from convolt.steps.place import CHANNELS_LAST, Order, Place
+from convolt.steps.recorder import Recorder
+from convolt.steps.resampling import Taps, check_taps, resample
+
+
+@dataclass(frozen=True, eq=False)
+class Resize(Op):
+    """Of (N, C, H, W), with taps that were made for its height and width."""
+
+    rows: Taps
+    columns: Taps
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def infer(self, *inputs: Tensor) -> Type:
+        images, channels, *_ = shapes.of_rank("x", inputs[0].shape, 4)
+        shape = images, channels, len(self.rows.cells), len(self.columns.cells)
+        return common_dtype("resizing", "f", *inputs), shape
+
+    def order(self, shape: Shape, *inputs: Place) -> Order | None:
+        return CHANNELS_LAST
+
+    def record(self, recorder: Recorder, out: Place, *inputs: Place) -> None:
+        resample(recorder, "resize", out, inputs[0], self.rows, self.columns)
+
+
+def resize(x: Tensor, taps: Mapping[int, Taps]) -> Tensor:
+    """`taps` has an entry for each axis that changes."""
+    if x.rank == 4 and taps and taps.keys() <= {2, 3}:
+        return Resize(*(taps.get(axis) or Taps.identity(x.size(axis)) for axis in (2, 3)))(x)
+    for axis, along in taps.items():
+        sizes = x.sizes
+        folded = math.prod(sizes[:axis]), 1, sizes[axis], math.prod(sizes[axis + 1 :])
+        resized = Resize(Taps.identity(1), along)(transpose(reshape(x, folded), (0, 3, 1, 2)))
+        shape = shapes.replaced(sizes, axis, len(along.cells))
+        x = reshape(transpose(resized, CHANNELS_LAST), shape)
+    return x
+
+
+def nearest_taps(cells: Array, size: int) -> Taps:
+    return Taps(np.clip(cells, 0, size - 1).astype(np.int64)[:, None], np.ones((len(cells), 1)))
+
+
+def linear_kernel(distance: Array) -> Array:
+    return np.asarray(1 - distance)
+
+
+def cubic_kernel(distance: Array, a: float) -> Array:
+    """Keys's, whose slope at a distance of 1 is `a`."""
+    near = (distance - 1) * ((a + 2) * distance**2 - distance - 1)
+    return np.where(distance < 1, near, a * (distance - 1) * (distance - 2) ** 2)
+
+
+def kernel_taps(
+    positions: Array,
+    size: int,
+    kernel: Callable[[Array], Array],
+    radius: int,
+    *,
+    stretch: float = 1.0,
+    repeats_edges: bool = True,
+) -> Taps:
+    """Interpolates at positions in cells. A stretch above 1 keeps a smaller image from aliasing."""
+    reach = math.ceil(radius * stretch)
+    check_taps(len(positions), 2 * reach)
+    cells = np.floor(positions)[:, None] + np.arange(1 - reach, reach + 1)
+    distances = np.abs(cells - positions[:, None]) / stretch
+    weights = np.where(distances < radius, kernel(distances), 0)
+    inside = np.clip(cells, 0, size - 1)
+    if not repeats_edges:
+        weights *= inside == cells
+    totals = weights.sum(1, keepdims=True)
+    return Taps(inside.astype(np.int64), weights / np.where(totals, totals, 1))

@@ -1,0 +1,107 @@
+"""Tensors that come from outside the graph, or from its shapes: feeds, state and randomness."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from convolt.arrays import Array, DType, Shape
+from convolt.errors import ShapeError
+from convolt.ops.indexing import INDEX
+from convolt.ops.shapes import PartialShape, compatible, describe
+from convolt.ops.tensor import Op, Tensor, Type, check_size, common_dtype
+
+
+@dataclass(frozen=True)
+class Placeholder(Op):
+    pass
+
+
+@dataclass(frozen=True)
+class Variable(Op):
+    start: int | None = None
+    """What it is filled with until its first assignment. Without that, reading it is an error."""
+
+
+def _source(op: Op, dtype: DTypeLike, shape: PartialShape, label: str) -> Tensor:
+    tensor = Tensor(op, (), np.dtype(dtype), shape)
+    check_size(tensor.dtype, shape)
+    tensor.label = label
+    return tensor
+
+
+def placeholder(dtype: DTypeLike, shape: PartialShape = None, label: str = "") -> Tensor:
+    return _source(Placeholder(), dtype, shape, label)
+
+
+def variable(dtype: DTypeLike, shape: Shape, label: str = "", start: int | None = None) -> Tensor:
+    """Its value belongs to an executor."""
+    return _source(Variable(start), dtype, shape, label)
+
+
+@dataclass(frozen=True)
+class Assign(Op):
+    """Passes its input on. A run that needs it stores that in the variable, after all reads."""
+
+    variable: Tensor
+    foldable: ClassVar[bool] = False
+
+    def infer(self, *inputs: Tensor) -> Type:
+        (value,), target = inputs, self.variable
+        if not isinstance(target.op, Variable):
+            raise TypeError(f"{target} is not a variable")
+        if not compatible(value.shape, target.shape):
+            raise ShapeError(f"a value of shape {describe(value.shape)} does not fit {target}")
+        return common_dtype("assign", "", target, value), target.shape
+
+
+@dataclass(frozen=True)
+class ShapeOf(Op):
+    def infer(self, *inputs: Tensor) -> Type:
+        shape = inputs[0].shape
+        return INDEX, (None if shape is None else len(shape),)
+
+    def fold(self, tensor: Tensor) -> Array | None:
+        shape = tensor.inputs[0].shape
+        return None if shape is None or None in shape else np.array(shape, INDEX)
+
+
+@dataclass(frozen=True)
+class Arange(Op):
+    """0, 1, 2 and so on."""
+
+    count: int
+    dtype: DType
+
+    def infer(self, *inputs: Tensor) -> Type:
+        return self.dtype, (self.count,)
+
+    def compute(self, out: Array, *inputs: Array) -> None:
+        out[...] = np.arange(self.count)
+
+
+Draw = Callable[[np.random.Generator, Shape], Array]
+
+
+@dataclass(frozen=True)
+class Random(Op):
+    """A pure function of the seed and of its input, which counts the draws."""
+
+    draw: Draw
+    dtype: DType
+    shape: Shape
+    seed: int
+
+    def infer(self, *inputs: Tensor) -> Type:
+        return self.dtype, self.shape
+
+    def compute(self, out: Array, *inputs: Array) -> None:
+        out[...] = self.draw(np.random.default_rng([self.seed, int(inputs[0])]), self.shape)
+
+
+def random(draw: Draw, dtype: DTypeLike, shape: Shape, seed: int) -> Tensor:
+    """New values on each run, in the same sequence for each executor. The count is a variable."""
+    count = variable(INDEX, (), "draws", start=0)
+    return Random(draw, np.dtype(dtype), shape, seed)(Assign(count)(count + 1))

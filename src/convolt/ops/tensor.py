@@ -1,0 +1,190 @@
+"""Tensors and ops. A graph is no object: it is whatever some tensors are computed from."""
+
+import math
+import os
+from dataclasses import dataclass
+from typing import ClassVar, cast
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from convolt.arrays import Array, DType, Shape
+from convolt.errors import ShapeError
+from convolt.ops.shapes import PartialShape, describe, positive_axis
+from convolt.steps.place import Order, Place
+from convolt.steps.recorder import Recorder, run_now
+
+Type = tuple[DType, PartialShape]
+
+MOST_AXES = 32  # NumPy's limit
+MOST_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+# A larger constant that is made from small ones is left for run time, so loading stays light.
+_MOST_FOLDED_BYTES = 16 << 20
+
+
+class NotKnownError(Exception):
+    """A tensor's rank, size or value was asked for too early. `deferred` tries again later."""
+
+    def __init__(self, tensor: "Tensor") -> None:
+        self.tensor = tensor
+
+
+class Tensor:
+    """The one result of an op. Only its label ever changes."""
+
+    __slots__ = ("__weakref__", "dtype", "inputs", "label", "op", "shape", "value")
+    __array_ufunc__ = None  # so that `array * tensor` comes here
+
+    def __init__(
+        self,
+        op: "Op",
+        inputs: tuple["Tensor", ...],
+        dtype: DType,
+        shape: PartialShape,
+        value: Array | None = None,
+    ) -> None:
+        self.op, self.inputs, self.dtype, self.shape = op, inputs, dtype, shape
+        self.value = value
+        """Known if it depends on nothing but constants and shapes."""
+        self.label = ""
+        """What errors and summaries call it."""
+
+    def __repr__(self) -> str:
+        return f"<{self.label or type(self.op).__name__}: {self.dtype} {describe(self.shape)}>"
+
+    @property
+    def rank(self) -> int:
+        if self.shape is None:
+            raise NotKnownError(self)
+        return len(self.shape)
+
+    @property
+    def sizes(self) -> Shape:
+        if self.shape is None or None in self.shape:
+            raise NotKnownError(self)
+        return cast(Shape, self.shape)
+
+    def size(self, axis: int) -> int:
+        size = None if self.shape is None else self.shape[positive_axis(axis, self.rank)]
+        if size is None:
+            raise NotKnownError(self)
+        return size
+
+    def known(self) -> Array:
+        if self.value is None:
+            raise NotKnownError(self)
+        return self.value
+
+    def __add__(self, other: "Tensor | float") -> "Tensor":
+        return _arithmetic("add", self, other)
+
+    def __sub__(self, other: "Tensor | float") -> "Tensor":
+        return _arithmetic("subtract", self, other)
+
+    def __mul__(self, other: "Tensor | float") -> "Tensor":
+        return _arithmetic("multiply", self, other)
+
+    def __truediv__(self, other: "Tensor | float") -> "Tensor":
+        return _arithmetic("divide", self, other)
+
+    def __rtruediv__(self, other: float) -> "Tensor":
+        return _arithmetic("divide", other, self)
+
+    def __neg__(self) -> "Tensor":
+        return _arithmetic("multiply", self, -1)
+
+
+def _arithmetic(name: str, first: Tensor | float, second: Tensor | float) -> Tensor:
+    from convolt.ops.elementwise import apply  # which is built on this module
+
+    return apply(name, first, second)
+
+
+@dataclass(frozen=True)
+class Op:
+    """Fields are attributes. A subclass has `infer`, and `compute` or `record` or both."""
+
+    foldable: ClassVar[bool] = True
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        dtype, shape = self.infer(*inputs)
+        check_size(dtype, shape)
+        tensor = Tensor(self, inputs, dtype, shape)
+        tensor.value = self.fold(tensor)
+        return tensor
+
+    def infer(self, *inputs: Tensor) -> Type:
+        """The result's dtype and shape. It raises for whatever is already known to be wrong."""
+        raise NotImplementedError
+
+    def fold(self, tensor: Tensor) -> Array | None:
+        values = [source.value for source in tensor.inputs if source.value is not None]
+        if not self.foldable or len(values) < len(tensor.inputs):
+            return None
+        stored = sum(_stored_bytes(value) for value in values)
+        if math.prod(tensor.sizes) * tensor.dtype.itemsize > max(_MOST_FOLDED_BYTES, 4 * stored):
+            return None
+        out = np.empty(tensor.sizes, tensor.dtype)
+        try:
+            with np.errstate(all="ignore"):
+                self.compute(out, *values)
+        except IndexError as error:
+            raise ValueError(str(error)) from error
+        return out
+
+    def compute(self, out: Array, *inputs: Array) -> None:
+        """The kernel, on NumPy arrays of any strides."""
+        run_now(self.record, out, inputs)
+
+    def record(self, recorder: Recorder, out: Place, *inputs: Place) -> None:
+        """The kernel, as steps of a plan."""
+        recorder.call(self.name, self.compute, out, *inputs)
+
+    def order(self, shape: Shape, *inputs: Place) -> Order | None:
+        """The layout that suits the result, if that is not C's."""
+        return None
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__.lower()
+
+
+@dataclass(frozen=True)
+class Constant(Op):
+    pass
+
+
+def constant(values: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
+    """Takes a copy, unless the array is read-only."""
+    array = np.asarray(values, dtype)
+    if array.flags.writeable or not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
+    return Tensor(Constant(), (), array.dtype, array.shape, array)
+
+
+def check_size(dtype: DType, shape: PartialShape) -> None:
+    sizes = [size for size in shape or () if size is not None]
+    if len(shape or ()) > MOST_AXES:
+        raise ShapeError(f"a tensor has {len(shape or ())} axes, expected at most {MOST_AXES}")
+    if min(sizes, default=0) < 0:
+        raise ShapeError(f"a tensor has shape {describe(shape)}, expected no negative size")
+    if math.prod(size or 1 for size in sizes) * dtype.itemsize > MOST_BYTES:
+        raise ShapeError(
+            f"a {dtype} tensor of shape {describe(shape)} is larger than this machine's memory"
+        )
+
+
+def common_dtype(name: str, kinds: str, *inputs: Tensor) -> DType:
+    """`kinds` are NumPy's letters, or empty for any."""
+    dtype = inputs[0].dtype
+    if any(tensor.dtype != dtype for tensor in inputs):
+        listed = " and ".join(str(tensor.dtype) for tensor in inputs)
+        raise TypeError(f"{name} has inputs of {listed}, expected one dtype")
+    if kinds and dtype.kind not in kinds:
+        raise TypeError(f"{name} does not take {dtype}")
+    return dtype
+
+
+def _stored_bytes(array: Array) -> int:
+    kept = (size for size, step in zip(array.shape, array.strides, strict=True) if step)
+    return array.itemsize * math.prod(kept)

@@ -1,0 +1,214 @@
+"""Ops that move no data: their result is the same memory with other strides."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from convolt.arrays import Array, Shape
+from convolt.errors import ShapeError
+from convolt.ops import shapes
+from convolt.ops.tensor import Op, Tensor, Type
+from convolt.steps import maps
+from convolt.steps.place import Place
+from convolt.steps.recorder import Recorder
+
+
+@dataclass(frozen=True)
+class View(Op):
+    def view(self, x: Place, shape: Shape) -> Place | None:
+        """The result, which has this shape. None asks for `record` to make a copy."""
+        raise NotImplementedError
+
+    def source(self, out: Place, shape: Shape) -> Place | None:
+        """Where an input of this shape would have to lie for its view to be `out`."""
+        return None
+
+    def fold(self, tensor: Tensor) -> Array | None:
+        value = tensor.inputs[0].value
+        if value is None:
+            return None
+        place = self.view(Place.of(value), tensor.sizes)
+        return super().fold(tensor) if place is None else place.values()
+
+
+@dataclass(frozen=True)
+class Reshaping(View):
+    """Subclasses differ only in how they find the shape."""
+
+    def view(self, x: Place, shape: Shape) -> Place | None:
+        return x.reshaped(shape)
+
+    def source(self, out: Place, shape: Shape) -> Place | None:
+        return out.reshaped(shape)
+
+    def record(self, recorder: Recorder, out: Place, *inputs: Place) -> None:
+        (x,) = inputs
+        if target := out.reshaped(x.shape):
+            maps.copy(recorder, target, x)
+        else:
+            maps.copy(recorder, out, maps.reshaped(recorder, x, out.shape))
+
+
+@dataclass(frozen=True)
+class Reshape(Reshaping):
+    shape: Shape
+    """One size may be -1, for whatever is left."""
+
+    def infer(self, *inputs: Tensor) -> Type:
+        (x,) = inputs
+        if self.shape.count(-1) > 1 or min(self.shape, default=0) < -1:
+            raise ShapeError(f"the new shape is {self.shape}, expected sizes and at most one -1")
+        count = None if x.shape is None else shapes.product(x.shape)
+        given = abs(math.prod(self.shape))
+        rest = count // given if count is not None and given else None
+        shape = tuple(rest if size == -1 else size for size in self.shape)
+        if count is not None and shapes.product(shape) != count:
+            raise ShapeError(f"shape {x.shape} cannot be reshaped to {self.shape}")
+        return x.dtype, shape
+
+
+@dataclass(frozen=True)
+class Squeeze(Reshaping):
+    axes: tuple[int, ...]
+
+    def infer(self, *inputs: Tensor) -> Type:
+        (x,) = inputs
+        if x.shape is None:
+            return x.dtype, None
+        axes = shapes.positive_axes(self.axes, x.rank)
+        if any(x.shape[axis] not in (1, None) for axis in axes):
+            raise ShapeError(f"axes {axes} of shape {shapes.describe(x.shape)} are not all 1")
+        return x.dtype, tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
+
+
+@dataclass(frozen=True)
+class Unsqueeze(Reshaping):
+    axes: tuple[int, ...]
+    """Of the result."""
+
+    def infer(self, *inputs: Tensor) -> Type:
+        (x,) = inputs
+        if x.shape is None:
+            return x.dtype, None
+        rank, sizes = x.rank + len(self.axes), iter(x.shape)
+        axes = set(shapes.positive_axes(self.axes, rank))
+        return x.dtype, tuple(1 if axis in axes else next(sizes) for axis in range(rank))
+
+
+@dataclass(frozen=True)
+class Expect(Reshaping):
+    """Passes its input on, and refuses one of another shape as soon as that is known."""
+
+    shape: shapes.PartialShape
+
+    def infer(self, *inputs: Tensor) -> Type:
+        (x,) = inputs
+        if not shapes.compatible(x.shape, self.shape):
+            raise ShapeError(
+                f"an input has shape {shapes.describe(x.shape)}, expected "
+                f"{shapes.describe(self.shape)}"
+            )
+        return x.dtype, shapes.merged(x.shape, self.shape)
+
+
+@dataclass(frozen=True)
+class Transpose(View):
+    axes: tuple[int, ...]
+
+    @property
+    def inverse(self) -> "Transpose":
+        return Transpose(tuple(map(self.axes.index, range(len(self.axes)))))
+
+    def infer(self, *inputs: Tensor) -> Type:
+        (x,) = inputs
+        if sorted(self.axes) != list(range(len(self.axes))):
+            raise ShapeError(f"the new order of axes is {self.axes}, expected each axis once")
+        shape = shapes.of_rank("the input", x.shape, len(self.axes))
+        return x.dtype, tuple(shape[axis] for axis in self.axes)
+
+    def view(self, x: Place, shape: Shape) -> Place | None:
+        return x.transpose(self.axes)
+
+    def source(self, out: Place, shape: Shape) -> Place | None:
+        return out.transpose(self.inverse.axes)
+
+
+@dataclass(frozen=True)
+class Slice(View):
+    """As Python slices."""
+
+    axis: int
+    start: int | None
+    stop: int | None
+    step: int = 1
+
+    @property
+    def part(self) -> slice:
+        return slice(self.start, self.stop, self.step)
+
+    def infer(self, *inputs: Tensor) -> Type:
+        (x,) = inputs
+        if self.step == 0:
+            raise ValueError("the step of a slice is 0")
+        if x.shape is None:
+            return x.dtype, None
+        size = x.shape[shapes.positive_axis(self.axis, x.rank)]
+        kept = None if size is None else len(range(size)[self.part])
+        return x.dtype, shapes.replaced(x.shape, self.axis, kept)
+
+    def view(self, x: Place, shape: Shape) -> Place | None:
+        return x.sliced(self.axis, self.part) if self.step > 0 else None  # kernels go forwards
+
+    def compute(self, out: Array, *inputs: Array) -> None:
+        np.moveaxis(out, self.axis, 0)[...] = np.moveaxis(inputs[0], self.axis, 0)[self.part]
+
+
+@dataclass(frozen=True)
+class Broadcast(View):
+    """Against a shape, as arithmetic would."""
+
+    shape: Shape
+
+    def infer(self, *inputs: Tensor) -> Type:
+        return inputs[0].dtype, shapes.broadcast(inputs[0].shape, self.shape)
+
+    def view(self, x: Place, shape: Shape) -> Place | None:
+        return x.broadcast(shape)
+
+
+def expect(x: Tensor, shape: shapes.PartialShape) -> Tensor:
+    checked = Expect(shape)(x)
+    return x if checked.shape == x.shape else checked
+
+
+def reshape(x: Tensor, shape: Sequence[int]) -> Tensor:
+    return x if x.shape == tuple(shape) else Reshape(tuple(shape))(x)
+
+
+def transpose(x: Tensor, axes: Sequence[int]) -> Tensor:
+    result = Transpose(tuple(axes))(x)
+    return x if list(axes) == sorted(axes) and x.shape is not None else result
+
+
+def along_axis(x: Tensor, axis: int, rank: int) -> Tensor:
+    """A vector, shaped to broadcast along one axis of a tensor of this rank."""
+    return reshape(x, (-1,) + (1,) * (rank - 1 - shapes.positive_axis(axis, rank)))
+
+
+def split(x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
+    whole = x.size(axis)
+    if min(sizes, default=0) < 0 or sum(sizes) != whole:
+        raise ShapeError(f"an axis of {whole} cannot be split into {tuple(sizes)}")
+    ends = np.cumsum(sizes).tolist()
+    return [Slice(axis, end - size, end)(x) for size, end in zip(sizes, ends, strict=True)]
+
+
+def tile(x: Tensor, repeats: Sequence[int]) -> Tensor:
+    if len(repeats) != x.rank:
+        raise ShapeError(f"repeats are {tuple(repeats)}, expected one for each of {x.rank} axes")
+    pairs = list(zip(repeats, x.sizes, strict=True))
+    spaced = Unsqueeze(tuple(range(0, 2 * x.rank, 2)))(x)
+    repeated = Broadcast(tuple(size for pair in pairs for size in pair))(spaced)
+    return reshape(repeated, [count * size for count, size in pairs])

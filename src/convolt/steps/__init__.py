@@ -1,0 +1,1 @@
+"""Steps: the native kernels on strided places, recorded once and then run many times."""

@@ -1,0 +1,103 @@
+"""Pooling and resizing, which differ only in the tables that they give one native step."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from convolt import _core
+from convolt.arrays import Array, summing_dtype
+from convolt.errors import ShapeError
+from convolt.steps import maps
+from convolt.steps.place import CHANNELS_LAST, Place
+from convolt.steps.recorder import Recorder
+from convolt.steps.step import Locate, NativeStep, Summary
+
+# Finding, starting and storing an output costs about as much as reading this many taps.
+_OUTPUT_TAPS = 4
+# Tables are lists for a moment, at about a hundred bytes a tap.
+_MOST_TAPS = 1 << 22
+
+
+def check_taps(outputs: int, taps: int) -> None:
+    if outputs * taps > _MOST_TAPS:
+        raise ShapeError(
+            f"one axis has {outputs:,} outputs of {taps:,} taps, expected at most {_MOST_TAPS:,} "
+            "taps in all"
+        )
+
+
+class Taps(NamedTuple):
+    """What each output reads along one axis. Both arrays are (outputs, taps)."""
+
+    cells: Array
+    weights: Array
+    """A tap of weight zero is never read, so its cell may lie outside."""
+
+    @classmethod
+    def identity(cls, size: int) -> "Taps":
+        return cls(np.arange(size)[:, None], np.ones((size, 1)))
+
+    def table(self) -> tuple[list[int], list[int], list[float]]:
+        used = self.weights != 0
+        starts = [0, *used.sum(1).cumsum().tolist()]
+        return starts, self.cells[used].tolist(), self.weights[used].tolist()
+
+
+@dataclass(eq=False, kw_only=True)
+class ResamplingStep(NativeStep):
+    operation: str
+    rows: Taps
+    columns: Taps
+    largest: bool
+
+    def add_to(self, program: _core.Program, locate: Locate) -> None:
+        x, out = (locate(place.transpose(CHANNELS_LAST)) for place in (*self.reads, self.out))
+        images, channels, *_ = self.out.shape
+        tables = self.rows.table(), self.columns.table()
+        program.add_resampling(images, channels, *tables, x, out, self.largest)
+
+    def summary(self) -> Summary:
+        return Summary(self.name, self.operation, "resample", self._input_shapes(), self.out.shape)
+
+
+def resample(
+    recorder: Recorder,
+    operation: str,
+    out: Place,
+    x: Place,
+    rows: Taps,
+    columns: Taps,
+    *,
+    largest: bool = False,
+) -> None:
+    """The weighted sum of each output's taps, or the largest of them. Places are (N, C, H, W)."""
+    dtype = summing_dtype(x.dtype)
+
+    def suits(place: Place) -> bool:
+        return place.dtype == dtype and (place.shape[1] == 1 or place.adjacent_axis == 1)
+
+    def add(to: Place, source: Place, down: Taps, across: Taps) -> None:
+        recorder.add(
+            ResamplingStep(
+                out=to,
+                reads=(source,),
+                operation=operation,
+                rows=down,
+                columns=across,
+                largest=largest,
+            )
+        )
+
+    if not suits(x):
+        x = maps.copied(recorder, x, CHANNELS_LAST, dtype)
+    target = out if suits(out) else recorder.scratch(out.shape, dtype, CHANNELS_LAST)
+    height, width = x.shape[2], out.shape[3]
+    down, across = (np.count_nonzero(taps.weights) for taps in (rows, columns))
+    if height * (across + _OUTPUT_TAPS * width) + down * width < down * across:
+        narrowed = recorder.scratch((*x.shape[:3], width), dtype, CHANNELS_LAST)
+        add(narrowed, x, Taps.identity(height), columns)
+        add(target, narrowed, rows, Taps.identity(width))
+    else:
+        add(target, x, rows, columns)
+    maps.copy(recorder, out, target)
