@@ -85,12 +85,13 @@ def read_input(path: Path, name: str, port: Port, mean: Array, deviation: Array)
     if len(shape) not in (3, 4) or channels not in (1, 3, None) or not dtype_fits:
         raise ValueError(f"the input {name!r} is {port}, which is no picture; give a .npy file")
     picture = read_picture(path)
-    planes = np.moveaxis(picture.color, 2, 0) / np.float32(picture.white)
+    planes: Array = np.moveaxis(picture.color, 2, 0) / np.float32(picture.white)
     if channels == 1 and len(planes) == 3:
-        planes = np.tensordot(np.float32(_LUMA), planes, 1)[None]
+        planes = np.tensordot(np.array([_LUMA], np.float32), planes, 1)
     size = width or planes.shape[2], height or planes.shape[1]
     resized = [Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR) for plane in planes]
-    pixels = np.dstack(resized).repeat((channels or 3) // len(planes), axis=2)
+    pixels = np.dstack([np.asarray(plane) for plane in resized])
+    pixels = pixels.repeat((channels or 3) // len(planes), axis=2)
     if {mean.size, deviation.size} - {1, pixels.shape[2]}:
         raise ValueError(f"the input {name!r} is gray, so --mean and --std take one number each")
     pixels = (pixels - mean) / deviation

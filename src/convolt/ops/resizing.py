@@ -59,7 +59,8 @@ def linear_kernel(distance: Array) -> Array:
 def cubic_kernel(distance: Array, a: float) -> Array:
     """Keys's, whose slope at a distance of 1 is `a`."""
     near = (distance - 1) * ((a + 2) * distance**2 - distance - 1)
-    return np.where(distance < 1, near, a * (distance - 1) * (distance - 2) ** 2)
+    far = a * (distance - 1) * (distance - 2) ** 2
+    return np.asarray(np.where(distance < 1, near, far))
 
 
 def kernel_taps(
