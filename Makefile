@@ -36,6 +36,7 @@ format: $(VENV)/with-lint
 
 bench: $(VENV)/with-bench
 	$(BIN)/python benchmarks/compare.py
+	$(BIN)/python benchmarks/networks.py
 
 clean:
 	rm -rf $(VENV) build dist demo.png

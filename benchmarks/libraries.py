@@ -4,8 +4,6 @@ A library yields (layout, call) for each form that it has. Weights are prepared 
 reduced precision is switched off.
 """
 
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -15,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from layers import Array, Layer
+from runtimes import RUNTIMES, ncnn_call, ncnn_net
 
 Forms = Iterator[tuple[str, Callable[[], Any]]]
 LAYOUTS = ("NCHW", "NHWC")
@@ -85,84 +84,34 @@ def onnx_models(layer: Layer) -> Iterator[tuple[str, bytes, Array]]:
         yield layout, model.SerializeToString(), data
 
 
-def onnxruntime_forms(layer: Layer, threads: int) -> Forms:
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
-    settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads, settings.log_severity_level = threads, 3
-    for layout, model, x in onnx_models(layer):
-        run = partial(onnxruntime.InferenceSession(model, settings).run, ["y"], {"x": x})
-        yield layout, lambda run=run: run()[0]
-
-
-def openvino_forms(layer: Layer, threads: int) -> Forms:
-    sys.modules["openvino_telemetry"] = None  # so that the benchmark reports to nobody
-    import openvino
-
-    core = openvino.Core()
-    core.set_property("CPU", {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"})
-    for layout, model, x in onnx_models(layer):
-        compiled = core.compile_model(core.read_model(model), "CPU")
-        run = partial(compiled, x, share_inputs=True, share_outputs=True)
-        yield layout, lambda run=run: run()[0]
-
-
-def mnn_forms(layer: Layer, threads: int) -> Forms:
-    import MNN
-
-    if layer.dtype != "float32":
+def runtime_forms(runtime: str, layer: Layer, threads: int) -> Forms:
+    if runtime == "MNN" and layer.dtype != "float32":
         return
-    layout, model, x = next(onnx_models(layer))
-    runtime = MNN.nn.create_runtime_manager(({"numThread": threads, "precision": "high"},))
-    with tempfile.TemporaryDirectory() as folder:
-        source, target = Path(folder, "layer.onnx"), Path(folder, "layer.mnn")
-        source.write_bytes(model)
-        # The `mnnconvert` command would also send usage data.
-        flags = ["", "-f", "ONNX", "--modelFile", str(source), "--MNNModel", str(target)]
-        converter = [sys.executable, "-c", f"import _tools; _tools.mnnconvert({flags!r})"]
-        subprocess.run(converter, cwd=folder, check=True, capture_output=True)
-        module = MNN.nn.load_module_from_file(
-            str(target), [], [], runtime_manager=runtime, shape_mutable=False
-        )
-    variable, alive = MNN.expr.const(x, x.shape, MNN.expr.NCHW), {"runtime": runtime}
-
-    def run() -> Array:
-        alive["result"] = MNN.expr.convert(module.forward(variable), MNN.expr.NCHW)
-        return alive["result"].read()  # a view
-
-    yield layout, run
+    for layout, model, x in onnx_models(layer):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "layer.onnx")
+            path.write_bytes(model)
+            yield layout, RUNTIMES[runtime](path, x, threads)
 
 
 def ncnn_forms(layer: Layer, threads: int) -> Forms:
-    import ncnn
-
     if layer.dtype != "float32":
         return
     x, weight, bias = layer.arrays()
-    net = ncnn.Net()
-    options = net.opt
-    options.num_threads = threads
-    options.use_fp16_packed = options.use_fp16_storage = options.use_fp16_arithmetic = False
+    net = ncnn_net(threads)
     values = [layer.filters, layer.taps, layer.dilation, layer.stride, layer.padding]
     values += [1, weight.size, layer.groups]  # the 1 says that there is a bias
     settings = " ".join(f"{key}={value}" for key, value in enumerate(values))
     kind = "ConvolutionDepthWise" if layer.groups > 1 else "Convolution"
     shape = f"0={layer.size[1]} 1={layer.size[0]} 2={layer.channels}"
     with tempfile.NamedTemporaryFile("w") as graph, tempfile.NamedTemporaryFile() as data:
-        print(7767517, "2 2", f"Input x 0 1 x {shape}", sep="\n", file=graph)
-        print(f"{kind} y 1 1 x y {settings}", file=graph, flush=True)
+        print(7767517, "2 2", f"Input x 0 1 in0 {shape}", sep="\n", file=graph)
+        print(f"{kind} y 1 1 in0 out0 {settings}", file=graph, flush=True)
         np.concatenate([np.float32([0]), weight.ravel(), bias]).tofile(data)  # 0 tags float32
         net.load_param(graph.name)
         net.load_model(data.name)
 
-    def run_one(image: Any) -> Any:
-        with net.create_extractor() as extractor:
-            extractor.input("x", image)
-            return extractor.extract("y")[1]
-
-    batch = [ncnn.Mat(image).clone() for image in x]
-    yield "NCHW", lambda: [run_one(image) for image in batch]
+    yield "NCHW", ncnn_call(net, x)
 
 
 def opencv_forms(layer: Layer, threads: int) -> Forms:
@@ -189,10 +138,8 @@ def opencv_forms(layer: Layer, threads: int) -> Forms:
 PREPARED: dict[str, Callable[[Layer, int], Forms]] = {
     "convolt": convolt_forms,
     "torch": torch_forms,
-    "onnxruntime": onnxruntime_forms,
-    "openvino": openvino_forms,
+    **{name: partial(runtime_forms, name) for name in ("onnxruntime", "openvino", "MNN")},
     "ncnn": ncnn_forms,
-    "MNN": mnn_forms,
     "cv2": opencv_forms,
 }
 PLAIN = {name: partial(PREPARED[name], plain=True) for name in ("convolt", "torch")}

@@ -33,6 +33,21 @@ def _pair(value):
     return (value, value) if np.isscalar(value) else tuple(value)
 
 
+def _places(sizes, taps, stride, padding, dilation):
+    """Per axis, the input position of every tap and output. All padding is at the axis's size."""
+    for axis, (size, step, gap) in enumerate(
+        zip(sizes, _pair(stride), _pair(dilation), strict=True)
+    ):
+        spread = np.arange(taps[axis]) * gap
+        if padding == "same":
+            missing = max((math.ceil(size / step) - 1) * step + spread[-1] + 1 - size, 0)
+            before, after = missing // 2, missing - missing // 2
+        else:
+            before, after = (0, 0) if padding == "valid" else _pair(_pair(padding)[axis])
+        place = spread[:, None] + np.arange(-before, size + after - spread[-1], step)
+        yield np.where((place >= 0) & (place < size), place, size)
+
+
 @np.errstate(invalid="ignore")
 def conv2d(
     x,
@@ -50,19 +65,7 @@ def conv2d(
     if layout == "NHWC":
         x = x.transpose(0, 3, 1, 2)
     filters, depth, *taps = weight.shape
-    places = []  # per axis: the input position of every tap and output
-    for axis, (size, step, gap) in enumerate(
-        zip(x.shape[2:], _pair(stride), _pair(dilation), strict=True)
-    ):
-        spread = np.arange(taps[axis]) * gap
-        if padding == "same":
-            missing = max((math.ceil(size / step) - 1) * step + spread[-1] + 1 - size, 0)
-            before, after = missing // 2, missing - missing // 2
-        else:
-            before, after = (0, 0) if padding == "valid" else _pair(_pair(padding)[axis])
-        place = spread[:, None] + np.arange(-before, size + after - spread[-1], step)
-        places.append(np.where((place >= 0) & (place < size), place, size))
-
+    places = list(_places(x.shape[2:], taps, stride, padding, dilation))
     x = np.pad(x, [(0, 0), (0, 0), (0, 1), (0, 1)])  # the zero that all padding points at
     x = x.reshape(len(x), groups, depth, *x.shape[2:])
     weight = weight.reshape(groups, filters // groups, depth, *taps)
@@ -78,6 +81,20 @@ def conv2d(
         name, *parameters = (activation,) if isinstance(activation, str) else activation
         y = ACTIVATIONS[name](y, *parameters)
     return y.transpose(0, 2, 3, 1) if layout == "NHWC" else y
+
+
+@np.errstate(invalid="ignore")
+def conv2d_grad_input(grad, weight, shape, *, stride=1, padding=0, dilation=1, groups=1):
+    """In NCHW. Each output's gradient goes back to the cells that the output read."""
+    filters, depth, *taps = weight.shape
+    rows, columns = _places(shape[2:], taps, stride, padding, dilation)
+    weight = np.float64(weight).reshape(groups, filters // groups, depth, *taps)
+    grad = np.float64(grad).reshape(len(grad), groups, filters // groups, *grad.shape[2:])
+    x = np.zeros((len(grad), groups, depth, shape[2] + 1, shape[3] + 1))
+    for i, j in np.ndindex(*taps):
+        shares = np.einsum("ngfyx,gfc->ngcyx", grad, weight[..., i, j])
+        x[..., rows[i][:, None], columns[j]] += shares
+    return x[..., :-1, :-1].reshape(shape)
 
 
 def assert_close(got, want, dtype):

@@ -1,6 +1,7 @@
 """The transposed convolution and the gradient of a convolution's input, which are one sum."""
 
 import functools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +15,8 @@ from convolt.conv.options import PaddingLike, PairLike, parse_options, parse_pai
 from convolt.conv.phases import phases
 from convolt.conv.plan import MOST_PLANS, native_plan
 from convolt.errors import ShapeError
+
+_MOST_CELLS = 1 << 55  # the core addresses 2**58 bytes
 
 
 def conv2d_grad_input(
@@ -87,6 +90,8 @@ def conv2d_transpose(
 
 class _TransposedPlan:
     def __init__(self, forward: Geometry, dtype: DType, algorithm: str) -> None:
+        if math.prod(size or 1 for size in forward.input_shape) > _MOST_CELLS:
+            raise ShapeError(f"a result of shape {forward.input_shape} is too large to address")
         self._dtype = dtype
         self._channels_last = forward.channels_last
         self._allocate = allocator(forward.input_shape, dtype)

@@ -41,6 +41,8 @@ class Reduce(Broadcasting):
         return dtype, tuple(1 if axis in axes else size for axis, size in enumerate(shape))
 
     def compute(self, out: Array, *inputs: Array) -> None:
+        if self.expression:
+            return super().compute(out, *inputs)
         (x,) = inputs
         initial: float = {"add": 0, "multiply": 1}.get(self.function, np.inf)
         if self.function in ("maximum", "minimum"):

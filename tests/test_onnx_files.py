@@ -1,0 +1,213 @@
+"""Calling a loaded network, and files that are wrong."""
+
+import contextlib
+import os
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+
+import convolt
+from onnx_files import assert_same_as_peer, model, save
+from reference import normal
+
+SMALL = """(float[n,3,h,w] x) => (y) {
+    [first] a = Conv<pads=[1,1,1,1], strides=[1,1]>(x, w)
+    b = MaxPool<kernel_shape=[2,2]>(a)
+    c = Resize<mode="linear">(b, , scales)
+    d = Transpose<perm=[0,2,3,1]>(c)
+    e = Reshape(d, shape)
+    y = Softmax<axis=1>(e)
+}"""
+CONSTANTS = {"w": normal(2, 3, 3, 3), "scales": np.float32([1, 1, 2, 2]), "shape": [0, -1]}
+TWO = '(float[?] a, int32[?] "b:0") => (sum, "out/2") { sum = Add(a, a) "out/2" = Neg("b:0") }'
+
+
+def test_batch_and_image_sizes_are_free(tmp_path):
+    path = save(tmp_path, SMALL, **CONSTANTS)
+    network = convolt.load(path)
+    assert network.inputs == {"x": (np.float32, (None, 3, None, None))}
+    for shape in [(1, 3, 8, 8), (3, 3, 5, 21), (1, 3, 8, 8)]:
+        assert_same_as_peer(network, path, normal(*shape))
+
+
+def test_any_array_is_read_by_its_values(tmp_path):
+    network, x = convolt.load(save(tmp_path, SMALL, **CONSTANTS)), normal(2, 3, 6, 6)
+    for form in (np.asfortranarray(x), x.astype(">f4"), x.astype(float), x.tolist()):
+        np.testing.assert_array_equal(network(form), network(x), strict=True)
+
+
+def test_inputs_and_outputs_go_by_position_or_by_name(tmp_path):
+    network = convolt.load(save(tmp_path, TWO))
+    for results in (network([1.5], [4]), network(**{"b:0": [4], "a": [1.5]})):
+        total, negated = results
+        assert (total, negated, results["sum"], results["out/2"]) == (3, -4, 3, -4)
+    with pytest.raises(KeyError, match="there are 'sum', 'out/2'"):
+        results["y"]
+
+
+@pytest.mark.parametrize(
+    ("arrays", "named", "error", "message"),
+    [
+        ([[1.0]], {}, TypeError, "the inputs are 'a', 'b:0', but the call gives 1 by position"),
+        ([[1.0], [1]], {"a": [1.0]}, TypeError, "2 by position and 'a'"),
+        ([[1], [1]], {}, TypeError, "'a' has dtype int64, expected float32; convert it"),
+        ([[1.0], [2**40]], {}, TypeError, "'b:0' has dtype int64, expected int32"),
+        ([[[1.0]], [1]], {}, convolt.ShapeError, r"'a' has shape \(1, 1\), expected \(\?,\)"),
+    ],
+)
+def test_a_wrong_call_is_named(tmp_path, arrays, named, error, message):
+    with pytest.raises(error, match=rf"net\.onnx: .*{message}"):
+        convolt.load(save(tmp_path, TWO))(*arrays, **named)
+
+
+def test_what_only_a_call_can_show_names_the_node(tmp_path):
+    with pytest.raises(convolt.ShapeError, match=r"net\.onnx: MaxPool node 'b': the window"):
+        convolt.load(save(tmp_path, SMALL, **CONSTANTS))(normal(1, 3, 1, 9))
+    network = convolt.load(save(tmp_path, "(float[3] x, int64[1] i) => (y) { y = Gather(x, i) }"))
+    with pytest.raises(ValueError, match=r"net\.onnx: Gather node 'y': index 3 is out of bounds"):
+        network(normal(3), [3])
+
+
+def test_nodes_may_come_in_any_order_and_in_functions(tmp_path):
+    text = """<ir_version: 10, opset_import: ["": 21, "own": 1]>
+        g (float[2] x) => (y) { y = Neg(z) z = own.Twice(x) }
+        <domain: "own", opset_import: ["": 21]> Twice (a) => (b) { b = Add(a, a) }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "net.onnx")
+    assert convolt.load(tmp_path / "net.onnx")([1.0, 2.0]).tolist() == [-2, -4]
+
+
+def test_a_branch_is_chosen_by_shape(tmp_path):
+    text = """(float[?,?] x) => (y) {
+        rows = Shape<end=1>(x)
+        single = Equal(rows, one)
+        y = If(single) <then_branch = a () => (t) { t = Squeeze(x, zero) },
+                        else_branch = b () => (e) { e = Identity(x) }>
+    }"""
+    network = convolt.load(save(tmp_path, text, one=[1], zero=[0]))
+    assert [network(normal(rows, 3)).shape for rows in (1, 2)] == [(3,), (2, 3)]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        ("a = Odd(x) b = my.Relu(a) y = LSTM(b)", "unsupported operators: LSTM, Odd, my.Relu$"),
+        ("a = Add(x, y) y = Relu(a)", "(Add|Relu) node '.': it is part of a cycle"),
+        ("y = Add(x, z)", "Add node 'y': nothing defines 'z'"),
+        ("y = Relu(x) y = Neg(x)", "Neg node 'y': its output 'y' is already defined"),
+        ("z = Relu(x)", "nothing defines 'y'"),
+        ("y = Add(x)", "Add node 'y': it has 1 inputs, expected at least 2"),
+        ("y = Relu<alpha=1.0>(x)", "Relu node 'y': in opset 21 it has no attribute 'alpha'"),
+        ("y = Conv<group=1.0>(x, w)", "Conv node 'y': attribute 'group' is not of type int"),
+        ("y = Conv<strides=[0,1]>(x, w)", "Conv node 'y': strides is 0"),
+        ('y = Conv<auto_pad="ANY">(x, w)', "Conv node 'y': auto_pad is 'ANY'"),
+        ("[stem] y = Conv<group=2>(x, w)", "Conv node 'stem': x has shape .* with 3 channels"),
+        ("y = Conv<pads=[9999999,9999999,0,0]>(x, w)", "Conv node 'y': .* larger than .* memory"),
+        ("y = MaxPool<kernel_shape=[1,1,1]>(x)", "MaxPool node 'y': it is 3-D"),
+        ("y = Cast<to=16>(x)", "Cast node 'y': dtype bfloat16 is not supported"),
+        ("y = Add(x, huge)", "Add node 'y': .*float32 and int64"),
+        ("y = ConstantOfShape(huge)", "ConstantOfShape node 'y': .* larger than .* memory"),
+        ("y = Reshape(x, huge)", "Reshape node 'y': .* cannot be reshaped"),
+        ("y = Tile(x, huge)", "Tile node 'y': .* larger than .* memory"),
+        ("y = Resize(x, , , huge)", "Resize node 'y': "),
+    ],
+)
+def test_a_wrong_model_is_refused_at_load(tmp_path, nodes, message):
+    constants = {"w": CONSTANTS["w"], "huge": [1, 1, 2**40, 2**40]}
+    path = save(tmp_path, f"(float[1,3,8,8] x) => (y) {{ {nodes} }}", **constants)
+    with pytest.raises(ValueError, match=rf"net\.onnx: .*({message})"):
+        convolt.load(path)
+
+
+def test_functions_that_multiply_themselves_are_refused_before_they_grow(tmp_path):
+    text = '<ir_version: 10, opset_import: ["": 21, "f": 1]> g (float[2] x) => (y) { y = f.F0(x) }'
+    for level in range(60):
+        inner = f"f.F{level + 1}" if level < 59 else "Neg"
+        text += f'<domain: "f", opset_import: ["": 21, "f": 1]> F{level} (a) => (c) '
+        text += f"{{ b = {inner}(a) c = {inner}(b) }}"
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "net.onnx")
+    with pytest.raises(ValueError, match="more than 200,000 nodes"):
+        convolt.load(tmp_path / "net.onnx")
+
+
+def test_every_file_that_is_cut_short_is_refused(tmp_path):
+    path = save(tmp_path, SMALL, **CONSTANTS)
+    for length in reversed(range(path.stat().st_size)):
+        os.truncate(path, length)
+        with pytest.raises(ValueError, match=r"net\.onnx: "):
+            convolt.load(path)
+
+
+def test_a_changed_byte_gives_a_result_or_a_plain_error(tmp_path):
+    path = save(tmp_path, SMALL, **CONSTANTS)
+    data, refused = path.read_bytes(), []
+    for position, flip in np.ndindex(len(data), 4):
+        changed = bytearray(data)
+        changed[position] ^= (1, 2, 16, 128)[flip]
+        path.write_bytes(changed)
+        try:
+            network = convolt.load(path)
+            with contextlib.suppress(TypeError):  # the input's dtype may have changed
+                network(normal(1, 3, 4, 4))
+        except ValueError as error:
+            refused.append(str(error))
+    assert len(refused) > len(data)
+    assert all(message.startswith(f"{path}: ") for message in refused)
+
+
+@pytest.fixture
+def external(tmp_path):
+    """A model whose weight lies beside it. The same bytes also lie outside its folder."""
+    path = tmp_path / "modèle 1" / "net.onnx"
+    path.parent.mkdir()
+    parsed = model(SMALL, **CONSTANTS)
+    onnx.save(parsed, path, save_as_external_data=True, location="w.data", size_threshold=100)
+    shutil.copy(path.with_name("w.data"), tmp_path)
+    return path
+
+
+def test_external_data_is_read_once_and_from_the_models_folder(external, tmp_path, monkeypatch):
+    monkeypatch.chdir(external.parent)
+    networks = [convolt.load(external), convolt.load("net.onnx")]
+    external.with_name("w.data").write_bytes(bytes(CONSTANTS["w"].nbytes))
+    for network in networks:
+        assert_same_as_peer(network, save(tmp_path, SMALL, **CONSTANTS), normal(1, 3, 5, 5))
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("location", "../w.data"),
+        ("location", "{outside}"),
+        ("location", "link.data"),
+        ("location", "up/w.data"),
+        ("location", "missing.data"),
+        ("location", "."),
+        ("offset", "8"),
+        ("offset", "-1"),
+        ("length", "8"),
+        ("length", str(2**60)),
+    ],
+)
+def test_external_data_outside_its_folder_or_its_file_is_refused(external, tmp_path, key, value):
+    external.with_name("link.data").symlink_to(tmp_path / "w.data")
+    external.with_name("up").symlink_to(tmp_path)
+    parsed = onnx.load(external, load_external_data=False)
+    (entry,) = (entry for entry in parsed.graph.initializer[0].external_data if entry.key == key)
+    entry.value = value.format(outside=tmp_path / "w.data")
+    external.write_bytes(parsed.SerializeToString())
+    with pytest.raises(ValueError, match=r"net\.onnx: initializer 'w': "):
+        convolt.load(external)
+
+
+def test_without_the_extra_the_error_says_what_to_install(fresh_python):
+    printed = fresh_python("""
+        import sys, convolt
+        sys.modules["onnx"] = None
+        try:
+            convolt.load("net.onnx")
+        except ImportError as error:
+            print(error)
+    """)
+    assert "install convolt with its 'onnx' extra" in printed

@@ -1,0 +1,159 @@
+"""Each pass alone: what it makes of a graph, and when it must leave one as it is."""
+
+import numpy as np
+import pytest
+
+from convolt.graph.executor import Executor
+from convolt.graph.passes.activations import find_activation
+from convolt.graph.passes.constants import drop_history, specialize
+from convolt.graph.passes.formulas import fuse_formula
+from convolt.graph.passes.layers import fold_into_layer, fuse_into_store
+from convolt.graph.passes.transposes import sink_transpose
+from convolt.graph.walk import rewrite, walk
+from convolt.ops.convolution import Conv, ConvTranspose, Linear
+from convolt.ops.deferred import deferred
+from convolt.ops.elementwise import apply, clip
+from convolt.ops.joining import Concat, Pad
+from convolt.ops.normalization import batch_norm
+from convolt.ops.reduction import reduce
+from convolt.ops.sources import ShapeOf, placeholder
+from convolt.ops.tensor import constant
+from convolt.ops.views import Broadcast, reshape, transpose
+from convolt.ops.windows import Window
+from graphs import conv, evaluate, weights
+from reference import assert_close, normal
+
+VALUES = normal(2, 4, 6, 6) * 3
+X = placeholder(np.float32, VALUES.shape)
+
+
+def after(rule, *outputs):
+    """The names of the ops that are left, once the values are seen to be the same."""
+    rewritten = rewrite(outputs, rule)
+    for got, want in zip(
+        *(evaluate(one, {X: VALUES}) for one in (rewritten, outputs)), strict=True
+    ):
+        assert_close(got, want, np.float32)
+    return [x.op.name for x in walk(rewritten, lambda x: x.value is not None) if x.value is None][
+        1:
+    ]
+
+
+def normalized(x):
+    scale, shift, center = (weights(x.size(1), seed=seed) for seed in range(3))
+    return batch_norm(x, scale, shift, center, scale * scale + 0.5, 1e-5)
+
+
+def test_constants_and_shapes_fold_and_forget_their_history():
+    (folded,) = rewrite([reduce("multiply", ShapeOf()(conv(X, 5)), [0]) + 1], drop_history)
+    assert (folded.value.tolist(), folded.inputs) == ([2 * 5 * 6 * 6 + 1], ())
+
+
+def test_a_large_constant_that_is_made_from_small_ones_waits_for_the_run():
+    column, row = weights(3000, 1), weights(1, 3000)
+    assert (column + row).value is None
+    (sums,) = Executor().run([reduce("add", column + row, [1])])
+    assert_close(sums, column.value * 3000.0 + row.value.sum(), np.float32)
+    assert Broadcast((3000, 3000))(weights(1)).value.strides == (0, 0)
+
+
+def test_what_needs_sizes_is_built_once_they_are_known():
+    free = placeholder(np.float32, (None, 4, None, None))
+    (flat,) = deferred(lambda x: [reshape(x, (x.size(0), -1))], [free], [(free.dtype, None)])
+    assert flat.shape is None
+    assert specialize([flat], {free: X})[0].shape == (2, 144)
+
+
+@pytest.mark.parametrize(
+    ("name", "build"),
+    [
+        ("relu", lambda x: clip(x, 0, None)),
+        ("relu6", lambda x: clip(x, 0, 6)),
+        ("swish", lambda x: apply("sigmoid", x) * x),
+        ("mish", lambda x: x * apply("tanh", apply("softplus", x))),
+        ("hard_swish", lambda x: x * clip(x * (1 / 6) + 0.5, 0, 1)),
+        ("hard_swish", lambda x: x * clip(x + 3, 0, 6) / 6),
+        ("hard_swish", lambda x: x * (clip(x + 3, 0, 6) / 6)),
+        ("gelu", lambda x: x * (apply("erf", x / 2**0.5) + 1) * 0.5),
+        ("gelu", lambda x: (x * 0.5) * (apply("erf", x * 0.5**0.5) + 1)),
+    ],
+)
+def test_spelled_out_activations_are_found(name, build):
+    assert after(find_activation, build(X)) == [name]
+
+
+def test_near_misses_are_no_activations():
+    assert after(find_activation, clip(X, 0, 6.001)) == ["relu", "minimum"]
+    assert after(find_activation, X * apply("sigmoid", X + 1)) == ["add", "sigmoid", "multiply"]
+    assert after(find_activation, clip(X, constant(np.zeros((1,) * 5, "f")), None)) == ["maximum"]
+
+
+def test_batch_norm_and_scales_fold_into_every_layer():
+    assert after(fold_into_layer, normalized(conv(X, 6, groups=2)) / 3 - 1) == ["conv"]
+    transposed = ConvTranspose(Window((2, 2)), 2).of(X, weights(4, 3, 3, 3))
+    assert after(fold_into_layer, normalized(transposed)) == ["convtranspose"]
+    linear = Linear().of(X, weights(5, 6))
+    assert after(fold_into_layer, weights(5) * linear + weights(5)) == ["linear"]
+
+
+def test_only_what_is_per_filter_and_unshared_folds():
+    y = conv(X, 6)
+    assert after(fold_into_layer, y * weights(6)) == ["conv", "multiply"]  # along the row
+    assert after(fold_into_layer, 2 / (y + 100)) == ["conv", "divide"]
+    assert after(fold_into_layer, y * 2, y) == ["conv", "multiply"]
+
+
+def test_only_zeros_around_the_image_fold_into_padding():
+    def padded(fill, mode="constant", channels=(0, 0)):
+        x = Pad(((0, 0), channels, (1, 2), (0, 3)), mode)(X, constant(fill, "f"))
+        return Conv(Window(padding=((1, 0), (2, 2)))).of(x, weights(5, x.size(1), 3, 3))
+
+    assert after(fold_into_layer, padded(0)) == ["conv"]
+    for kept in (padded(1), padded(0, "edge"), padded(0, channels=(1, 0))):
+        assert after(fold_into_layer, kept) == ["pad", "conv"]
+
+
+def test_a_residual_and_then_an_activation_fuse_into_the_store():
+    y = conv(X, 4)
+    assert after(fuse_into_store, apply("leaky_relu", X + y, 0.3)) == ["conv"]
+    assert after(fuse_into_store, apply("relu", y) + X) == ["conv", "add"]
+    assert after(fuse_into_store, y + y) == ["conv", "add"]
+    assert after(fuse_into_store, apply("relu", y), y) == ["conv", "relu"]
+    assert after(fuse_into_store, apply("leaky_relu", y, weights(4, 1, 1))) == [
+        "conv",
+        "leaky_relu",
+    ]
+
+
+def test_transposes_sink_and_cancel():
+    last = transpose(X, (0, 2, 3, 1))
+    back = transpose(apply("relu", last * weights(4)), (0, 3, 1, 2))
+    assert after(sink_transpose, back) == ["multiply", "relu"]
+
+
+def test_element_wise_functions_join_each_other_and_a_reduction():
+    y = apply("exp", X / 4 - weights(6))
+    assert after(fuse_formula, y * X) == ["formula"]
+    assert after(fuse_formula, reduce("add", y, [1, 3])) == ["reduce"]
+    assert after(fuse_formula, y * X, y) == ["formula", "formula"]
+    small = apply("tanh", reduce("add", X, [1]))
+    assert after(fuse_formula, small * X) == ["reduce", "formula", "formula"]
+
+
+def test_a_long_formula_is_cut():
+    y = X
+    for _ in range(40):
+        y = apply("tanh", y) + X
+    assert 1 < len(after(fuse_formula, y)) < 8
+
+
+def operations(*outputs):
+    _, routine, _ = Executor().prepare(outputs, {X: VALUES})
+    return [step.summary().operation for step in routine.steps]
+
+
+def test_layers_write_straight_into_a_concatenation_and_into_the_result():
+    skip = conv(X, 16)
+    joined = Concat(1)(conv(skip, 16), skip, conv(skip, 32, taps=1))
+    assert operations(conv(joined, 3)) == ["conv 3x3", "conv 3x3", "conv 1x1", "conv 3x3"]
+    assert operations(transpose(conv(X, 16), (0, 2, 3, 1))) == ["conv 3x3"]
