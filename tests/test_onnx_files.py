@@ -3,12 +3,14 @@
 import contextlib
 import os
 import shutil
+import sys
 
 import numpy as np
 import onnx
 import pytest
 
 import convolt
+from convolt.onnx import schema
 from onnx_files import assert_same_as_peer, model, save
 from reference import normal
 
@@ -72,10 +74,13 @@ def test_what_only_a_call_can_show_names_the_node(tmp_path):
 
 def test_nodes_may_come_in_any_order_and_in_functions(tmp_path):
     text = """<ir_version: 10, opset_import: ["": 21, "own": 1]>
-        g (float[2] x) => (y) { y = Neg(z) z = own.Twice(x) }
-        <domain: "own", opset_import: ["": 21]> Twice (a) => (b) { b = Add(a, a) }"""
+        g (float[2] x, float top) => (y) { y = own.Leak(t, top) t = own.Leak<slope=0.25>(x) }
+        <domain: "own", opset_import: ["": 21]>
+        Leak <slope: float = 0.5> (x, top) => (y) {
+            t = LeakyRelu<alpha: float = @slope>(x) y = Clip(t, , top)
+        }"""
     onnx.save(onnx.parser.parse_model(text), tmp_path / "net.onnx")
-    assert convolt.load(tmp_path / "net.onnx")([1.0, 2.0]).tolist() == [-2, -4]
+    assert convolt.load(tmp_path / "net.onnx")([-8.0, 5.0], 3.0).tolist() == [-1, 3]
 
 
 def test_a_branch_is_chosen_by_shape(tmp_path):
@@ -97,9 +102,17 @@ def test_a_branch_is_chosen_by_shape(tmp_path):
         ("y = Add(x, z)", "Add node 'y': nothing defines 'z'"),
         ("y = Relu(x) y = Neg(x)", "Neg node 'y': its output 'y' is already defined"),
         ("z = Relu(x)", "nothing defines 'y'"),
-        ("y = Add(x)", "Add node 'y': it has 1 inputs, expected at least 2"),
-        ("y = Relu<alpha=1.0>(x)", "Relu node 'y': in opset 21 it has no attribute 'alpha'"),
-        ("y = Conv<group=1.0>(x, w)", "Conv node 'y': attribute 'group' is not of type int"),
+        ("y = Add(x)", "Add node 'y': its input 'b' is missing"),
+        ("y = Relu<alpha=1.0>(x)", "Relu node 'y': attribute 'alpha' is not supported"),
+        ("y = Relu(x, x)", "Relu node 'y': it has 2 inputs, expected at most 1"),
+        ("y, z = Relu(x)", "Relu node 'y': it has 2 outputs, expected 1"),
+        ("y = Conv(x, , w)", "Conv node 'y': its input 'weight' is missing"),
+        ("y = Sum()", "Sum node 'y': its input 'inputs' is missing"),
+        ("y = Concat(x, x)", "Concat node 'y': its attribute 'axis' is missing"),
+        ("y = Add<b=1>(x)", "Add node 'y': attribute 'b' has the wrong type"),
+        ("y = Elu<alpha=[1.0]>(x)", "Elu node 'y': attribute 'alpha' has the wrong type"),
+        ("y = Softmax<opset=1>(x)", "Softmax node 'y': attribute 'opset' is not supported"),
+        ("y = Conv<group=1.0>(x, w)", "Conv node 'y': attribute 'group' has the wrong type"),
         ("y = Conv<strides=[0,1]>(x, w)", "Conv node 'y': strides is 0"),
         ('y = Conv<auto_pad="ANY">(x, w)', "Conv node 'y': auto_pad is 'ANY'"),
         ("[stem] y = Conv<group=2>(x, w)", "Conv node 'stem': x has shape .* with 3 channels"),
@@ -120,14 +133,17 @@ def test_a_wrong_model_is_refused_at_load(tmp_path, nodes, message):
         convolt.load(path)
 
 
-def test_functions_that_multiply_themselves_are_refused_before_they_grow(tmp_path):
+@pytest.mark.parametrize(
+    ("last", "message"), [("Neg", "more than 200,000 nodes"), ("f.F0", "nest without end")]
+)
+def test_functions_that_multiply_themselves_are_refused_before_they_grow(tmp_path, last, message):
     text = '<ir_version: 10, opset_import: ["": 21, "f": 1]> g (float[2] x) => (y) { y = f.F0(x) }'
     for level in range(60):
-        inner = f"f.F{level + 1}" if level < 59 else "Neg"
+        inner = f"f.F{level + 1}" if level < 59 else last
         text += f'<domain: "f", opset_import: ["": 21, "f": 1]> F{level} (a) => (c) '
         text += f"{{ b = {inner}(a) c = {inner}(b) }}"
     onnx.save(onnx.parser.parse_model(text), tmp_path / "net.onnx")
-    with pytest.raises(ValueError, match="more than 200,000 nodes"):
+    with pytest.raises(ValueError, match=message):
         convolt.load(tmp_path / "net.onnx")
 
 
@@ -201,13 +217,68 @@ def test_external_data_outside_its_folder_or_its_file_is_refused(external, tmp_p
         convolt.load(external)
 
 
-def test_without_the_extra_the_error_says_what_to_install(fresh_python):
-    printed = fresh_python("""
-        import sys, convolt
-        sys.modules["onnx"] = None
-        try:
-            convolt.load("net.onnx")
-        except ImportError as error:
-            print(error)
+def test_a_model_and_its_data_may_both_be_links_into_a_cache(external, tmp_path):
+    (tmp_path / "snapshot").mkdir()
+    for name in ("net.onnx", "w.data"):
+        (tmp_path / "snapshot" / name).symlink_to(external.with_name(name))
+    assert_same_as_peer(convolt.load(tmp_path / "snapshot/net.onnx"), external, normal(1, 3, 5, 5))
+
+
+@pytest.mark.parametrize("raw", [False, True])
+@pytest.mark.parametrize("code", ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", *"efd"])
+def test_every_dtype_in_both_encodings(tmp_path, code, raw):
+    values = np.random.default_rng(0).integers(0, 2**64, (3, 64), np.uint64) >> np.uint64(range(64))
+    values = normal(3, 64, dtype=code) if code in "efd" else values.astype(code)
+    parsed, kind = model("() => (y) {}"), onnx.helper.np_dtype_to_tensor_dtype(values.dtype)
+    parsed.graph.initializer.append(onnx.helper.make_tensor("y", kind, values.shape, values, raw))
+    onnx.save(parsed, tmp_path / "net.onnx")
+    np.testing.assert_array_equal(convolt.load(tmp_path / "net.onnx")(), values, strict=True)
+
+
+def test_the_schema_is_the_onnx_packages():
+    messages = {
+        "MODEL": onnx.ModelProto,
+        "OPSET": onnx.OperatorSetIdProto,
+        "GRAPH": onnx.GraphProto,
+        "FUNCTION": onnx.FunctionProto,
+        "NODE": onnx.NodeProto,
+        "ATTRIBUTE": onnx.AttributeProto,
+        "TENSOR": onnx.TensorProto,
+        "ENTRY": onnx.StringStringEntryProto,
+        "VALUE": onnx.ValueInfoProto,
+        "TYPE": onnx.TypeProto,
+        "TENSOR_TYPE": onnx.TypeProto.Tensor,
+        "SHAPE": onnx.TensorShapeProto,
+        "DIMENSION": onnx.TensorShapeProto.Dimension,
+    }
+    for name, message in messages.items():
+        fields = {(field.name, field.number) for field in message.DESCRIPTOR.fields}
+        assert getattr(schema, name).items() <= fields
+    for names, kind in [
+        (schema.DATA_TYPES, onnx.TensorProto.DataType),
+        (schema.ATTRIBUTE_TYPES, onnx.AttributeProto.AttributeType),
+    ]:
+        assert names == {code: kind.Name(code).lower() for code in names}
+    assert onnx.defs.onnx_opset_version() == schema.NEWEST_OPSET
+
+
+@pytest.mark.parametrize(
+    ("opset", "message"),
+    [(99, "the opset is 99, expected 1 to"), (6, "PRelu node 'y': in opset 6")],
+)
+def test_an_opset_with_other_meanings_is_refused(tmp_path, opset, message):
+    with pytest.raises(ValueError, match=message):
+        convolt.load(save(tmp_path, "(float[2] x) => (y) { y = PRelu(x, x) }", opset))
+
+
+def test_loading_needs_only_numpy_and_lets_go_of_the_file(external, fresh_python):
+    loaded = fresh_python(f"""
+        import gc, sys, numpy
+        gc.disable()
+        before = set(sys.modules)
+        import convolt
+        network = convolt.load({str(external)!r})
+        assert "net.onnx" not in open("/proc/self/maps").read()
+        print(*{{name.split(".")[0] for name in set(sys.modules) - before}})
     """)
-    assert "install convolt with its 'onnx' extra" in printed
+    assert set(loaded.split()) - sys.stdlib_module_names <= {"convolt", "numpy"}

@@ -71,8 +71,7 @@ def test_every_node_test_passes_or_is_a_documented_exclusion(cases, tmp_path):
             check(case, case.model, tmp_path / "case.onnx")
         except ValueError as error:
             reasons = [name for name, text in EXCLUSIONS.items() if re.search(text, str(error))]
-            assert reasons, f"{case.name}: {error}"
-            counts[reasons[0]] += 1
+            counts[reasons[0] if reasons else f"{case.name}: {error}"] += 1
         else:
             check(case, without_shapes(case.model), tmp_path / "case.onnx")
             counts["Passed"] += 1
@@ -149,6 +148,7 @@ def test_resizing_by_any_rule(folder, mode, size, scales, by_size, coordinates, 
 @pytest.mark.parametrize(
     ("opset", "node", "attributes", "constants"),
     [
+        (7, "Upsample(x)", {"scales": [1.0, 1.0, 2.0, 3.0]}, {}),
         (9, "Upsample(x, s)", {"mode": "linear"}, {"s": np.float32([1, 1, 2, 3])}),
         (9, "Slice(x)", {"starts": [1, -4], "ends": [99, -1], "axes": [1, 3]}, {}),
         (9, "Pad(x)", {"pads": [0, 0, 1, 2, 0, 0, 3, 0], "value": 1.5}, {}),

@@ -17,16 +17,3 @@ def blamed_on(name: str) -> Iterator[None]:
         if name:
             error.args = (f"{name}: {error}",)
         raise
-
-
-@contextmanager
-def needs_extra(extra: str, purpose: str) -> Iterator[None]:
-    """Around the imports that an optional part of convolt needs."""
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            f"{purpose} needs the package {error.name}: install convolt with its '{extra}' extra, "
-            f"as in pip install '.[{extra}]'",
-            name=error.name,
-        ) from None

@@ -32,7 +32,7 @@ def main() -> None:
     """Exits with 1 and one line for bad input, and with 2 for wrong usage."""
     try:
         app(prog_name="convolt")
-    except (ValueError, TypeError, OSError, MemoryError, ModuleNotFoundError) as error:
+    except (ValueError, TypeError, OSError, MemoryError) as error:
         message = str(error) or "out of memory"
         if isinstance(error, OSError) and error.filename:
             message = f"{error.filename}: {error.strerror}"

@@ -3,13 +3,11 @@
 import os
 from pathlib import Path
 
-from convolt.errors import blamed_on, needs_extra
+from convolt.errors import blamed_on
 from convolt.graph.network import Network
-
-with needs_extra("onnx", "reading ONNX files"):
-    from convolt.onnx.importer import import_model
-    from convolt.onnx.operators import OPERATORS
-    from convolt.onnx.reader import read_model
+from convolt.onnx.importer import import_model
+from convolt.onnx.operators import OPERATORS
+from convolt.onnx.reader import read_model
 
 __all__ = ["OPERATORS", "load_onnx"]
 

@@ -1,29 +1,23 @@
-"""An ONNX file as plain Python values, so that the parsed message can be freed."""
+"""An ONNX file as plain Python values, with its functions written out where they are called."""
 
 import functools
-from collections.abc import Iterator, Set
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Set
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-import onnx
-from google.protobuf.message import DecodeError
-from onnx import AttributeProto, TensorProto, helper, numpy_helper
-
 from convolt.arrays import Array, DType
 from convolt.errors import blamed_on
-from convolt.files import read_bytes
+from convolt.files import mapped
+from convolt.onnx import schema
+from convolt.onnx.tensors import dtype_of, read_tensor
+from convolt.onnx.wire import DAMAGED, Message
 from convolt.ops.shapes import PartialShape
-from convolt.ops.tensor import check_size
 
-_MOST_FILE_BYTES = 2**31 - 1  # Protocol Buffers' own limit; larger weights are external
 # The largest image models have about ten thousand.
 MOST_NODES = 200_000
-
-_DTYPES: dict[int, DType] = {
-    helper.np_dtype_to_tensor_dtype(np.dtype(code)): np.dtype(code)
-    for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
-}
+_STANDARD = "", "ai.onnx"
+_PORTS = "input", "output"
 
 
 class Node(NamedTuple):
@@ -32,7 +26,6 @@ class Node(NamedTuple):
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     attributes: dict[str, Any]
-    attribute_types: dict[str, int]
 
 
 class Graph(NamedTuple):
@@ -47,130 +40,151 @@ class Model(NamedTuple):
     graph: Graph
 
 
-def dtype_of(code: int) -> DType:
-    if code not in _DTYPES:
-        known = code in TensorProto.DataType.values()
-        name = TensorProto.DataType.Name(code).lower() if known else code
-        raise ValueError(f"dtype {name} is not supported")
-    return _DTYPES[code]
-
-
 def read_model(path: Path, operators: Set[str]) -> Model:
+    model = Message(mapped(path), schema.MODEL)
+    graph, imports = model.message("graph", schema.GRAPH), model.parts("opset_import")
+    if not graph.parts("output") or not imports:
+        raise ValueError(f"{DAMAGED}: it has no outputs or no opset")
+    entries = model.messages("opset_import", schema.OPSET)
+    versions = [entry.integer("version") for entry in entries if entry.text("domain") in _STANDARD]
+    opset = max(versions, default=schema.NEWEST_OPSET)
+    if not 1 <= opset <= schema.NEWEST_OPSET:
+        raise ValueError(f"the opset is {opset}, expected 1 to {schema.NEWEST_OPSET}")
+    reader = _Reader(path, model.messages("functions", schema.FUNCTION))
     try:
-        model = onnx.load_model_from_string(read_bytes(path, _MOST_FILE_BYTES))
-    except DecodeError:
-        raise ValueError("this is not an ONNX file, or it is damaged or cut short") from None
-    opsets = [entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")]
-    if not model.graph.output or not model.opset_import:
-        raise ValueError("this is not a whole ONNX model: it has no outputs or no opset")
-    newest = onnx.defs.onnx_opset_version()
-    opset = max(opsets, default=newest)
-    if not 1 <= opset <= newest:
-        raise ValueError(f"the opset is {opset}, but the onnx package knows none after {newest}")
-    if _count_nodes(model) > MOST_NODES:
-        raise ValueError(f"the model has more than {MOST_NODES:,} nodes")
-    if model.functions:
-        from onnx.inliner import inline_local_functions
+        used, _ = reader.survey(graph)
+        if unknown := used - operators:
+            raise ValueError(f"unsupported operators: {', '.join(sorted(unknown))}")
+        return Model(opset, reader.graph(graph, _Call("", {}, {})))
+    except RecursionError:
+        raise ValueError("its functions or branches nest without end") from None
+
+
+class _Call(NamedTuple):
+    """What the names inside one call of a function stand for."""
+
+    prefix: str
+    names: Mapping[str, str]
+    attributes: Mapping[str, Any]
+
+    def rename(self, name: str) -> str:
+        return name and self.names.get(name, self.prefix + name)
+
+
+def _key(message: Message, name: str) -> tuple[str, str]:
+    """A node's operator and overload, or those that call a function."""
+    domain, operator = message.text("domain"), message.text(name)
+    return operator if domain in _STANDARD else f"{domain}.{operator}", message.text("overload")
+
+
+class _Reader:
+    def __init__(self, path: Path, functions: Iterable[Message]) -> None:
+        self._path = path
+        self._functions = {_key(function, "name"): function for function in functions}
+        self._calls = itertools.count(1)
+
+    def survey(self, graph: Message) -> tuple[set[str], int]:
+        """The operators and the number of nodes. Each function is read once, however often used."""
+
+        @functools.cache
+        def visit(body: Message) -> tuple[set[str], int]:
+            used, count = set[str](), 0
+            for node in body.messages("node", schema.NODE):
+                key, count = _key(node, "op_type"), count + 1
+                attributes = node.messages("attribute", schema.ATTRIBUTE)
+                inner = [one.message("g", schema.GRAPH) for one in attributes if one.parts("g")]
+                if key in self._functions:
+                    inner.append(self._functions[key])
+                else:
+                    used.add(key[0])
+                for more, nodes in map(visit, inner):
+                    used, count = used | more, count + nodes
+                if max(count, len(body.parts("node"))) > MOST_NODES:
+                    raise ValueError(f"the model has more than {MOST_NODES:,} nodes")
+            return used, count
 
         try:
-            model = inline_local_functions(model)
-        except (onnx.checker.ValidationError, RuntimeError) as error:
-            raise ValueError(f"the model's functions cannot be inlined: {error}") from error
-    if unknown := set(_operators(model.graph)) - operators:
-        raise ValueError(f"unsupported operators: {', '.join(sorted(unknown))}")
-    return Model(opset, _read_graph(model.graph, path.parent))
+            return visit(graph)
+        finally:
+            visit.cache_clear()  # it refers to itself, and would keep the file mapped
+
+    def graph(self, graph: Message, call: _Call) -> Graph:
+        if graph.parts("sparse_initializer"):
+            raise ValueError("sparse initializers are not supported")
+        constants, inputs = {}, {}
+        for tensor in graph.messages("initializer", schema.TENSOR):
+            name = call.rename(tensor.text("name"))
+            with blamed_on(f"initializer {name!r}"):
+                constants[name] = read_tensor(tensor, self._path)
+        for value in graph.messages("input", schema.VALUE):
+            name = call.rename(value.text("name"))
+            if name not in constants:  # older files list their weights as inputs too
+                with blamed_on(f"input {name!r}"):
+                    inputs[name] = _read_type(value.message("type", schema.TYPE))
+        outputs = [call.rename(one.text("name")) for one in graph.messages("output", schema.VALUE)]
+        return Graph(inputs, outputs, constants, list(self._nodes(graph, call)))
+
+    def _nodes(self, body: Message, call: _Call) -> Iterator[Node]:
+        for message in body.messages("node", schema.NODE):
+            key = _key(message, "op_type")
+            inputs, outputs = (tuple(map(call.rename, message.texts(at))) for at in _PORTS)
+            label = f"{key[0]} node {message.text('name') or ''.join(outputs[:1])!r}"
+            with blamed_on(label):
+                attributes = self._attributes(message, "attribute", call)
+            node = Node(label, key[0], inputs, outputs, attributes)
+            yield from (
+                self._inline(self._functions[key], node) if key in self._functions else [node]
+            )
+
+    def _inline(self, function: Message, node: Node) -> Iterator[Node]:
+        inputs, outputs = map(function.texts, _PORTS)
+        if len(node.inputs) > len(inputs) or len(node.outputs) > len(outputs):
+            raise ValueError(f"{node.label}: it has more inputs or outputs than its function")
+        names = dict(itertools.zip_longest(inputs, node.inputs, fillvalue=""))
+        names |= {
+            inner: outer for inner, outer in zip(outputs, node.outputs, strict=False) if outer
+        }
+        call = _Call(f"{node.operator}#{next(self._calls)}/", names, {})
+        attributes = self._attributes(function, "attribute_proto", call) | node.attributes
+        return self._nodes(function, call._replace(attributes=attributes))
+
+    def _attributes(self, owner: Message, field: str, call: _Call) -> dict[str, Any]:
+        found = {}
+        for attribute in owner.messages(field, schema.ATTRIBUTE):
+            name, reference = attribute.text("name"), attribute.text("ref_attr_name")
+            if not reference:
+                with blamed_on(f"attribute {name!r}"):
+                    found[name] = self._attribute(attribute, call)
+            elif isinstance(call.attributes.get(reference), Graph):  # the survey did not count it
+                raise ValueError(f"attribute {name!r} is a graph that is passed to a function")
+            elif reference in call.attributes:
+                found[name] = call.attributes[reference]
+        return found
+
+    def _attribute(self, attribute: Message, call: _Call) -> Any:
+        match schema.ATTRIBUTE_TYPES.get(attribute.integer("type")):
+            case "int":
+                return attribute.integer("i")
+            case "ints":
+                return tuple(attribute.integers("ints").tolist())
+            case "float":
+                return [0.0, *attribute.fixed("f", "<f4").tolist()][-1]
+            case "floats":
+                return tuple(attribute.fixed("floats", "<f4").tolist())
+            case "string":
+                return attribute.text("s")
+            case "tensor":
+                return read_tensor(attribute.message("t", schema.TENSOR), self._path)
+            case "graph":
+                return self.graph(attribute.message("g", schema.GRAPH), call)
+        raise ValueError("its type is not supported")
 
 
-def _operator(node: onnx.NodeProto) -> str:
-    return str(node.op_type) if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
-
-
-def _operators(graph: onnx.GraphProto) -> Iterator[str]:
-    for node in graph.node:
-        yield _operator(node)
-        for attribute in node.attribute:
-            yield from _operators(attribute.g)
-
-
-def _count_nodes(model: onnx.ModelProto) -> int:
-    """As they will be once functions are inlined."""
-    bodies = {(one.domain, one.name, one.overload): one.node for one in model.functions}
-
-    @functools.cache
-    def in_function(key: tuple[str, str, str]) -> int:
-        return count(bodies[key])
-
-    def count(nodes: Any) -> int:
-        total = 0
-        for node in nodes:
-            key = node.domain, node.op_type, node.overload
-            total += in_function(key) if key in bodies else 1
-            total += sum(count(one.g.node) for one in node.attribute if one.HasField("g"))
-        return total
-
-    try:
-        return count(model.graph.node)
-    except RecursionError:
-        raise ValueError("the model's functions call themselves") from None
-
-
-def _read_graph(graph: onnx.GraphProto, folder: Path) -> Graph:
-    if graph.sparse_initializer:
-        raise ValueError("sparse initializers are not supported")
-    constants, inputs = {}, {}
-    for tensor in graph.initializer:
-        with blamed_on(f"initializer {tensor.name!r}"):
-            constants[tensor.name] = _read_tensor(tensor, folder)
-    for value in graph.input:
-        if value.name not in constants:  # older files list their weights as inputs too
-            with blamed_on(f"input {value.name!r}"):
-                inputs[value.name] = _read_type(value.type)
-    outputs = [value.name for value in graph.output]
-    return Graph(inputs, outputs, constants, [_read_node(node, folder) for node in graph.node])
-
-
-def _read_type(declared: onnx.TypeProto) -> tuple[DType, PartialShape]:
-    if not declared.HasField("tensor_type"):
+def _read_type(declared: Message) -> tuple[DType, PartialShape]:
+    if not declared.parts("tensor_type"):
         raise ValueError("only tensors are supported, and no sequences, maps or optional values")
-    tensor = declared.tensor_type
+    tensor = declared.message("tensor_type", schema.TENSOR_TYPE)
+    axes = tensor.message("shape", schema.SHAPE).messages("dim", schema.DIMENSION)
     # Exporters also write a free size as 0 or -1.
-    sizes = tuple(size.dim_value if size.dim_value > 0 else None for size in tensor.shape.dim)
-    return dtype_of(tensor.elem_type), sizes if tensor.HasField("shape") else None
-
-
-def _read_tensor(tensor: TensorProto, folder: Path) -> Array:
-    check_size(dtype_of(tensor.data_type), tuple(tensor.dims))
-    try:
-        # It refuses external data outside the folder, behind a link, or past the end of its file.
-        array = numpy_helper.to_array(tensor, str(folder))
-    except (onnx.checker.ValidationError, OSError, RuntimeError) as error:
-        raise ValueError(f"its external data cannot be read: {error}") from error
-    array.flags.writeable = False
-    return array
-
-
-def _read_node(node: onnx.NodeProto, folder: Path) -> Node:
-    operator = _operator(node)
-    label = f"{operator} node {node.name or next(iter(node.output), '')!r}"
-    attributes = {}
-    for attribute in node.attribute:
-        with blamed_on(f"{label}: attribute {attribute.name!r}"):
-            attributes[attribute.name] = _read_attribute(attribute, folder)
-    types = {attribute.name: int(attribute.type) for attribute in node.attribute}
-    return Node(label, operator, tuple(node.input), tuple(node.output), attributes, types)
-
-
-def _read_attribute(attribute: AttributeProto, folder: Path) -> Any:
-    """None for the kinds that no supported operator takes."""
-    match attribute.type:
-        case AttributeProto.INT | AttributeProto.FLOAT:
-            return helper.get_attribute_value(attribute)
-        case AttributeProto.INTS | AttributeProto.FLOATS:
-            return tuple(helper.get_attribute_value(attribute))
-        case AttributeProto.STRING:
-            return attribute.s.decode(errors="replace")
-        case AttributeProto.TENSOR:
-            return _read_tensor(attribute.t, folder)
-        case AttributeProto.GRAPH:
-            return _read_graph(attribute.g, folder)
-    return None
+    sizes = tuple(max(axis.integer("dim_value"), 0) or None for axis in axes)
+    return dtype_of(tensor.integer("elem_type")), sizes if tensor.parts("shape") else None

@@ -82,7 +82,7 @@ class Arange(Op):
         out[...] = np.arange(self.count)
 
 
-Draw = Callable[[np.random.Generator, Shape], Array]
+Draw = Callable[["np.random.Generator", Shape], Array]  # quoted, since that module loads slowly
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 from convolt.arguments import one_of
 from convolt.onnx.operators.registry import Numbers, integers, number, translates
 from convolt.onnx.operators.shapes import padded
-from convolt.onnx.reader import dtype_of
+from convolt.onnx.tensors import dtype_of
 from convolt.ops.elementwise import apply, cast, clip, where
 from convolt.ops.normalization import log_sum_exp, power, widened
 from convolt.ops.reduction import CumulativeSum, mean, reduce
@@ -18,24 +18,29 @@ from convolt.ops.tensor import Tensor
 from convolt.ops.views import Slice, Squeeze, reshape
 
 _SAME_NAME = (
-    "Ceil Cos Cosh Equal Erf Exp Expm1 Floor Greater IsNaN Less Log Log1p Mish Sigmoid Sign Sin "
-    "Sinh Softplus Sqrt Tan Tanh Add"
+    "Ceil Cos Cosh Erf Exp Expm1 Floor IsNaN Log Log1p Mish Sigmoid Sign Sin Sinh Softplus Sqrt "
+    "Tan Tanh"
 )
-_FUNCTIONS = {
+_UNARY = {
     **{name: name.lower() for name in _SAME_NAME.split()},
     **{f"A{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
-    **{name: f"logical_{name.lower()}" for name in ("And", "Or", "Xor", "Not")},
     "Abs": "absolute",
-    "GreaterOrEqual": "greater_equal",
     "HardSwish": "hard_swish",
+    "Not": "logical_not",
+    "Round": "rint",
+}
+_BINARY = {
+    **{name: name.lower() for name in ("Add", "Equal", "Greater", "Less")},
+    **{name: f"logical_{name.lower()}" for name in ("And", "Or", "Xor")},
+    "GreaterOrEqual": "greater_equal",
     "LessOrEqual": "less_equal",
     "Mul": "multiply",
-    "PRelu": "leaky_relu",
-    "Round": "rint",
     "Sub": "subtract",
 }
-for _name, _function in _FUNCTIONS.items():
-    translates(_name)(functools.partial(apply, _function))
+for _name, _function in _UNARY.items():
+    translates(_name)(functools.partial(lambda name, x: apply(name, x), _function))
+for _name, _function in _BINARY.items():
+    translates(_name)(functools.partial(lambda name, a, b: apply(name, a, b), _function))
 
 translates("Neg")(lambda x: -x)
 translates("Reciprocal")(lambda x: 1 / x)
@@ -57,6 +62,15 @@ translates("Sum")(functools.partial(_chain, "add"))
 translates("Max")(functools.partial(_chain, "maximum"))
 translates("Min")(functools.partial(_chain, "minimum"))
 translates("Mean")(lambda *inputs: _chain("add", *inputs) / len(inputs))
+
+
+@translates("PRelu")
+def _parametric_relu(x: Tensor, slope: Tensor, *, opset: int) -> Tensor:
+    if opset < 7:  # other operators show that they are so old by their attributes
+        raise ValueError(
+            f"in opset {opset} its slope broadcasts by another rule; expected 7 or later"
+        )
+    return apply("leaky_relu", x, slope)
 
 
 @translates("Div")

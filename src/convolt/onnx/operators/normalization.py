@@ -7,7 +7,7 @@ import numpy as np
 from convolt.arguments import whole_number
 from convolt.errors import ShapeError
 from convolt.onnx.operators.registry import translates
-from convolt.onnx.reader import dtype_of
+from convolt.onnx.tensors import dtype_of
 from convolt.ops import normalization as ops
 from convolt.ops.elementwise import apply, cast, where
 from convolt.ops.reduction import mean, reduce
@@ -47,12 +47,18 @@ def _per_channel(x: Tensor, *vectors: Tensor) -> list[Tensor]:
 @translates("BatchNormalization", dtypes=[0, 3, 4])
 def _batch_norm(
     x: Tensor,
-    *parameters: Tensor,
+    scale: Tensor,
+    shift: Tensor,
+    center: Tensor,
+    variance: Tensor,
+    *,
     epsilon: float = 1e-5,
     momentum: float = 0.9,
+    spatial: int = 1,
     training_mode: int = 0,
 ) -> list[Tensor]:
-    scale, shift, center, variance = _per_channel(x, *parameters)
+    whole_number("spatial", spatial, least=1)
+    scale, shift, center, variance = _per_channel(x, scale, shift, center, variance)
     if not training_mode:
         return [ops.batch_norm(x, scale, shift, center, variance, epsilon)]
     moments = ops.moments(ops.widened(x), [0, *range(2, x.rank)])

@@ -1,15 +1,18 @@
 """The table of translators, and what they share.
 
-A translator checks its attributes first, so that a wrong one is refused at load. Then it may ask
-for any size or value: if that is not known yet, it is called again when a plan is made.
+A translator's signature says what a node may have: inputs by position, and attributes by name and
+type. It checks its attributes first, so that a wrong one is refused at load. Then it may ask for
+any size or value: if that is not known yet, it is called again when a plan is made.
 """
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from inspect import Parameter
+from types import UnionType
+from typing import Any, NamedTuple, TypeVar, get_args, get_origin
 
 import numpy as np
-import onnx
 
 from convolt.arrays import DType
 from convolt.errors import ShapeError
@@ -17,18 +20,14 @@ from convolt.onnx.reader import Node
 from convolt.ops.deferred import deferred
 from convolt.ops.tensor import MOST_AXES, Tensor
 
-# Before this, operators broadcast by other rules. Those that it left unchanged work in any opset.
-OLDEST_OPSET = 7
-
 _Function = TypeVar("_Function", bound=Callable[..., Tensor | Sequence[Tensor]])
 
 # An input's value, or the attribute that it was in older opsets.
-Numbers = Tensor | Sequence[Any]
+Numbers = Tensor | Sequence[int]
 
 
 class _Translator(NamedTuple):
     function: Callable[..., Tensor | Sequence[Tensor]]
-    signature: inspect.Signature
     dtypes: Sequence[int | DType]
 
 
@@ -42,22 +41,18 @@ def translates(*names: str, dtypes: Sequence[int | DType] = ()) -> Callable[[_Fu
     """
 
     def register(function: _Function) -> _Function:
-        translator = _Translator(function, inspect.signature(function), dtypes)
-        TRANSLATORS.update(dict.fromkeys(names, translator))
+        TRANSLATORS.update(dict.fromkeys(names, _Translator(function, dtypes)))
         return function
 
     return register
 
 
 def translate(node: Node, inputs: Mapping[str, Tensor], opset: int) -> Sequence[Tensor]:
-    function, signature, dtypes = TRANSLATORS[node.operator]
-    _check_against_schema(node, opset)
-    if unknown := [name for name in node.attributes if name not in signature.parameters]:
-        raise ValueError(f"attribute {unknown[0]!r} is not supported")
+    function, dtypes = TRANSLATORS[node.operator]
+    parameters = _parameters(function)
     context = {"opset": opset, "outputs": len(node.outputs)}
-    keywords = node.attributes | {
-        key: context[key] for key in context.keys() & signature.parameters
-    }
+    _check(node, [one for name, one in parameters.items() if name not in context])
+    keywords = node.attributes | {key: context[key] for key in context.keys() & parameters}
     names, positions = list(inputs), node.inputs
 
     def build(*tensors: Tensor) -> Sequence[Tensor]:
@@ -72,43 +67,41 @@ def translate(node: Node, inputs: Mapping[str, Tensor], opset: int) -> Sequence[
     return deferred(build, list(inputs.values()), types)
 
 
-def _check_against_schema(node: Node, opset: int) -> None:
-    try:
-        schema: Any = onnx.defs.get_schema(node.operator, opset)
-    except onnx.defs.SchemaError:
-        raise ValueError(f"opset {opset} has no such operator") from None
-    if opset < OLDEST_OPSET:
-        later = onnx.defs.get_schema(node.operator, OLDEST_OPSET)
-        if later.since_version != schema.since_version:
-            raise ValueError(
-                f"in opset {opset} it is not supported; expected {OLDEST_OPSET} or later"
-            )
-    for kind, count, least, most in (
-        ("inputs", len(node.inputs), schema.min_input, schema.max_input),
-        ("outputs", len(node.outputs), schema.min_output, schema.max_output),
-    ):
-        if not least <= count <= most:
-            bound = f"at least {least}" if count < least else f"at most {most}"
-            raise ValueError(f"it has {count} {kind}, expected {bound}")
-    formal = schema.inputs
-    for index, name in enumerate(node.inputs):
-        parameter = formal[min(index, len(formal) - 1)]
-        # Exporters leave out what the oldest Resize requires, and runtimes accept that.
-        if (
-            not name
-            and parameter.option.name != "Optional"
-            and parameter.name not in ("roi", "scales")
-        ):
-            raise ValueError(f"its input {parameter.name!r} is missing")
-    known = schema.attributes
-    for name, code in node.attribute_types.items():
-        if name not in known:
-            raise ValueError(f"in opset {opset} it has no attribute {name!r}")
-        if code != known[name].type.value:
-            raise ValueError(f"attribute {name!r} is not of type {known[name].type.name.lower()}")
-    for name, attribute in known.items():
-        if attribute.required and name not in node.attributes:
-            raise ValueError(f"attribute {name!r} is missing")
+@functools.cache
+def _parameters(function: Callable[..., Any]) -> Mapping[str, Parameter]:
+    return inspect.signature(function).parameters
+
+
+def _check(node: Node, parameters: Sequence[Parameter]) -> None:
+    slots = [one for one in parameters if one.kind is not one.KEYWORD_ONLY]
+    if slots and slots[-1].kind is Parameter.VAR_POSITIONAL:
+        slots += slots[-1:] * (len(node.inputs) - len(slots))
+    if len(node.inputs) > len(slots):
+        raise ValueError(f"it has {len(node.inputs)} inputs, expected at most {len(slots)}")
+    for slot, name in zip(slots, node.inputs, strict=False):
+        if not name and slot.default is not None:
+            raise ValueError(f"its input {slot.name!r} is missing")
+    others = {one.name: one for one in parameters if one not in slots[: len(node.inputs)]}
+    for name, value in node.attributes.items():
+        if name not in others:
+            raise ValueError(f"attribute {name!r} is not supported")
+        annotation, default = others[name].annotation, others[name].default
+        if not _fits(value, type(default) if annotation is Parameter.empty else annotation):
+            raise ValueError(f"attribute {name!r} has the wrong type")
+    for name, one in others.items():
+        if one.default is one.empty and name not in node.attributes:
+            raise ValueError(f"its {'input' if one in slots else 'attribute'} {name!r} is missing")
+    if not node.outputs:
+        raise ValueError("it has no outputs")
+
+
+def _fits(value: object, annotation: Any) -> bool:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is UnionType:
+        return any(_fits(value, one) for one in arguments)
+    if origin is Sequence:
+        return isinstance(value, tuple) and all(isinstance(item, arguments) for item in value)
+    return isinstance(value, origin or annotation)
 
 
 def integers(name: str, values: Numbers, most: int = 2 * MOST_AXES) -> list[int]:

@@ -90,7 +90,10 @@ def _outputs_and_scales(
 @translates("Resize", "Upsample")
 def _resize(
     x: Tensor,
-    *inputs: Tensor | None,
+    roi: Tensor | None = None,
+    scales: Tensor | Sequence[float] | None = None,
+    sizes: Tensor | None = None,
+    *,
     antialias: int = 0,
     axes: Sequence[int] | None = None,
     coordinate_transformation_mode: str = "half_pixel",
@@ -102,9 +105,10 @@ def _resize(
     nearest_mode: str = "round_prefer_floor",
     opset: int,
 ) -> Tensor:
-    if opset < 11:
-        inputs, coordinate_transformation_mode = (None, *inputs), "asymmetric"
-    roi, scales, sizes = (*inputs, None, None, None)[:3]
+    if opset < 11:  # the scales were the second input, and before that an attribute
+        scales, coordinate_transformation_mode = roi or scales, "asymmetric"
+    if isinstance(scales, Sequence):
+        scales = constant(scales)
     one_of("mode", mode, ("nearest", "linear", "cubic"))
     one_of("nearest_mode", nearest_mode, _ROUNDINGS)
     one_of("keep_aspect_ratio_policy", keep_aspect_ratio_policy, _POLICIES)

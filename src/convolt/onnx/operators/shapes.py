@@ -21,12 +21,19 @@ from convolt.ops.tensor import Tensor, common_dtype, constant
 from convolt.ops.views import Broadcast, Slice, Squeeze, Unsqueeze, reshape, transpose
 
 translates("Identity")(lambda x: x)
-translates("Concat")(lambda *inputs, axis: Concat(axis)(*inputs))
-translates("Shape")(lambda x, *, start=0, end=None: Slice(0, start, end)(ShapeOf()(x)))
 translates("Size")(lambda x: reduce("multiply", ShapeOf()(x), [0], keep=False))
-translates("Unsqueeze")(lambda x, axes: Unsqueeze(tuple(integers("axes", axes)))(x))
 translates("Expand")(lambda x, shape: Broadcast(tuple(integers("shape", shape)))(x))
 translates("Tile")(lambda x, repeats: views.tile(x, integers("repeats", repeats)))
+
+
+@translates("Concat")
+def _concatenate(*inputs: Tensor, axis: int) -> Tensor:
+    return Concat(axis)(*inputs)
+
+
+@translates("Shape")
+def _shape(x: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
+    return Slice(0, start, end)(ShapeOf()(x))
 
 
 @translates("Constant")
@@ -95,6 +102,11 @@ def _flatten(x: Tensor, *, axis: int = 1) -> Tensor:
 def _squeeze(x: Tensor, axes: Numbers | None = None) -> Tensor:
     chosen = [] if axes is None else integers("axes", axes)
     return Squeeze(tuple(chosen or (axis for axis, size in enumerate(x.sizes) if size == 1)))(x)
+
+
+@translates("Unsqueeze")
+def _unsqueeze(x: Tensor, axes: Numbers) -> Tensor:
+    return Unsqueeze(tuple(integers("axes", axes)))(x)
 
 
 @translates("Transpose")
