@@ -18,6 +18,11 @@ struct Split {
   static Split into(Index total, Index unit, Index wanted_size) {
     return {total, unit, std::max<Index>(1, divide_up(total / unit, divide_up(wanted_size, unit)))};
   }
+  // With a number of parts that two threads can share equally, if that keeps them about equal.
+  Split evened() const {
+    if (parts == 1 || parts % 2 == 0) return *this;
+    return {total, unit, parts < total / unit ? parts + 1 : parts == 3 ? 2 : parts};
+  }
   Index start(Index part) const {
     const Index units = total / unit;
     return part == parts ? total : unit * (part * (units / parts) + std::min(part, units % parts));

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import convolt
+import foreign
 from convolt import _core
 
 settings.register_profile(
@@ -24,6 +25,16 @@ settings.load_profile("quick")
 @pytest.fixture(scope="session", params=_core.instruction_sets())
 def isa(request):
     return request.param
+
+
+@pytest.fixture(scope="module", params=[*_core.instruction_sets(), *foreign.PARAMETERS])
+def any_build(request):
+    """An instruction set of this process, or a `foreign.Runner`."""
+    if request.param not in foreign.TARGETS:
+        yield request.param
+    else:
+        with foreign.Runner(request.param) as runner:
+            yield runner
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import numpy as np
 
 import reference
+from convolt import _core
 from convolt.conv.geometry import resolve_geometry
 from convolt.conv.options import parse_options
 from convolt.conv.plan import Plan
@@ -20,19 +21,24 @@ DEFAULTS = {
 }
 
 
-def convolve(kernel, isa, x, weight, bias=None, *, out=None, **options):
+def convolve(kernel, isa, x, weight, bias=None, *, out=None, residual=None, **options):
     """`isa` names an instruction set of this process, or is a `foreign.Runner`."""
     parsed = parse_options(**DEFAULTS | options, algorithm="auto")._replace(algorithm=kernel)
     geometry = resolve_geometry(x.shape, weight.shape, parsed)
     if out is None:
         out = np.full(geometry.output_shape, 12345, x.dtype)  # so that a missed cell shows
     if not isinstance(isa, str):
-        assert isa.run(kernel, geometry, parsed.activation, x, weight, bias, out) == ""
+        assert isa.run(kernel, geometry, parsed.activation, x, weight, bias, out, residual) == ""
         return out
     plan = Plan(x.shape, x.dtype, weight.shape, parsed, packs_each_call=False, instruction_set=isa)
     assert plan.native.instruction_set == isa
     assert kernel in (*plan.native.candidates[0][:2], "auto")
-    return plan.fill(plan.pack(weight, bias), x, out)
+    if residual is None:
+        return plan.fill(plan.pack(weight, bias), x, out)
+    program, operands = _core.Program(isa), [(slot, 0, x.itemsize, ()) for slot in range(5)]
+    program.add_convolution(plan.native, None, *operands)
+    program.run([x, weight, bias, residual, out])
+    return out
 
 
 def check(kernel, isa, x, weight, bias=None, **options):

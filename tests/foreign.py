@@ -92,23 +92,62 @@ class Runner:
         self.process.communicate()
         assert self.process.returncode == 0
 
-    def run(self, kernel, geometry, activation, x, weight, bias, out):
+    def run(self, kernel, geometry, activation, x, weight, bias, out, residual=None):
         """Fills `out` and gives the error message, if any. The kernel "c" is the C interface."""
         name, parameter = activation
-        words = [kernel, self.instruction_set, *geometry[:4], *geometry.rows, *geometry.columns]
-        words += [
-            int(geometry.channels_last),
-            out.itemsize,
-            _core.Function[name].value,
-            parameter,
-        ]
-        request = " ".join(map(str, words)).encode()
-        for array in (x, weight, bias, out):
-            data = b"" if array is None else array.tobytes()
-            request += b" %d\n" % len(data) + data
-        self.process.stdin.write(request)
+        settings = geometry.channels_last, out.itemsize, _core.Function[name], parameter
+        return self.request(kernel, geometry[:6], settings, x, weight, bias, residual, out)
+
+    def request(self, kind, *arguments):
+        """The last argument is the array to fill."""
+        self.process.stdin.write(encode((kind, self.instruction_set, arguments)))
         self.process.stdin.flush()
-        message = self.process.stdout.readline()
+        message, out = self.process.stdout.readline(), arguments[-1]
         assert message, f"the runner ended with status {self.process.wait()}"
         out.flat = np.frombuffer(self.process.stdout.read(out.nbytes), out.dtype)
         return message.decode().strip()
+
+
+def encode(value):
+    """A list or an array begins with its length, and a tuple does not."""
+    if isinstance(value, tuple | list):
+        return b"".join(map(encode, [len(value)] * isinstance(value, list) + [*value]))
+    if value is None or isinstance(value, np.ndarray):
+        data = b"" if value is None else value.tobytes()
+        return b" %d\n" % len(data) + data
+    value = value.value if isinstance(value, _core.Function) else value
+    return f" {int(value) if isinstance(value, bool) else value}".encode()
+
+
+class Program:
+    """Stands in for the core's, as far as maps and resampling go."""
+
+    def __init__(self, runner):
+        self.runner, self.steps = runner, []
+
+    def add_map(self, shape, inputs, out, code, reduction):
+        def request(find):
+            operands = [find(operand, shape) for operand in inputs]
+            return "map", list(shape), code, reduction, operands, *find(out, shape)
+
+        self.steps.append(request)
+
+    def add_resampling(self, images, channels, rows, columns, x, out, largest):
+        tables = tuple(
+            (starts, [(cell * step, weight) for cell, weight in zip(cells, weights, strict=True)])
+            for (starts, cells, weights), step in zip((rows, columns), x[3][1:3], strict=True)
+        )
+        read = images, max(rows[1]) + 1, max(columns[1]) + 1, channels
+        written = images, len(rows[0]) - 1, len(columns[0]) - 1, channels
+        head = "resample", images, channels, largest, tables
+        self.steps.append(lambda find: (*head, find(x, read), *find(out, written)))
+
+    def run(self, buffers, _timed):
+        def find(operand, shape):
+            source, offset, itemsize, strides = operand
+            memory = buffers[source] if isinstance(source, int) else source
+            end = offset + 1 + np.dot(np.subtract(shape, 1), strides)
+            return itemsize, list(strides), memory.reshape(-1).view(f"u{itemsize}")[offset:end]
+
+        for request in self.steps:
+            assert self.runner.request(*request(find)) == ""

@@ -7,9 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import foreign
 import reference
-from convolt import _core
 from forced import DIRECT, KERNELS, WINOGRAD, check, convolve
 from reference import DTYPES, normal
 from strategies import convolutions
@@ -20,13 +18,9 @@ LANE_EDGES = sorted(
 )
 
 
-@pytest.fixture(scope="module", params=[*_core.instruction_sets(), *foreign.PARAMETERS])
-def isa(request):
-    if request.param not in foreign.TARGETS:
-        yield request.param
-    else:
-        with foreign.Runner(request.param) as runner:
-            yield runner
+@pytest.fixture(scope="module")
+def isa(any_build):
+    return any_build
 
 
 @pytest.mark.parametrize("kernel", [*KERNELS, "auto"])
@@ -44,6 +38,23 @@ def test_nan_and_infinity_land_where_direct_sums_put_them(kernel, isa, data):
         value = data.draw(st.sampled_from([np.nan, np.inf, -np.inf]))
         x.flat[data.draw(st.integers(0, x.size - 1))] = value
     check(kernel, isa, x, weight, bias, **options)
+
+
+@pytest.mark.parametrize("kernel", DIRECT + WINOGRAD)
+@given(data=st.data(), activation=st.sampled_from(["relu", "softplus"]))
+def test_a_residual_is_added_before_the_activation(kernel, isa, data, activation):
+    *arrays, options = data.draw(convolutions(kernel))
+    # Plans take none in float16, nor in planes under a dilation.
+    x, weight, bias = (array.astype(np.promote_types(array.dtype, "f")) for array in arrays)
+    for layout in reference.LAYOUTS if options["dilation"][1] == 1 else ["NHWC"]:
+        given, options["layout"] = reference.in_layout(x, layout), layout
+        sums = reference.conv2d(given, weight, bias, **options | {"activation": None})
+        residual = normal(*sums.shape, dtype=x.dtype)
+        settings = options | {"activation": activation, "residual": residual}
+        want = reference.ACTIVATIONS[activation](sums + residual)
+        reference.assert_close(
+            convolve(kernel, isa, given, weight, bias, **settings), want, x.dtype
+        )
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -8,6 +8,7 @@ from convolt.graph.passes.activations import find_activation
 from convolt.graph.passes.constants import drop_history, specialize
 from convolt.graph.passes.formulas import fuse_formula
 from convolt.graph.passes.layers import fold_into_layer, fuse_into_store
+from convolt.graph.passes.slices import join_slices
 from convolt.graph.passes.transposes import sink_transpose
 from convolt.graph.walk import rewrite, walk
 from convolt.ops.convolution import Conv, ConvTranspose, Linear
@@ -18,7 +19,7 @@ from convolt.ops.normalization import batch_norm
 from convolt.ops.reduction import reduce
 from convolt.ops.sources import ShapeOf, placeholder
 from convolt.ops.tensor import constant
-from convolt.ops.views import Broadcast, reshape, transpose
+from convolt.ops.views import Broadcast, reshape, split, transpose
 from convolt.ops.windows import Window
 from graphs import conv, evaluate, weights
 from reference import assert_close, normal
@@ -129,6 +130,13 @@ def test_transposes_sink_and_cancel():
     last = transpose(X, (0, 2, 3, 1))
     back = transpose(apply("relu", last * weights(4)), (0, 3, 1, 2))
     assert after(sink_transpose, back) == ["multiply", "relu"]
+
+
+def test_neighbouring_slices_are_joined():
+    a, b, c = split(X, -3, [1, 2, 1])
+    assert after(join_slices, Concat(1)(a, b, c, X, X)) == ["concat"]
+    assert after(join_slices, Concat(1)(b, c, a)) == ["slice", "slice", "concat"]
+    assert after(join_slices, Concat(2)(a, c)) == ["slice", "slice", "concat"]
 
 
 def test_element_wise_functions_join_each_other_and_a_reduction():

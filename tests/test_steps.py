@@ -1,13 +1,16 @@
 """The native steps on strided places, and the arena that those share."""
 
 import itertools
+from unittest import mock
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import foreign
 import reference
+from convolt import _core
 from convolt._core import Function
 from convolt.conv.geometry import resolve_geometry
 from convolt.conv.options import parse_options
@@ -52,7 +55,9 @@ class Bench:
 
     def run(self, out):
         before = [buffer.copy() for buffer in self.buffers]
-        self.recorder.finish().run(self.buffers)
+        here = isinstance(self.recorder.instruction_set, str)
+        with mock.patch.object(_core, "Program", _core.Program if here else foreign.Program):
+            self.recorder.finish().run(self.buffers)
         written = out.array(self.buffers[out.buffer.slot])
         result = written.copy()
         written[...] = out.array(before[out.buffer.slot])
@@ -80,8 +85,8 @@ def test_a_place_reshapes_exactly_when_numpy_needs_no_copy(data):
 
 
 @given(data=st.data(), shape=SHAPES, dtype=st.sampled_from(DTYPES))
-def test_maps_in_any_layout(isa, data, shape, dtype):
-    bench = Bench(isa, data)
+def test_maps_in_any_layout(any_build, data, shape, dtype):
+    bench = Bench(any_build, data)
     arrays = [normal(*broadcastable(data, shape), dtype=dtype, seed=seed) for seed in range(3)]
     out, *inputs = map(bench.place, [np.zeros(shape, dtype), *arrays])
     a, b, c = (array.astype(float) for array in arrays)
@@ -102,8 +107,8 @@ def test_maps_in_any_layout(isa, data, shape, dtype):
 
 
 @given(data=st.data(), shape=SHAPES, dtype=st.sampled_from(DTYPES), largest=st.booleans())
-def test_reductions_along_any_axes(isa, data, shape, dtype, largest):
-    bench = Bench(isa, data)
+def test_reductions_along_any_axes(any_build, data, shape, dtype, largest):
+    bench = Bench(any_build, data)
     # Positive, so that no sum cancels, and small enough for float16.
     x, y = (
         np.abs(normal(*sizes, dtype=dtype)) / 2 for sizes in (shape, broadcastable(data, shape))
@@ -118,13 +123,13 @@ def test_reductions_along_any_axes(isa, data, shape, dtype, largest):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", ["absolute", "erf", "exp", "sqrt", "divide", "maximum", "minimum"])
-def test_functions_are_accurate_value_by_value(isa, name, dtype):
+def test_functions_are_accurate_value_by_value(any_build, name, dtype):
     from scipy.special import erf
 
     sizes = np.concatenate([np.geomspace(1e-4, 6e4, 300), np.linspace(0, 9, 301), [np.nan, np.inf]])
     x = np.concatenate([sizes, -sizes]).astype(dtype)
     arrays = [x, np.roll(x, 7)] if name in ("divide", "maximum", "minimum") else [x]
-    bench = Bench(isa)
+    bench = Bench(any_build)
     out, *inputs = map(bench.place, [x, *arrays])
     maps.apply(bench.recorder, out, (Function[name], 0, len(inputs) - 1), *inputs)
     with np.errstate(all="ignore"):
@@ -146,7 +151,7 @@ def test_a_long_sum_keeps_its_digits_and_its_bits(isa, shape, set_threads):
 
 
 @given(data=st.data(), dtype=st.sampled_from(DTYPES), largest=st.booleans())
-def test_resampling_with_any_taps(isa, data, dtype, largest):
+def test_resampling_with_any_taps(any_build, data, dtype, largest):
     channels = data.draw(st.sampled_from([1, 3, 8, 16, 37, 113]))
     x = normal(2, channels, *data.draw(st.tuples(*[st.integers(1, 12)] * 2)), dtype=dtype)
     x.flat[data.draw(st.integers(0, x.size - 1))] = data.draw(st.sampled_from([1, np.nan]))
@@ -160,7 +165,7 @@ def test_resampling_with_any_taps(isa, data, dtype, largest):
         fold = np.max(cells, -1, where=weights > 0, initial=-np.inf)
         fold = fold if largest else np.sum(cells * weights, -1, where=weights > 0)
         want = np.moveaxis(fold, -1, axis)
-    bench = Bench(isa, data)
+    bench = Bench(any_build, data)
     out, source = map(bench.place, [np.zeros(want.shape, dtype), x])
     resample(bench.recorder, "", out, source, *tables, largest=largest)
     assert_close(bench.run(out), want, dtype)

@@ -425,7 +425,8 @@ class Direct final : public Algorithm {
                 .clamp = clamp};
     if (schedule_.slides) return kernels_.slide(schedule_.lanes, job);
 
-    const bool near = weights_stay_near(2);
+    // A lone tile has no work to hide a fetch behind, and the CPU's own prefetcher streams faster.
+    const bool near = weights_stay_near(2) || piece.slots == 1;
     const Index in_runs = schedule_.run_channels * problem_.taps();
     for (Index done = 0; done < depth; done += schedule_.depth) {
       const Index count = std::min(schedule_.depth, depth - done);

@@ -139,6 +139,11 @@ struct DirectModel : Model {
     }
     schedule.rows = Split::into(all_rows, row_unit, rows);
     schedule.columns = Split::into(all_columns, column_unit, columns);
+    // Then each thread also keeps its part of the image from one layer to the next.
+    if (schedule.rows.parts * schedule.columns.parts % 2) {
+      Split& outer = schedule.rows.parts > 1 ? schedule.rows : schedule.columns;
+      outer = outer.evened();
+    }
     const Index images = std::max<Index>(1, 1 / fullness(all_rows, all_columns));
     schedule.images = Split::into(problem.images, 1, images);
   }

@@ -9,8 +9,8 @@ namespace {
 // What x86 since Haswell and Arm's server cores sustain per cycle.
 constexpr double kMultipliesPerCycle = 2, kLoadsPerCycle = 2, kInstructionsPerCycle = 3.7;
 constexpr double kMultiplyLatency = 4;
-// Bytes per cycle that one core streams.
-constexpr double kLastCacheRate = 7, kMemoryRate = 3.5;
+// Bytes per cycle that one core streams, with software prefetching.
+constexpr double kLastCacheRate = 7, kMemoryRate = 6;
 
 // The last cache is shared with other cores and other guests, so only part of it counts.
 bool fits_last_cache(double bytes) {

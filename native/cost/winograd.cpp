@@ -21,7 +21,8 @@ WinogradSchedule schedule_winograd(const Model& model, Index points, Index width
   const Index tiles = problem.images * rows.phases * rows.tiles * columns.phases * columns.tiles;
   // In whole register tiles, as long as that leaves the blocks about equal.
   const Index slots = model.kernels.most_slots[panels.width];
-  return {points, panels, rows, columns, Split::into(tiles, tiles > 4 * block ? slots : 1, block)};
+  const Split blocks = Split::into(tiles, tiles > 4 * block ? slots : 1, block);
+  return {points, panels, rows, columns, blocks.evened()};
 }
 
 Candidate price_winograd(const Model& model, const WinogradSchedule& schedule) {

@@ -88,15 +88,16 @@ struct Prefetcher {
   const char* next;
   Index step;
 
+  // The first lines need no loop, and are mostly all.
   template <int Lines>
   CONVOLT_INLINE void advance() {
     unrolled<Lines>([&](int line)
                         CONVOLT_LAMBDA { __builtin_prefetch(next + line * kCacheLine, 0, 2); });
+    const char* line = next + Lines * kCacheLine;
     next += step;
-  }
-  CONVOLT_INLINE void advance_by_lines() {
-    for (Index done = 0; done < step; done += kCacheLine) __builtin_prefetch(next + done, 0, 2);
-    next += step;
+    for (; __builtin_expect(line < next, Lines == 0); line += kCacheLine) {
+      __builtin_prefetch(line, 0, 2);
+    }
   }
 };
 
@@ -151,7 +152,7 @@ void multiply_tiles(const TileJob& job, Index first, Index end, Prefetcher& shar
         const Index* last = offsets + job.runs;
         do {
           move_to(*offsets);
-          // Enough to keep up, even if only four tiles share the weights.
+          // These lines are enough if four tiles or more share the weights.
           prefetcher
               .advance<(kRunLength * Width * kVectorBytes / 4 + kCacheLine - 1) / kCacheLine>();
           unrolled<kRunLength>([&](int k) CONVOLT_LAMBDA { step(k, k); });
@@ -209,7 +210,7 @@ void slide_tiles(const TileJob& job, Index first, Index end, Prefetcher& shared_
       Tile<T, Slots, kSlidingRows> tile;
       tile.each([&](V& sum, int, int) CONVOLT_LAMBDA { sum = read_bias<Kind>(bias); });
 
-      prefetcher.advance_by_lines();
+      prefetcher.advance<0>();
 
       const TapStack* stack = job.stacks;
       unrolled<kTallestStack>([&](auto shorter) CONVOLT_LAMBDA {

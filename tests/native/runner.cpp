@@ -1,12 +1,13 @@
-// Runs the convolutions that arrive on standard input, so that the Python tests can check a build
+// Runs the steps that arrive on standard input, so that the Python tests can check a build
 // that Python cannot load: one for another CPU, or one with sanitizers. tests/foreign.py has the
 // other end. Every array is allocated at its exact size.
 #include <conv.h>
 
+#include <deque>
 #include <iostream>
 
 #include "machine.h"
-#include "plan.h"
+#include "steps/step.h"
 
 using namespace convolt;
 
@@ -27,43 +28,102 @@ void call_c(Function function, const Problem& p, const void* input, const Parame
   if (convolt_last_error()) throw std::runtime_error(convolt_last_error());
 }
 
+std::istream& operator>>(std::istream& in, Function& function) {
+  int code;
+  in >> code;
+  function = Function(code);
+  return in;
+}
+
+std::istream& operator>>(std::istream& in, Instruction& one) {
+  return in >> one.function >> one.first >> one.second >> one.target;
+}
+
+std::istream& operator>>(std::istream& in, Tap& tap) { return in >> tap.offset >> tap.weight; }
+
+// Those of one request. The last is the output, and an empty one is a null pointer.
+std::deque<std::vector<char>> arrays;
+
+std::byte* read_array() {
+  std::size_t bytes;
+  std::cin >> bytes;
+  std::cin.ignore();
+  std::cin.read(arrays.emplace_back(bytes).data(), bytes);
+  return reinterpret_cast<std::byte*>(arrays.back().data());
+}
+
+std::istream& operator>>(std::istream&, Operand&);
+
+template <class Item>
+std::istream& operator>>(std::istream& in, std::vector<Item>& items) {
+  std::size_t count;
+  in >> count;
+  items.resize(count);
+  for (Item& item : items) in >> item;
+  return in;
+}
+
+std::istream& operator>>(std::istream& in, Operand& operand) {
+  int itemsize;
+  in >> itemsize >> operand.strides;
+  operand.type = Type(itemsize);
+  operand.constant = read_array();
+  return in;
+}
+
+template <class Description>
+void run_step(const Description& step, const InstructionSet& set) {
+  make_step(step, kernels_for(set, step.output.type))->run(nullptr);
+}
+
+void map(const InstructionSet& set) {
+  Map step;
+  std::cin >> step.shape >> step.instructions >> step.reduction >> step.inputs >> step.output;
+  run_step(step, set);
+}
+
+void resample(const InstructionSet& set) {
+  Resampling step;
+  std::cin >> step.images >> step.channels >> step.largest;
+  for (TapTable* table : {&step.rows, &step.columns}) std::cin >> table->starts >> table->taps;
+  std::cin >> step.input >> step.output;
+  run_step(step, set);
+}
+
+void convolve(const std::string& kernel, const InstructionSet& set) {
+  Problem problem;
+  int itemsize, channels_last;
+  std::cin >> problem.images >> problem.channels >> problem.filters >> problem.groups >>
+      problem.rows >> problem.columns >> channels_last >> itemsize >> problem.activation.function >>
+      problem.activation.parameter;
+  problem.type = Type(itemsize);
+  std::byte* input = read_array();
+  const Parameters parameters{read_array(), read_array()};
+  std::byte *residual = read_array(), *output = read_array();
+  if (kernel != "c") {
+    problem.make_contiguous(channels_last);
+    const Plan plan(problem, set, {kernel});
+    plan.run(parameters, plan.pack(parameters), input, output, residual);
+  } else if (problem.type == Type::float16) {
+    call_c<__fp16>(conv2d_fp16, problem, input, parameters, output);
+  } else {
+    call_c<float>(conv2d_fp32, problem, input, parameters, output);
+  }
+}
+
 }  // namespace
 
 int main() {
   for (const InstructionSet* set : instruction_sets()) std::cout << set->name << ' ';
   std::cout << std::endl;
-  for (std::string kernel, set; std::cin >> kernel >> set;) {
-    Problem problem;
-    int itemsize, channels_last, activation;
-    std::cin >> problem.images >> problem.channels >> problem.filters >> problem.groups >>
-        problem.rows >> problem.columns >> channels_last >> itemsize >> activation >>
-        problem.activation.parameter;
-    problem.type = Type(itemsize);
-    problem.activation.function = Function(activation);
-    std::vector<char> arrays[4];  // an empty one is a null pointer
-    for (auto& array : arrays) {
-      std::size_t bytes;
-      std::cin >> bytes;
-      std::cin.ignore();
-      array = std::vector<char>(bytes);
-      std::cin.read(array.data(), bytes);
-    }
-    auto& [input, weight, bias, output] = arrays;
-    const Parameters parameters{weight.data(), bias.data()};
+  for (std::string kind, name; std::cin >> kind >> name; arrays.clear()) {
+    const InstructionSet& set = instruction_set(name);
     try {
-      if (kernel != "c") {
-        problem.make_contiguous(channels_last);
-        const Plan plan(problem, instruction_set(set), {kernel});
-        plan.run(parameters, plan.pack(parameters), input.data(), output.data());
-      } else if (problem.type == Type::float16) {
-        call_c<__fp16>(conv2d_fp16, problem, input.data(), parameters, output.data());
-      } else {
-        call_c<float>(conv2d_fp32, problem, input.data(), parameters, output.data());
-      }
+      kind == "map" ? map(set) : kind == "resample" ? resample(set) : convolve(kind, set);
     } catch (const std::exception& error) {
       std::cout << error.what();
     }
     std::cout << '\n';
-    std::cout.write(output.data(), output.size()).flush();
+    std::cout.write(arrays.back().data(), arrays.back().size()).flush();
   }
 }

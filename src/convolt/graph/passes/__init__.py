@@ -6,6 +6,7 @@ from convolt.graph.passes.activations import find_activation
 from convolt.graph.passes.constants import drop_history
 from convolt.graph.passes.formulas import fuse_formula
 from convolt.graph.passes.layers import fold_into_layer, fuse_into_store
+from convolt.graph.passes.slices import join_slices
 from convolt.graph.passes.transposes import sink_transpose
 from convolt.graph.walk import rewrite
 from convolt.ops.tensor import Tensor
@@ -20,6 +21,6 @@ def simplify(outputs: Sequence[Tensor]) -> list[Tensor]:
 
 def fuse(outputs: Sequence[Tensor]) -> list[Tensor]:
     """What needs all sizes."""
-    for rule in (fuse_into_store, fuse_formula):
+    for rule in (join_slices, fuse_into_store, fuse_formula):
         outputs = rewrite(outputs, rule)
     return list(outputs)
