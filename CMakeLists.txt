@@ -25,13 +25,21 @@ target_compile_options(convolt_options INTERFACE
 add_library(convolt_core STATIC
   native/algorithms/algorithm.cpp
   native/algorithms/direct.cpp
+  native/algorithms/driver.cpp
   native/algorithms/fourier.cpp
+  native/algorithms/window.cpp
   native/algorithms/winograd.cpp
+  native/algorithms/winograd_tiles.cpp
   native/cost/direct.cpp
   native/cost/fourier.cpp
+  native/cost/gradient.cpp
   native/cost/model.cpp
   native/cost/rank.cpp
   native/cost/winograd.cpp
+  native/fingerprint.cpp
+  native/gradient/direct.cpp
+  native/gradient/gradient.cpp
+  native/gradient/winograd.cpp
   native/machine.cpp
   native/memory.cpp
   native/plan.cpp

@@ -10,6 +10,7 @@
 
 #include <deque>
 
+#include "fingerprint.h"
 #include "machine.h"
 #include "steps/program.h"
 
@@ -54,6 +55,7 @@ class Buffer {
   ~Buffer() { PyBuffer_Release(&view_); }
 
   std::byte* data() const { return static_cast<std::byte*>(view_.buf); }
+  Index size() const { return view_.len; }
 
  private:
   Py_buffer view_{};
@@ -62,6 +64,23 @@ class Buffer {
 using Sizes = std::vector<Index>;
 
 Sizes sizes(const Axes& axes) { return {axes.image, axes.channel, axes.row, axes.column}; }
+
+// The shape and the strides of one of a problem's arrays.
+struct Layout {
+  Sizes shape, strides;
+
+  static Layout input(const Problem& p) { return {sizes(p.input_shape()), sizes(p.input_strides)}; }
+  static Layout output(const Problem& p) {
+    return {sizes(p.output_shape()), sizes(p.output_strides)};
+  }
+  static Layout weight(const Problem& p) {
+    const Axes& step = p.weight_strides;
+    return {{p.groups, p.group_filters(), p.group_channels(), p.rows.taps, p.columns.taps},
+            {p.group_stride, step.image, step.channel, step.row, step.column}};
+  }
+
+  Index bytes(Type type) const { return extent({.type = type, .strides = strides}, shape); }
+};
 
 // Packed weights, with the arrays that they came from if a repair of NaN could need those.
 struct Packed {
@@ -79,27 +98,27 @@ struct BoundPlan {
   std::shared_ptr<const Plan> plan;
   // Everything that the packed form depends on.
   std::string packing = plan->algorithm().packing();
-  Index input_bytes = bytes(problem.input_shape(), problem.input_strides);
-  Index output_bytes = bytes(problem.output_shape(), problem.output_strides);
+  Index input_bytes = Layout::input(problem).bytes(problem.type);
+  Index output_bytes = Layout::output(problem).bytes(problem.type);
+  Index weight_bytes = Layout::weight(problem).bytes(problem.type);
 
   BoundPlan(const Problem& given, const InstructionSet& set, const Request& request)
       : problem(given), plan(std::make_shared<Plan>(given, set, request)) {
-    for (const Index size :
-         {problem.filters, problem.groups, problem.depth(), size_of(problem.type)}) {
+    // The strides count, since a repair reads the weights themselves.
+    const auto [shape, strides] = Layout::weight(problem);
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      packing += ", " + std::to_string(shape[axis]) + " by " + std::to_string(strides[axis]);
+    }
+    for (const Index size : {Index(problem.reverses_taps), size_of(problem.type)}) {
       packing += ", " + std::to_string(size);
     }
     packing += set.name;
   }
 
-  Index bytes(const Axes& shape, const Axes& strides) const {
-    return extent({.type = problem.type, .strides = sizes(strides)}, sizes(shape));
-  }
-
   Packed* pack(nb::handle weight, nb::handle bias) const {
     auto packed = std::make_unique<Packed>();
-    const Index bias_bytes = problem.filters * size_of(problem.type);
-    packed->weight.emplace(weight, bias_bytes * problem.depth(), problem.type);
-    packed->bias.emplace(bias, bias_bytes, problem.type);
+    packed->weight.emplace(weight, weight_bytes, problem.type);
+    packed->bias.emplace(bias, problem.filters * size_of(problem.type), problem.type);
     packed->packing = packing;
     {
       const WithoutGil unlocked;
@@ -121,6 +140,11 @@ struct BoundPlan {
   }
 };
 
+struct BoundGradientPlan {
+  Problem problem;
+  std::shared_ptr<const GradientPlan> plan;
+};
+
 const InstructionSet& named_or_default(const std::string& name) {
   return name.empty() ? default_instruction_set() : instruction_set(name);
 }
@@ -128,32 +152,33 @@ const InstructionSet& named_or_default(const std::string& name) {
 // Size, taps, stride, dilation, and the padding before and after.
 using DimensionTuple = std::array<Index, 6>;
 
-void construct_plan(BoundPlan* self, Index images, Index channels, Index filters, Index groups,
-                    DimensionTuple rows, DimensionTuple columns, int itemsize, bool channels_last,
-                    Function activation, double parameter, const std::string& algorithm,
-                    bool packs_each_call, const std::string& set_name,
-                    std::optional<std::array<Index, 8>> strides, Index rival_bytes) {
+// The strides are the input's and the output's. The weights' begin with the group's.
+void construct_problem(Problem* self, Index images, Index channels, Index filters, Index groups,
+                       DimensionTuple rows, DimensionTuple columns, int itemsize,
+                       bool channels_last, Function activation, double parameter,
+                       std::optional<std::array<Index, 8>> strides,
+                       std::optional<std::array<Index, 5>> weight_strides, bool reverses_taps,
+                       Index rival_bytes) {
   const auto dimension = [](const DimensionTuple& d) {
     return Dimension{d[0], d[1], d[2], d[3], d[4], d[5]};
   };
-  Problem problem{images,
-                  channels,
-                  filters,
-                  groups,
-                  dimension(rows),
-                  dimension(columns),
-                  Type(itemsize),
-                  {},
-                  {},
-                  {activation, parameter},
-                  rival_bytes};
+  Problem problem;
+  problem.images = images, problem.channels = channels;
+  problem.filters = filters, problem.groups = groups;
+  problem.rows = dimension(rows), problem.columns = dimension(columns);
+  problem.type = Type(itemsize), problem.activation = {activation, parameter};
+  problem.reverses_taps = reverses_taps, problem.rival_bytes = rival_bytes;
   problem.make_contiguous(channels_last);
   if (strides) {
     const auto& s = *strides;
     problem.input_strides = {s[0], s[1], s[2], s[3]};
     problem.output_strides = {s[4], s[5], s[6], s[7]};
   }
-  new (self) BoundPlan(problem, named_or_default(set_name), {algorithm, packs_each_call});
+  if (weight_strides) {
+    const auto& s = *weight_strides;
+    problem.group_stride = s[0], problem.weight_strides = {s[1], s[2], s[3], s[4]};
+  }
+  new (self) Problem(problem);
 }
 
 // A buffer's number or a constant array, then the offset, the item size and the strides.
@@ -172,28 +197,32 @@ class BoundProgram {
                        const std::optional<OperandTuple>& bias,
                        const std::optional<OperandTuple>& residual, const OperandTuple& out) {
     const Problem& problem = plan.problem;
-    const auto bind = [&](const std::optional<OperandTuple>& given, const Axes& shape,
-                          const Axes& strides, bool written = false) {
-      if (!given) return Operand{};
-      const OperandTuple planned{std::get<0>(*given), std::get<1>(*given), size_of(problem.type),
-                                 sizes(strides)};
-      return operand(planned, sizes(shape), written);
-    };
     if (!packed == !weight || (residual && !plan.plan->takes_residual())) {
       throw std::invalid_argument("a convolution has operands that its plan cannot take");
     }
     Convolution step{plan.plan,
                      packed ? packed->memory : nullptr,
-                     bind(x, problem.input_shape(), problem.input_strides),
-                     bind(weight, {1, 1, 1, problem.filters * problem.depth()}, {.column = 1}),
-                     bind(bias, {1, 1, 1, problem.filters}, {.column = 1}),
-                     bind(residual, problem.output_shape(), problem.output_strides),
-                     bind(out, problem.output_shape(), problem.output_strides, true)};
+                     planned(x, problem, Layout::input(problem)),
+                     planned(weight, problem, Layout::weight(problem)),
+                     planned(bias, problem, {{problem.filters}, {1}}),
+                     planned(residual, problem, Layout::output(problem)),
+                     planned(out, problem, Layout::output(problem), true)};
     if (packed) plan.check(*packed);
     if (packed && packed->weight) {
       step.weight.constant = packed->weight->data(), step.bias.constant = packed->bias->data();
     }
     program_.steps.push_back(make_step(std::move(step)));
+  }
+
+  void add_weight_gradient(const BoundGradientPlan& plan, const OperandTuple& x,
+                           const OperandTuple& gradient, const OperandTuple& out) {
+    const Problem& problem = plan.problem;
+    auto step = std::make_unique<WeightGradientStep>();
+    step->plan = plan.plan;
+    step->input = planned(x, problem, Layout::input(problem));
+    step->gradient = planned(gradient, problem, Layout::output(problem));
+    step->output = planned(out, problem, Layout::weight(problem), true);
+    program_.steps.push_back(std::move(step));
   }
 
   void add_map(const Sizes& shape, const std::vector<OperandTuple>& inputs, const OperandTuple& out,
@@ -208,10 +237,12 @@ class BoundProgram {
     program_.steps.push_back(make_step(std::move(map), kernels));
   }
 
+  // With shares, which have the strides of `x`, come the rows and columns of both.
   void add_resampling(Index images, Index channels, const TableTuple& rows,
                       const TableTuple& columns, const OperandTuple& x, const OperandTuple& out,
-                      bool largest) {
-    Resampling step{images, channels, {}, {}, {}, {}, largest};
+                      bool largest,
+                      const std::optional<std::tuple<OperandTuple, Index, Index>>& shares) {
+    Resampling step{images, channels, {}, {}, {}, {}, largest, {}};
     Sizes from{images, 1, 1, channels}, to = from;
     for (const int axis : {1, 2}) {
       const auto& [starts, cells, weights] = axis == 1 ? rows : columns;
@@ -223,7 +254,16 @@ class BoundProgram {
       }
       to[axis] = table.outputs();
     }
-    step.input = operand(x, from), step.output = operand(out, to, true);
+    step.input = operand(x, from), step.output = operand(out, to, !shares);
+    if (shares) {
+      std::tie(std::ignore, step.height, step.width) = *shares;
+      step.shares =
+          operand(std::get<0>(*shares), {images, step.height, step.width, channels}, true);
+      if (step.shares->strides != step.input.strides || step.height < from[1] ||
+          step.width < from[2]) {
+        throw std::invalid_argument("the shares do not fit the input");
+      }
+    }
     const Kernels& kernels = kernels_for(set_, step.output.type);
     program_.steps.push_back(make_step(std::move(step), kernels));
   }
@@ -241,6 +281,14 @@ class BoundProgram {
   }
 
  private:
+  // With the strides of a plan, whatever those that are given.
+  Operand planned(const std::optional<OperandTuple>& given, const Problem& problem,
+                  const Layout& layout, bool written = false) {
+    if (!given) return {};
+    const auto& [source, offset, itemsize, strides] = *given;
+    return operand({source, offset, size_of(problem.type), layout.strides}, layout.shape, written);
+  }
+
   Operand operand(const OperandTuple& given, const Sizes& shape, bool written = false) {
     const auto& [source, offset, itemsize, strides] = given;
     Operand result{.offset = offset, .type = Type(itemsize), .strides = strides};
@@ -305,12 +353,19 @@ NB_MODULE(_core, module) {
       .value("multiply", Function::multiply)
       .value("divide", Function::divide)
       .value("maximum", Function::maximum)
-      .value("minimum", Function::minimum);
+      .value("minimum", Function::minimum)
+      .value("gate", Function::gate);
 
   nb::class_<Packed>(module, "Packed");
 
+  nb::class_<Problem>(module, "Problem").def("__init__", construct_problem);
+
   nb::class_<BoundPlan>(module, "Plan")
-      .def("__init__", construct_plan)
+      .def("__init__",
+           [](BoundPlan* self, const Problem& problem, const std::string& algorithm,
+              bool packs_each_call, const std::string& set) {
+             new (self) BoundPlan(problem, named_or_default(set), {algorithm, packs_each_call});
+           })
       .def("pack", &BoundPlan::pack, "weight"_a, "bias"_a.none())
       .def("run", &BoundPlan::run)
       .def_ro("packing", &BoundPlan::packing)
@@ -334,11 +389,32 @@ NB_MODULE(_core, module) {
         return rows;
       });
 
+  nb::class_<BoundGradientPlan>(module, "GradientPlan")
+      .def("__init__",
+           [](BoundGradientPlan* self, const Problem& problem, const std::string& algorithm,
+              const std::string& set) {
+             const auto plan =
+                 std::make_shared<GradientPlan>(problem, named_or_default(set), algorithm);
+             new (self) BoundGradientPlan{problem, plan};
+           })
+      .def_prop_ro("workspace_bytes",
+                   [](const BoundGradientPlan& self) { return self.plan->workspace_bytes(); })
+      .def_prop_ro("candidates", [](const BoundGradientPlan& self) {
+        std::vector<std::tuple<const char*, double, Index, Index, Index, Index>> rows;
+        for (const auto& [kernel, schedule, cycles] : self.plan->candidates()) {
+          rows.emplace_back(kernel, cycles, schedule.panels().chunk_filters(),
+                            schedule.piece_channels(), schedule.blocks.total,
+                            schedule.blocks.parts);
+        }
+        return rows;
+      });
+
   nb::class_<BoundProgram>(module, "Program")
       .def(nb::init<std::string>(), "instruction_set"_a = "")
       .def("add_convolution", &BoundProgram::add_convolution, "plan"_a, "packed"_a.none(), "x"_a,
            "weight"_a.none(), "bias"_a.none(), "residual"_a.none(), "out"_a, nb::keep_alive<1, 3>())
       .def("add_map", &BoundProgram::add_map)
+      .def("add_weight_gradient", &BoundProgram::add_weight_gradient)
       .def("add_resampling", &BoundProgram::add_resampling)
       .def("run", &BoundProgram::run, "buffers"_a, "timed"_a = false);
 
@@ -349,6 +425,15 @@ NB_MODULE(_core, module) {
   module.attr("MOST_THREADS") = kMostThreads;
   module.def("thread_count", thread_count);
   module.def("set_thread_count", set_thread_count);
+  module.def("use_team", [](std::uintptr_t parallel, std::uintptr_t thread_number, int threads) {
+    use_team({reinterpret_cast<decltype(Team::parallel)>(parallel),
+              reinterpret_cast<decltype(Team::thread_number)>(thread_number), threads});
+  });
+  module.def("fingerprint", [](nb::handle array) {
+    const Buffer buffer(array, 0, Type::float16);
+    const WithoutGil unlocked;
+    return fingerprint(buffer.data(), buffer.size());
+  });
   module.def("cpu_quota", cpu_quota);
   module.def("cache_sizes",
              [] { return std::tuple(caches().first, caches().second, caches().last); });

@@ -28,6 +28,7 @@ enum class Function {
   divide,
   maximum,
   minimum,
+  gate,  // the first where the second is above zero, and otherwise zero
 };
 
 struct Activation {

@@ -20,6 +20,7 @@ Problem simplified(Problem problem) {
     std::swap(rows, columns);
     std::swap(in.row, in.column);
     std::swap(out.row, out.column);
+    std::swap(problem.weight_strides.row, problem.weight_strides.column);
   } else if (pointwise(rows) && pointwise(columns) && in.row == columns.size * in.column &&
              out.row == columns.size * out.column) {  // one long row
     columns.size *= std::exchange(rows.size, 1);
@@ -82,6 +83,27 @@ void Plan::repair(const Parameters& parameters, const SuspectRows& suspects, con
       direct.run(parameters, packed, input.at({image}).data, place.view.data, place.residual);
     }
   }
+}
+
+GradientPlan::GradientPlan(const Problem& problem, const InstructionSet& set,
+                           const std::string& algorithm)
+    : problem_(simplified(problem)), instruction_set_(set) {
+  const FloatMode mode;
+  const Kernels& kernels = kernels_for(set, problem.type);
+  candidates_ = rank_gradients(problem_, kernels, algorithm);
+  const GradientCandidate& best = candidates_.front();
+  algorithm_ = std::visit(
+      [&](const auto& form) {
+        return make_gradient(problem_, kernels, best.schedule, form, best.cycles);
+      },
+      best.schedule.form);
+}
+
+void GradientPlan::run(const void* input, const void* gradient, void* weights) const {
+  const View from{const_cast<void*>(input), problem_.type, problem_.input_strides};
+  const View back{const_cast<void*>(gradient), problem_.type, problem_.output_strides};
+  if (algorithm_->run({from, back}, weights)) return;
+  GradientPlan(problem_, instruction_set_, "direct").run(input, gradient, weights);
 }
 
 }  // namespace convolt

@@ -3,6 +3,7 @@
 
 #include "algorithms/algorithm.h"
 #include "cost/rank.h"
+#include "gradient/gradient.h"
 
 namespace convolt {
 
@@ -35,6 +36,24 @@ class Plan {
   const InstructionSet& instruction_set_;
   std::vector<Candidate> candidates_;
   AlgorithmPointer algorithm_;
+};
+
+// The gradient of a convolution's weights. It has their strides, and `gradient` has the output's.
+class GradientPlan {
+ public:
+  GradientPlan(const Problem&, const InstructionSet&, const std::string& algorithm);
+
+  void run(const void* input, const void* gradient, void* weights) const;
+
+  Index workspace_bytes() const { return algorithm_->workspace_bytes(); }
+  // The chosen one first.
+  const std::vector<GradientCandidate>& candidates() const { return candidates_; }
+
+ private:
+  Problem problem_;
+  const InstructionSet& instruction_set_;
+  std::vector<GradientCandidate> candidates_;
+  GradientPointer algorithm_;
 };
 
 }  // namespace convolt

@@ -11,6 +11,7 @@
 #include <mutex>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "float_mode.h"
 #include "machine.h"
@@ -157,6 +158,19 @@ class Pool {
   std::atomic<bool> busy_ = false;
 };
 
+thread_local Team team;
+
+void run_on_team(const Job& job, Index count) {
+  std::vector<Tasks::Run> runs(job.threads);
+  job.deal(runs.data(), count);
+  auto work = [&, thread_number = team.thread_number] {
+    if (const int thread = thread_number(); thread < job.threads) job.work(runs.data(), thread);
+  };
+  // The whole team is called, since a runtime ends the threads that a smaller one leaves out.
+  team.parallel([](void* context) { (*static_cast<decltype(work)*>(context))(); }, &work,
+                team.threads, 0);
+}
+
 // A pool is never destroyed, since its threads never end.
 std::atomic<Pool*> current_pool = nullptr;
 std::atomic<int> chosen_threads = 0, default_threads = 0;
@@ -199,9 +213,11 @@ int thread_count() {
 
 void set_thread_count(int count) { chosen_threads = std::clamp(count, 1, kMostThreads); }
 
+void use_team(const Team& lent) { team = lent; }
+
 int threads_for(Index tasks, double cycles) {
   const double worthwhile = std::min(double(tasks), cycles / kCyclesPerThread);
-  return int(std::clamp(worthwhile, 1.0, double(thread_count())));
+  return int(std::clamp(worthwhile, 1.0, double(team.threads ? team.threads : thread_count())));
 }
 
 bool Tasks::next(Index& task) {
@@ -217,6 +233,7 @@ bool Tasks::next(Index& task) {
 
 void parallel_for(Index count, int threads, void (*body)(const void*, Tasks&),
                   const void* context) {
+  if (threads > 1 && team.threads) return run_on_team({body, context, threads}, count);
   if (threads > 1 && pool().run({body, context, threads}, count)) return;
   const Job alone{body, context, 1};
   Tasks::Run run;

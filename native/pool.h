@@ -13,6 +13,17 @@ constexpr int kMostThreads = 1024;
 int thread_count();
 void set_thread_count(int count);
 
+// A host's OpenMP threads spin after each of its own loops, and would fight ours for the cores. So
+// a thread that calls from such a host can have its work run on them instead.
+struct Team {
+  // GOMP_parallel and omp_get_thread_num, which every OpenMP runtime on Linux has.
+  void (*parallel)(void (*body)(void*), void* context, unsigned threads, unsigned flags) = nullptr;
+  int (*thread_number)() = nullptr;
+  int threads = 0;  // none gives the work back to the pool
+};
+// For the calling thread only.
+void use_team(const Team&);
+
 // How many threads are worth waking for so much work.
 int threads_for(Index tasks, double cycles);
 

@@ -55,6 +55,22 @@ void Problem::make_contiguous(bool channels_last) {
   const auto strides = channels_last ? interleaved_strides : planar_strides;
   input_strides = strides(input_shape());
   output_strides = strides(output_shape());
+  weight_strides = planar_strides({filters, group_channels(), rows.taps, columns.taps});
+  group_stride = group_filters() * weight_strides.image;
+}
+
+Axes Problem::tap_strides() const {
+  const Index sign = reverses_taps ? -1 : 1;
+  return {filters == groups ? group_stride : weight_strides.image, weight_strides.channel,
+          sign * weight_strides.row, sign * weight_strides.column};
+}
+
+Index Problem::weight_offset(const Axes& position) const {
+  Axes place = position;
+  place.image %= group_filters();
+  if (reverses_taps) place.row = rows.taps - 1 - place.row;
+  if (reverses_taps) place.column = columns.taps - 1 - place.column;
+  return position.image / group_filters() * group_stride + offset_of(place, weight_strides);
 }
 
 }  // namespace convolt

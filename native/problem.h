@@ -28,6 +28,11 @@ struct Problem {
   Dimension rows, columns;
   Type type = Type::float32;
   Axes input_strides, output_strides;
+  // The weights' strides, with filters as images, within a group. Taps may be taken in reverse,
+  // which makes a transposed convolution's weights a view of the forward ones.
+  Axes weight_strides;
+  Index group_stride = 0;
+  bool reverses_taps = false;
   Activation activation;
   // The weights of the other layers, which pass through the caches between two runs of this one.
   Index rival_bytes = 0;
@@ -44,13 +49,17 @@ struct Problem {
     return double(images) * rows.outputs() * columns.outputs() * filters * depth();
   }
 
+  // From one filter, channel or tap to the next.
+  Axes tap_strides() const;
+  Index weight_offset(const Axes& position) const;
+
   // Throws unless the geometry is sound and every size can be addressed.
   void validate() const;
-  // Validates, and gives both arrays the strides of C-contiguous NCHW or NHWC.
+  // Validates, and makes all arrays C-contiguous, with the images in NCHW or NHWC.
   void make_contiguous(bool channels_last);
 };
 
-// Dense arrays of the problem's type.
+// Arrays of the problem's type.
 struct Parameters {
   const void* weight = nullptr;  // filters x group channels x row taps x column taps
   const void* bias = nullptr;    // one per filter, or null

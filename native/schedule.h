@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <variant>
 
 #include "kernels/kernels.h"
 #include "problem.h"
@@ -102,6 +103,13 @@ struct DirectSchedule {
 
   Index slot_rows() const { return slides ? kSlidingRows : 1; }
   Index blocks() const { return images.parts * rows.parts * columns.parts; }
+  // The first output and the shape, without channels.
+  std::pair<Axes, Axes> block(Index index) const {
+    const Index column = index % columns.parts, row = index / columns.parts % rows.parts;
+    const Index image = index / columns.parts / rows.parts;
+    return {{images.start(image), 0, rows.start(row), columns.start(column)},
+            {images.size(image), 0, rows.size(row), columns.size(column)}};
+  }
 };
 
 // Along one axis, Winograd needs neither dilation nor stride. Dilation splits the image into
@@ -135,6 +143,22 @@ struct FourierSchedule {
   bool folds = false;
   // Outputs that a tile yields, and tiles per image.
   Index output_rows = 1, output_columns = 1, tiles_down = 1, tiles_across = 1;
+};
+
+// The weight gradient has the forward pass's blocks and panels, and cuts two more things.
+struct GradientSchedule {
+  std::variant<DirectSchedule, WinogradSchedule> form;
+  Split channels;  // of a group
+  Split blocks;
+
+  const Panels& panels() const {
+    return std::visit([](const auto& one) -> const Panels& { return one.panels; }, form);
+  }
+  Index pieces() const { return panels().chunks() * channels.parts; }
+  // The most that a piece reads.
+  Index piece_channels() const {
+    return channels.parts > 1 ? channels.largest() : panels().chunk_channels();
+  }
 };
 
 }  // namespace convolt

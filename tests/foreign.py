@@ -132,7 +132,7 @@ class Program:
 
         self.steps.append(request)
 
-    def add_resampling(self, images, channels, rows, columns, x, out, largest):
+    def add_resampling(self, images, channels, rows, columns, x, out, largest, shares):
         tables = tuple(
             (starts, [(cell * step, weight) for cell, weight in zip(cells, weights, strict=True)])
             for (starts, cells, weights), step in zip((rows, columns), x[3][1:3], strict=True)

@@ -97,6 +97,20 @@ def conv2d_grad_input(grad, weight, shape, *, stride=1, padding=0, dilation=1, g
     return x[..., :-1, :-1].reshape(shape)
 
 
+@np.errstate(invalid="ignore")
+def conv2d_grad_weight(x, grad, shape, *, stride=1, padding=0, dilation=1, groups=1):
+    """In NCHW. Each tap's gradient sums over all outputs."""
+    filters, depth, *taps = shape
+    rows, columns = _places(x.shape[2:], taps, stride, padding, dilation)
+    x = np.pad(np.float64(x), [(0, 0), (0, 0), (0, 1), (0, 1)]).swapaxes(0, 1)
+    grad = np.float64(grad).swapaxes(0, 1).reshape(groups, filters // groups, -1)
+    weight = np.empty(shape)
+    for i, j in np.ndindex(*taps):
+        cells = x[..., rows[i][:, None], columns[j]].reshape(groups, depth, -1)
+        weight[..., i, j] = (grad @ cells.swapaxes(1, 2)).reshape(filters, depth)
+    return weight
+
+
 def assert_close(got, want, dtype):
     assert got.shape == want.shape
     assert got.dtype == dtype

@@ -20,6 +20,8 @@ def test_the_input_gradient_for_any_geometry(case):
     want = reference.conv2d_grad_input(grad, weight, x.shape, **options)
     for layout in LAYOUTS:
         shape = in_layout(x, layout).shape
+        if layout == "NHWC":  # as PyTorch stores weights beside such images
+            weight = in_layout(weight, layout).transpose(0, 3, 1, 2)
         got = conv2d_grad_input(in_layout(grad, layout), weight, shape, layout=layout, **options)
         assert got.flags.c_contiguous
         assert_close(got, in_layout(want, layout), x.dtype)

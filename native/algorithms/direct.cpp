@@ -1,46 +1,14 @@
-// Direct convolution. A task copies the input under its block to a cache-sized window, unless the
-// input can be read where it is. That copy settles padding, layout and float16, and leaves the
-// register tiles no edge case. The dense, depthwise and row kernels differ only in their lanes.
+// Direct convolution. A task copies the input under its block to a window, unless the input can be
+// read where it is. The dense, depthwise and row kernels differ only in their lanes.
 #include <cstring>
 #include <span>
 #include <vector>
 
 #include "algorithms/algorithm.h"
+#include "algorithms/window.h"
 
 namespace convolt {
 namespace {
-
-// Where the cells of one axis lie in the window of the largest block.
-struct AxisLayout {
-  struct Segment {
-    Index source, place, length;
-  };
-  std::vector<Segment> segments;
-  std::vector<Index> tap_places;
-  Index step, advance, outputs, length = 0;
-
-  AxisLayout(const WindowAxis& axis, Index block)
-      : tap_places(axis.dimension.taps), step(axis.step), advance(axis.advance()), outputs(block) {
-    const Index taps = axis.dimension.taps, period = axis.period();
-    const Index span = (outputs - 1) * advance + 1;
-    for (Index phase = 0; phase < std::min(period, taps); ++phase) {
-      for (Index tap = phase; tap < taps; tap += period) {
-        const Index source = tap * axis.dimension.dilation;
-        if (tap == phase || (source - segments.back().source) / step > segments.back().length) {
-          segments.push_back({source, length, 0});
-        }
-        Segment& segment = segments.back();
-        tap_places[tap] = segment.place + (source - segment.source) / step;
-        length = tap_places[tap] + span;
-        segment.length = length - segment.place;
-      }
-    }
-  }
-
-  Index length_for(const Segment& segment, Index block) const {
-    return segment.length - (outputs - block) * advance;
-  }
-};
 
 class Direct final : public Algorithm {
  public:
@@ -51,8 +19,7 @@ class Direct final : public Algorithm {
         largest_{schedule.images.largest(), panels_.chunk_filters(), schedule.rows.largest(),
                  schedule.columns.largest()},
         slot_columns_(schedule.lanes == Lanes::pixels ? kernels.lanes : 1),
-        rows_({problem.rows, problem.rows.stride}, largest_.row),
-        columns_({problem.columns, schedule.column_step}, largest_.column),
+        window_(*this, schedule, panels_.chunk_channels()),
         panel_size_(checked_product({problem.depth(), panels_.panel_filters()})) {
     biases_ = packed_.add(panels_.count() * panels_.panel_filters() * element_);
     weights_ = packed_.add(checked_product({panels_.count(), panel_size_, element_}));
@@ -153,13 +120,7 @@ class Direct final : public Algorithm {
 
     void enter(Index next_block) {
       const DirectSchedule& schedule = direct.schedule_;
-      const Index column = next_block % schedule.columns.parts;
-      const Index row = next_block / schedule.columns.parts % schedule.rows.parts;
-      const Index image = next_block / schedule.columns.parts / schedule.rows.parts;
-      const Axes corner{schedule.images.start(image), 0, schedule.rows.start(row),
-                        schedule.columns.start(column)};
-      const Axes shape{schedule.images.size(image), 0, schedule.rows.size(row),
-                       schedule.columns.size(column)};
+      const auto [corner, shape] = schedule.block(next_block);
       block = next_block;
       first_channel = -1;
       channels_with_zeros = piece_count = 0;
@@ -178,24 +139,15 @@ class Direct final : public Algorithm {
 
     View window(const Piece& piece, const Chunk& chunk) {
       const Axes &corner = piece.corner, &shape = piece.shape;
-      const Index top = direct.problem_.rows.origin(corner.row);
-      const Index left = direct.problem_.columns.origin(corner.column);
-      const View image = input.at({corner.image, chunk.first_channel});
-      if (piece.addressing == &direct.in_place_) return image.at({.row = top, .column = left});
-
-      const View copy = direct.array(workspace, direct.window_, direct.window_strides_);
-      if (first_channel == chunk.first_channel) return copy;
-      const AxisLayout &rows = direct.rows_, &columns = direct.columns_;
-      for (const auto& down : rows.segments) {
-        for (const auto& across : columns.segments) {
-          direct.load_window(image, {top + down.source, rows.step},
-                             {left + across.source, columns.step},
-                             copy.at({.row = down.place, .column = across.place}),
-                             {shape.image, chunk.channels, rows.length_for(down, shape.row),
-                              columns.length_for(across, shape.column)},
-                             chunk.channels <= channels_with_zeros);
-        }
+      if (piece.addressing == &direct.in_place_) {
+        return input.at({corner.image, chunk.first_channel, direct.problem_.rows.origin(corner.row),
+                         direct.problem_.columns.origin(corner.column)});
       }
+      const View copy = direct.array(workspace, direct.inputs_, direct.window_.strides());
+      if (first_channel == chunk.first_channel) return copy;
+      direct.window_.load(input, {corner.image, chunk.first_channel, corner.row, corner.column},
+                          {shape.image, chunk.channels, shape.row, shape.column}, copy,
+                          chunk.channels <= channels_with_zeros);
       if (piece_count == 1) {  // or else the next piece overwrites it
         first_channel = chunk.first_channel;
         channels_with_zeros = std::max(channels_with_zeros, chunk.channels);
@@ -215,7 +167,7 @@ class Direct final : public Algorithm {
       const Index end = std::min(rows.size, rows.origin(row + shape.row - 1) + rows.reach());
       const Index elements = (end - first) * input.strides.row;
       const bool one_range = direct.schedule_.columns.parts == 1 &&
-                             end - first <= direct.rows_.length &&
+                             end - first <= direct.window_.rows() &&
                              input.strides.row == problem.columns.size * chunk.channels;
       if (!one_range || elements <= 0) return {};
       return {static_cast<const std::byte*>(input.at({corner.image, channel, first}).data),
@@ -254,22 +206,7 @@ class Direct final : public Algorithm {
   }
 
   void arrange_workspace() {
-    const Index channels = panels_.chunk_channels();
-    if (schedule_.planar_window) {
-      const Index row = spread(columns_.length), plane = spread(rows_.length * row);
-      window_strides_ = {channels * plane, plane, row, 1};
-    } else {
-      // A power of two between pixels would put a whole tile in one set of the cache.
-      const Index pixel = channels * element_ % 512 ? channels : spread(channels);
-      const Index row = spread(columns_.length * pixel);
-      window_strides_ = {rows_.length * row, 1, row, pixel};
-    }
-    if (!schedule_.reads_in_place) {
-      // The slack is for a slot that is wider than its block.
-      window_ = workspace_.add(checked_product({largest_.image, window_strides_.image, element_}) +
-                               kCacheLine);
-    }
-
+    if (!schedule_.reads_in_place) inputs_ = workspace_.add(window_.bytes());
     Axes scratch = largest_;
     scratch.column = std::max(scratch.column, slot_columns_);
     if (schedule_.lanes == Lanes::pixels) {
@@ -291,17 +228,14 @@ class Direct final : public Algorithm {
   // Finds each product's input, relative to its slot, in the order of the weights.
   Addressing locate_taps(bool in_place) const {
     const Dimension &rows = problem_.rows, &columns = problem_.columns;
-    const Axes strides = in_place ? problem_.input_strides : window_strides_;
-    Axes slot_strides = strides;
-    slot_strides.row *= in_place ? rows.stride : rows_.advance;
-    slot_strides.column *= in_place ? columns.stride : columns_.advance;
-
-    std::vector<Index> taps;
-    taps.reserve(problem_.taps());
-    for (Index i = 0; i < rows.taps; ++i) {
-      for (Index j = 0; j < columns.taps; ++j) {
-        taps.push_back(strides.row * (in_place ? i * rows.dilation : rows_.tap_places[i]) +
-                       strides.column * (in_place ? j * columns.dilation : columns_.tap_places[j]));
+    const Axes strides = in_place ? problem_.input_strides : window_.strides();
+    Axes slot_strides = window_.output_steps();
+    std::vector<Index> taps = window_.tap_offsets();
+    if (in_place) {
+      slot_strides = View{.strides = strides}.every(rows.stride, columns.stride).strides;
+      for (Index tap = 0; tap < problem_.taps(); ++tap) {
+        taps[tap] = tap / columns.taps * rows.dilation * strides.row +
+                    tap % columns.taps * columns.dilation * strides.column;
       }
     }
     // Runs go tap by tap. The channels that are left over keep the order of the caller's weights.
@@ -340,21 +274,8 @@ class Direct final : public Algorithm {
     return stacks;
   }
 
-  // A slot that would overhang its block moves back, and computes some outputs a second time.
   Index list_slots(const Axes& shape, const Axes& strides, Index* table) const {
-    const Index slot_rows = schedule_.slot_rows(), slot_columns = slot_columns_;
-    const Index columns = shape.column, column_stride = strides.column;
-    const Index last_column = std::max<Index>(0, columns - slot_columns);
-    Index count = 0;
-    for (Index image = 0; image < shape.image; ++image) {
-      for (Index row = 0; row < shape.row; row += slot_rows) {
-        const Index start = offset_of({image, 0, std::min(row, shape.row - slot_rows)}, strides);
-        for (Index column = 0; column < columns; column += slot_columns) {
-          table[count++] = start + std::min(column, last_column) * column_stride;
-        }
-      }
-    }
-    return count;
+    return convolt::list_slots(shape, strides, schedule_.slot_rows(), slot_columns_, table);
   }
 
   View biases(const Memory& packed, const Chunk& chunk) const {
@@ -370,22 +291,22 @@ class Direct final : public Algorithm {
     const Index depth = problem_.depth(), size = chunk.width * panels_.unit;
     pack_bias(parameters, chunk.first_filter, chunk.filters, biases(packed, chunk),
               chunk.panels * size);
-    const Index taps = problem_.taps(), in_runs = schedule_.run_channels;
+    const Index in_runs = schedule_.run_channels, others = problem_.group_channels() - in_runs;
+    const Index taps = problem_.taps(), columns = problem_.columns.taps;
     const auto transpose = [&](Index first, Index panels, Index filters) {
-      const View from = parameter(parameters.weight, (chunk.first_filter + first * size) * depth,
-                                  {size * depth, depth, taps, 1});
       const View to = weights(packed, chunk).at({first});
       if (filters < size) std::memset(to.data, 0, size * depth * element_);
-      // With one tap, the order of runs is the caller's too.
-      const Index moved = taps > 1 ? in_runs : 0, kept = moved * taps;
-      if (moved) {
-        kernels_.copy(from, {to.data, type_, {panel_size_, 1, size, moved * size}},
-                      {panels, filters, moved, taps});
-      }
-      if (kept < depth) {
-        kernels_.copy(from.at({.column = kept}), to.at({.column = kept}),
-                      {panels, filters, 1, depth - kept});
-      }
+      const auto move = [&](Index channel, Index channels, Index channel_step, Index tap_step) {
+        const Axes strides{panel_size_, channel_step * size, columns * tap_step * size,
+                           tap_step * size};
+        move_weights(Direction::packing, parameters.weight,
+                     {.first = {chunk.first_filter + first * size, channel},
+                      .shape = {filters, channels, problem_.rows.taps, columns},
+                      .panels = panels},
+                     View{to.data, type_, strides}.shifted(channel * taps * size));
+      };
+      if (panels && in_runs) move(0, in_runs, 1, in_runs);
+      if (panels && others) move(in_runs, others, taps, 1);
     };
     transpose(0, chunk.filters / size, size);
     if (chunk.filters % size) transpose(chunk.filters / size, 1, chunk.filters % size);
@@ -448,14 +369,14 @@ class Direct final : public Algorithm {
   const Panels& panels_ = schedule_.panels;
   const Axes largest_;  // block
   const Index slot_columns_;
-  const AxisLayout rows_, columns_;
+  const Window window_;
   const Index panel_size_;
-  Axes window_strides_, scratch_strides_;
+  Axes scratch_strides_;
   Addressing in_window_, in_place_;
   Index most_slots_ = 0;  // of a block
   // Byte offsets into the packed weights, and into a workspace.
   Index biases_ = 0, weights_ = 0;
-  Index window_ = 0, scratch_ = 0, tables_ = 0;
+  Index inputs_ = 0, scratch_ = 0, tables_ = 0;
 };
 
 }  // namespace

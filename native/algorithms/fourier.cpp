@@ -50,19 +50,20 @@ class Fourier final : public Algorithm {
     pack_bias(parameters, 0, problem_.filters, array(packed.data(), biases_), problem_.filters);
 
     const Dimension &rows = problem_.rows, &columns = problem_.columns;
-    with_workspaces(
-        problem_.filters * problem_.group_channels(), double(packed_bytes()) / 2, spectra_,
-        [&](Tasks& tasks, std::byte* workspace) {
-          const View taps = tile(workspace);
-          std::memset(taps.data, 0, spectrum_bytes_);
-          for (Index task; tasks.next(task);) {
-            kernels_.copy(
-                parameter(parameters.weight, task * problem_.taps(), {0, 0, columns.taps, 1}),
-                taps.every(rows.dilation, columns.dilation), {1, 1, rows.taps, columns.taps});
-            kernels_.to_spectrum(job(packed, workspace), taps.data,
-                                 packed.data() + filters_ + task * spectrum_bytes_);
-          }
-        });
+    with_workspaces(problem_.filters * problem_.group_channels(), double(packed_bytes()) / 2,
+                    spectra_, [&](Tasks& tasks, std::byte* workspace) {
+                      const View taps = tile(workspace);
+                      std::memset(taps.data, 0, spectrum_bytes_);
+                      for (Index task; tasks.next(task);) {
+                        const Index channels = problem_.group_channels();
+                        move_weights(
+                            Direction::packing, parameters.weight,
+                            {{task / channels, task % channels}, {1, 1, rows.taps, columns.taps}},
+                            taps.every(rows.dilation, columns.dilation));
+                        kernels_.to_spectrum(job(packed, workspace), taps.data,
+                                             packed.data() + filters_ + task * spectrum_bytes_);
+                      }
+                    });
     return packed;
   }
 

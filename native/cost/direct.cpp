@@ -81,8 +81,7 @@ struct DirectModel : Model {
       if (broadcasts && !schedule.planar_window) {
         schedule.run_channels = problem.group_channels() / kRunLength * kRunLength;
       }
-      // Whole rows copy fastest, unless most of a row is never read.
-      schedule.column_step = columns.stride > std::max<Index>(2, columns.taps) ? columns.stride : 1;
+      schedule.column_step = window_step(columns);
       readable &= (schedule.planar_window || problem.input_strides.channel == 1) &&
                   (broadcasts || !schedule.panels.padded());
       schedule.writes_in_place = !converts && problem.output_strides.channel == 1;

@@ -62,10 +62,24 @@ Index fewest_slots(double weight_bytes);
 // The size of the fewest equal parts that are no larger than `most`.
 Index even_share(Index count, Index most);
 
+// Whole rows copy fastest, unless most of a row is never read.
+inline Index window_step(const Dimension& columns) {
+  return columns.stride > std::max<Index>(2, columns.taps) ? columns.stride : 1;
+}
+
+// Per tile and vector, a transform is two loads, two stores and some arithmetic for each point.
+inline double transform_cycles(Index points) { return points * points * (2.2 + points / 5.0); }
+WinogradSchedule schedule_winograd(const Model&, Index points, Index width, Index block);
+// Copying and transforming so many channels of all tiles.
+double inward_cycles(const Model&, const WinogradSchedule&, Index channels);
+
 // The best schedule of each algorithm, or why there is none.
 Candidate best_direct(const Model&, std::optional<Lanes> forced);
+const char* winograd_shape_obstacle(const Problem&, Index points);
 const char* winograd_obstacle(const Problem&, Index points);
 Candidate best_winograd(const Model&, Index points);
 std::optional<Candidate> best_fourier(const Model&);
+GradientCandidate best_direct_gradient(const Model&, Lanes);
+GradientCandidate best_winograd_gradient(const Model&, Index points);
 
 }  // namespace convolt

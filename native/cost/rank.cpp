@@ -1,20 +1,37 @@
 #include "cost/model.h"
 
 namespace convolt {
+namespace {
+
+constexpr const char* kNotDepthwise = "it needs one channel and one filter per group";
+
+// A smaller problem takes microseconds anyway, and direct sums are exact on whole numbers.
+bool may_transform(const Problem& problem, const std::string& name) {
+  return name == "auto" && problem.multiplies() > 1 << 20;
+}
+
+[[noreturn]] void refuse(const Problem& problem, const std::string& name, const char* obstacle) {
+  throw std::invalid_argument("algorithm '" + name + "' cannot serve a " +
+                              std::to_string(problem.rows.taps) + "x" +
+                              std::to_string(problem.columns.taps) + " kernel at stride (" +
+                              std::to_string(problem.rows.stride) + ", " +
+                              std::to_string(problem.columns.stride) + "): " + obstacle);
+}
+
+}  // namespace
 
 std::vector<Candidate> rank_candidates(const Problem& problem, const Kernels& kernels,
                                        const Request& request) {
   const Model model{problem, kernels, request.packs_each_call};
   const std::string& name = request.algorithm;
-  // A smaller problem takes microseconds anyway, and direct sums are exact on whole numbers.
-  const bool any = name == "auto" && problem.multiplies() > 1 << 20;
+  const bool any = may_transform(problem, name);
   const char* obstacle = "there is no such algorithm";
   std::vector<Candidate> found;
 
   if (name == "auto" || name == "direct") found.push_back(best_direct(model, {}));
   for (const Lanes lanes : {Lanes::filters, Lanes::channels, Lanes::pixels}) {
     if (name != kDirectKernels[int(lanes)]) continue;
-    obstacle = "it needs one channel and one filter per group";
+    obstacle = kNotDepthwise;
     if (lanes != Lanes::channels || problem.depthwise()) found.push_back(best_direct(model, lanes));
   }
 
@@ -30,14 +47,30 @@ std::vector<Candidate> rank_candidates(const Problem& problem, const Kernels& ke
     if (const auto best = best_fourier(model)) found.push_back(*best);
   }
 
-  if (found.empty()) {
-    throw std::invalid_argument("algorithm '" + name + "' cannot serve a " +
-                                std::to_string(problem.rows.taps) + "x" +
-                                std::to_string(problem.columns.taps) + " kernel at stride (" +
-                                std::to_string(problem.rows.stride) + ", " +
-                                std::to_string(problem.columns.stride) + "): " + obstacle);
-  }
+  if (found.empty()) refuse(problem, name, obstacle);
   std::ranges::stable_sort(found, {}, [&](const Candidate& one) { return model.total(one); });
+  return found;
+}
+
+std::vector<GradientCandidate> rank_gradients(const Problem& problem, const Kernels& kernels,
+                                              const std::string& name) {
+  const Model model{problem, kernels, false};
+  const char* obstacle = "the weight gradient has only direct and Winograd forms";
+  std::vector<GradientCandidate> found;
+  for (const Lanes lanes : {Lanes::filters, Lanes::channels}) {
+    if (name != "auto" && name != "direct" && name != kDirectKernels[int(lanes)]) continue;
+    obstacle = kNotDepthwise;
+    if (lanes == Lanes::channels && !problem.depthwise()) continue;
+    found.push_back(best_direct_gradient(model, lanes));
+  }
+  const bool any = may_transform(problem, name) || name == "winograd";
+  for (const Index points : {8, 4, 6}) {
+    if (!any && name != kWinogradKernels[points / 2 - 2]) continue;
+    obstacle = winograd_shape_obstacle(problem, points);
+    if (!obstacle) found.push_back(best_winograd_gradient(model, points));
+  }
+  if (found.empty()) refuse(problem, name, obstacle);
+  std::ranges::stable_sort(found, {}, &GradientCandidate::cycles);
   return found;
 }
 

@@ -33,4 +33,14 @@ struct Request {
 // Every way that meets the request, the cheapest first. Throws, saying why, if there is none.
 std::vector<Candidate> rank_candidates(const Problem&, const Kernels&, const Request&);
 
+struct GradientCandidate {
+  const char* kernel;
+  GradientSchedule schedule;
+  double cycles;
+};
+
+// The same for the gradient of the weights.
+std::vector<GradientCandidate> rank_gradients(const Problem&, const Kernels&,
+                                              const std::string& algorithm);
+
 }  // namespace convolt

@@ -2,7 +2,6 @@
 #include "cost/model.h"
 
 namespace convolt {
-namespace {
 
 WinogradSchedule schedule_winograd(const Model& model, Index points, Index width, Index block) {
   const Problem& problem = model.problem;
@@ -25,6 +24,23 @@ WinogradSchedule schedule_winograd(const Model& model, Index points, Index width
   return {points, panels, rows, columns, blocks.evened()};
 }
 
+double inward_cycles(const Model& model, const WinogradSchedule& schedule, Index channels) {
+  const Dimension& columns = model.problem.columns;
+  const double tiles = schedule.tiles.total;
+  const double runs = schedule.tiles.parts - 1 + tiles / schedule.columns.tiles;
+  const double length = tiles / runs * schedule.columns.outputs + schedule.columns.taps - 1;
+  const Index strands = std::min(schedule.strands(), divide_up(channels, model.problem.channels));
+  const double copy =
+      strands *
+      (kCallCycles + model.copy_cycles(channels / strands, schedule.points, length,
+                                       model.input_side(columns.dilation * columns.stride),
+                                       {false, channels}));
+  return runs * (copy + 2 * kCallCycles) +
+         tiles * divide_up(channels, model.lanes) * transform_cycles(schedule.points);
+}
+
+namespace {
+
 Candidate price_winograd(const Model& model, const WinogradSchedule& schedule) {
   const Problem& problem = model.problem;
   const Panels& panels = schedule.panels;
@@ -40,16 +56,8 @@ Candidate price_winograd(const Model& model, const WinogradSchedule& schedule) {
       (model.product_cycles(panels, Lanes::filters, tiles / blocks, panels.group_channels, 1) +
        panels.chunks() * kCallCycles);
 
-  // Per point and vector, a transform is two loads, two stores and some arithmetic.
-  const double transform = area * (2.2 + points / 5.0);
-  const Index strands = schedule.strands();
-  const double copy_in =
-      strands *
-      (kCallCycles +
-       model.copy_cycles(channels / strands, points, run_columns + schedule.columns.taps - 1,
-                         model.input_side(step * problem.columns.stride), {false, channels}));
-  const double inward = panels.windows() * (runs * (copy_in + 2 * kCallCycles) +
-                                            tiles * divide_up(channels, model.lanes) * transform);
+  const double transform = transform_cycles(points);
+  const double inward = panels.windows() * inward_cycles(model, schedule, channels);
 
   const bool in_place = problem.output_strides.channel == 1 && !model.converts && !panels.padded();
   const double copy_out =
@@ -71,14 +79,14 @@ Candidate price_winograd(const Model& model, const WinogradSchedule& schedule) {
   // Threads that share a block each transform it, and the last task leaves the others idle.
   const double sharing = inward / (blocks * panels.windows()) + cycles / (blocks * panels.chunks());
   // Strided taps are picked one by one.
-  const double gathering = strands > 1 ? 6.0 * problem.filters * problem.depth() : 0;
+  const double gathering = schedule.strands() > 1 ? 6.0 * problem.filters * problem.depth() : 0;
   return {"winograd", kWinogradKernels[points / 2 - 2], schedule,
           cycles + 0.5 * sharing + model.traffic_cycles(), packing_cycles(weights) + gathering};
 }
 
 }  // namespace
 
-const char* winograd_obstacle(const Problem& problem, Index points) {
+const char* winograd_shape_obstacle(const Problem& problem, Index points) {
   const TileAxis rows = TileAxis::of(problem.rows, points);
   const TileAxis columns = TileAxis::of(problem.columns, points);
   const Index strands = rows.strands * columns.strands;
@@ -88,6 +96,14 @@ const char* winograd_obstacle(const Problem& problem, Index points) {
   const auto [fewest, most] = std::minmax(rows.taps, columns.taps);
   if (fewest < 2 || most > 5) return "along each axis, taps over stride must round up to 2 to 5";
   if (most >= points) return "the kernel is as large as the tile";
+  return nullptr;
+}
+
+const char* winograd_obstacle(const Problem& problem, Index points) {
+  if (const char* obstacle = winograd_shape_obstacle(problem, points)) return obstacle;
+  const TileAxis rows = TileAxis::of(problem.rows, points);
+  const TileAxis columns = TileAxis::of(problem.columns, points);
+  const Index strands = rows.strands * columns.strands, fewest = std::min(rows.taps, columns.taps);
   // The error grows with the points and the root of the channels, and is larger for two taps and
   // for strands. At these limits it is about half of float32's promise.
   const Index exact_enough =

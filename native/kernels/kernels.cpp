@@ -29,6 +29,7 @@ constexpr Kernels kKernels{
     .map = map<T>,
     .reduce = reduce<T>,
     .resample = resample<T>,
+    .route = route<T>,
     .winograd = {kWinograd<T, 4>, kWinograd<T, 6>, kWinograd<T, 8>},
     .to_spectrum = to_spectrum<T>,
     .correlate_spectra = correlate_spectra<T>,

@@ -85,7 +85,8 @@ struct WinogradJob {
 struct WinogradWeightJob {
   const void* taps;
   Index channels, row_taps, column_taps, filters;  // the shape of `taps`, in whole vectors
-  void* transformed;                               // points x channels x filters
+  Index channel_step, row_step;
+  void* transformed;  // points x channels x filters
   Index point_step;
 };
 
@@ -131,6 +132,8 @@ struct ResampleJob {
   const Index* column_starts;
   Index rows, columns, channels, output_step;
   bool largest;  // or else the weighted sum
+  // For routing only. It has the input's strides, and each output is added where its largest was.
+  void* shares = nullptr;
 };
 
 struct Kernels {
@@ -150,6 +153,7 @@ struct Kernels {
   void (*map)(const MapJob&);
   void (*reduce)(const ReduceJob&);
   void (*resample)(const ResampleJob&);
+  void (*route)(const ResampleJob&);
 
   struct Winograd {
     void (*weights)(const WinogradWeightJob&);

@@ -133,6 +133,8 @@ void map(const MapJob& job) {
       return apply([](V a, V b) { return maximum(a, b); });
     case Function::minimum:
       return apply([](V a, V b) { return minimum(a, b); });
+    case Function::gate:
+      return apply([](V a, V b) { return b > 0 ? a : V{}; });
   }
 }
 

@@ -53,5 +53,42 @@ void resample(const ResampleJob& job) {
   job.largest ? resample_row<T, true>(job) : resample_row<T, false>(job);
 }
 
+// The gradient of the largest, for one vector. Of equal inputs, the first takes it all.
+template <class T>
+CONVOLT_INLINE void route_pixel(const ResampleJob& job, Index column, Index channel, Index count) {
+  using V = Vector<T>;
+  const Tap *first = job.column_taps + job.column_starts[column],
+            *end = job.column_taps + job.column_starts[column + 1];
+  const auto each_tap = [&](const auto& body) CONVOLT_LAMBDA {
+    for (const Tap* row = job.row_taps; row != job.row_taps + job.rows; ++row) {
+      for (const Tap* tap = first; tap != end; ++tap) {
+        const Index offset = row->offset + tap->offset + channel;
+        body(load(static_cast<const T*>(job.input) + offset, count), offset);
+      }
+    }
+  };
+  V largest = constant<V>(-__builtin_inf());
+  each_tap([&](V value, Index) CONVOLT_LAMBDA { largest = maximum(largest, value); });
+  V left = load(static_cast<const T*>(job.output) + column * job.output_step + channel, count);
+  each_tap([&](V value, Index offset) CONVOLT_LAMBDA {
+    T* share = static_cast<T*>(job.shares) + offset;
+    const V equal = value == largest ? left : V{}, taken = value != value ? left : equal;
+    store(share, load(share, count) + taken, count);
+    left = V(Bits<V>(left) ^ Bits<V>(taken));
+  });
+}
+
+template <class T>
+void route(const ResampleJob& given) {
+  const ResampleJob job = given;
+  for (Index column = 0; column < job.columns; ++column) {
+    Index channel = 0;
+    for (; channel + kLanes<T> <= job.channels; channel += kLanes<T>) {
+      route_pixel<T>(job, column, channel, kLanes<T>);
+    }
+    if (channel < job.channels) route_pixel<T>(job, column, channel, job.channels - channel);
+  }
+}
+
 }  // namespace
 }  // namespace convolt

@@ -127,7 +127,7 @@ template <class T, int Points>
 void transform_weights(const WinogradWeightJob& job) {
   using V = Vector<T>;
   const Index rows = job.row_taps, columns = job.column_taps, filters = job.filters;
-  const Index point_step = job.point_step;
+  const Index point_step = job.point_step, row_step = job.row_step;
   // Writing a row of points at a time keeps few enough streams open for the cache's ways.
   constexpr Index kBatch = 8;
   V half_done[kBatch][Points][Points - 1];
@@ -136,11 +136,11 @@ void transform_weights(const WinogradWeightJob& job) {
   for (Index first = 0; first < vectors; first += kBatch) {
     const Index count = smaller(kBatch, vectors - first);
     for (Index item = 0; item < count; ++item) {
-      const T* taps = static_cast<const T*>(job.taps) + channel * rows * columns * filters + filter;
+      const T* taps = static_cast<const T*>(job.taps) + channel * job.channel_step + filter;
       for (Index column = 0; column < columns; ++column) {
         transform_weight_line<Points, V>(
             rows,
-            [&](Index i) CONVOLT_LAMBDA { return load(taps + (i * columns + column) * filters); },
+            [&](Index i) CONVOLT_LAMBDA { return load(taps + i * row_step + column * filters); },
             [&](int i, V value) CONVOLT_LAMBDA { half_done[item][i][column] = value; });
       }
       if ((filter += kLanes<T>) == filters) filter = 0, ++channel;

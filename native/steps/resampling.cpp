@@ -1,4 +1,3 @@
-// A task is one row of outputs.
 #include "steps/step.h"
 
 namespace convolt {
@@ -10,24 +9,55 @@ struct ResamplingStep final : Step, Resampling {
   ResamplingStep(Resampling given, const Kernels& kernels)
       : Resampling(std::move(given)), kernels(kernels) {}
 
-  void run(Buffers buffers) const override {
-    const Index tasks = images * rows.outputs(), element = size_of(input.type);
-    const double cycles =
-        2.0 * images * rows.taps.size() * columns.taps.size() * divide_up(channels, kernels.lanes);
-    parallel_for(tasks, threads_for(tasks, cycles), [&](Tasks& source) {
+  void run(Buffers buffers) const override { shares ? route(buffers) : resample(buffers); }
+
+  double cycles() const {
+    return 2.0 * images * rows.taps.size() * columns.taps.size() *
+           divide_up(channels, kernels.lanes);
+  }
+
+  ResampleJob job(Buffers buffers, Index image, Index row, Index channel, Index count) const {
+    const Index element = size_of(input.type);
+    return {.input = input.in(buffers) + (image * input.strides[0] + channel) * element,
+            .output = output.in(buffers) +
+                      (image * output.strides[0] + row * output.strides[1] + channel) * element,
+            .row_taps = rows.taps.data() + rows.starts[row],
+            .column_taps = columns.taps.data(),
+            .column_starts = columns.starts.data(),
+            .rows = rows.starts[row + 1] - rows.starts[row],
+            .columns = columns.outputs(),
+            .channels = count,
+            .output_step = output.strides[2],
+            .largest = largest};
+  }
+
+  // A task is one row of outputs.
+  void resample(Buffers buffers) const {
+    const Index tasks = images * rows.outputs();
+    parallel_for(tasks, threads_for(tasks, cycles()), [&](Tasks& source) {
       for (Index task; source.next(task);) {
-        const Index image = task / rows.outputs(), row = task % rows.outputs();
-        kernels.resample({.input = input.in(buffers) + image * input.strides[0] * element,
-                          .output = output.in(buffers) +
-                                    (image * output.strides[0] + row * output.strides[1]) * element,
-                          .row_taps = rows.taps.data() + rows.starts[row],
-                          .column_taps = columns.taps.data(),
-                          .column_starts = columns.starts.data(),
-                          .rows = rows.starts[row + 1] - rows.starts[row],
-                          .columns = columns.outputs(),
-                          .channels = channels,
-                          .output_step = output.strides[2],
-                          .largest = largest});
+        kernels.resample(job(buffers, task / rows.outputs(), task % rows.outputs(), 0, channels));
+      }
+    });
+  }
+
+  // Windows may overlap, so a task has all rows of some channels. A small batch is cut finer.
+  void route(Buffers buffers) const {
+    const Split parts = Split::into(channels, 2 * kCacheLine / size_of(input.type),
+                                    divide_up(channels, divide_up(16, images)));
+    const Index tasks = images * parts.parts;
+    const Axes strides{input.strides[0], 1, input.strides[1], input.strides[2]};
+    parallel_for(tasks, threads_for(tasks, 3 * cycles()), [&](Tasks& source) {
+      for (Index task; source.next(task);) {
+        const Index image = task / parts.parts, part = task % parts.parts;
+        const Index channel = parts.start(part), count = parts.size(part);
+        const View to = View{shares->in(buffers), input.type, strides}.at({image, channel});
+        kernels.clear(to, {1, count, height, width});
+        for (Index row = 0; row < rows.outputs(); ++row) {
+          ResampleJob one = job(buffers, image, row, channel, count);
+          one.shares = to.data;
+          kernels.route(one);
+        }
       }
     });
   }

@@ -67,6 +67,10 @@ struct Resampling {
   TapTable rows, columns;
   Operand input, output;
   bool largest;
+  // With these, the step goes backwards: it reads `output` as the gradient of the largest, and
+  // writes that of the input, which has so many rows and columns, to `shares`.
+  std::optional<Operand> shares;
+  Index height = 0, width = 0;
 };
 
 StepPointer make_step(Resampling, const Kernels&);
@@ -79,5 +83,14 @@ struct Convolution {
 };
 
 StepPointer make_step(Convolution);
+
+struct WeightGradientStep final : Step {
+  std::shared_ptr<const GradientPlan> plan;
+  Operand input, gradient, output;
+
+  void run(Buffers buffers) const override {
+    plan->run(input.in(buffers), gradient.in(buffers), output.in(buffers));
+  }
+};
 
 }  // namespace convolt

@@ -4,6 +4,7 @@ from convolt import kml
 from convolt.conv.explanation import Explanation
 from convolt.conv.layer import Conv2d, conv2d
 from convolt.conv.transposed import conv2d_grad_input, conv2d_transpose
+from convolt.conv.weight_gradient import conv2d_grad_weight
 from convolt.errors import ShapeError
 from convolt.loading import load
 from convolt.threads import get_num_threads, set_num_threads
@@ -16,6 +17,7 @@ __all__ = [
     "ShapeError",
     "conv2d",
     "conv2d_grad_input",
+    "conv2d_grad_weight",
     "conv2d_transpose",
     "get_num_threads",
     "kml",

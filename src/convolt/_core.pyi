@@ -30,12 +30,13 @@ class Function(enum.Enum):
     divide = 19
     maximum = 20
     minimum = 21
+    gate = 22
 
 @final
 class Packed: ...
 
 @final
-class Plan:
+class Problem:
     def __init__(
         self,
         images: int,
@@ -48,12 +49,17 @@ class Plan:
         channels_last: bool,
         activation: Function,
         parameter: float,
-        algorithm: str,
-        packs_each_call: bool,
-        instruction_set: str,
         strides: Sequence[int] | None,
+        weight_strides: Sequence[int] | None,
+        reverses_taps: bool,
         rival_bytes: int,
         /,
+    ) -> None: ...
+
+@final
+class Plan:
+    def __init__(
+        self, problem: Problem, algorithm: str, packs_each_call: bool, instruction_set: str, /
     ) -> None: ...
     def pack(self, weight: NDArray[Any], bias: NDArray[Any] | None) -> Packed: ...
     def run(self, packed: Packed, x: NDArray[Any], out: NDArray[Any], /) -> None: ...
@@ -74,6 +80,15 @@ class Plan:
     @property
     def candidates(self) -> list[tuple[str, str, float, float]]: ...
 
+@final
+class GradientPlan:
+    def __init__(self, problem: Problem, algorithm: str, instruction_set: str, /) -> None: ...
+    @property
+    def workspace_bytes(self) -> int: ...
+    # The kernel, its cycles, a task's filters and channels, and the blocks and their parts.
+    @property
+    def candidates(self) -> list[tuple[str, float, int, int, int, int]]: ...
+
 # A buffer's number or a constant array, then the offset, the item size and the strides.
 _Operand = tuple[int | NDArray[Any], int, int, Sequence[int]]
 # The start of each output's taps, their cells, and their weights.
@@ -91,6 +106,9 @@ class Program:
         bias: _Operand | None,
         residual: _Operand | None,
         out: _Operand,
+    ) -> None: ...
+    def add_weight_gradient(
+        self, plan: GradientPlan, x: _Operand, gradient: _Operand, out: _Operand, /
     ) -> None: ...
     def add_map(
         self,
@@ -110,6 +128,7 @@ class Program:
         x: _Operand,
         out: _Operand,
         largest: bool,
+        shares: tuple[_Operand, int, int] | None,
         /,
     ) -> None: ...
     def run(self, buffers: Sequence[object], timed: bool = False) -> list[float]: ...
@@ -122,6 +141,8 @@ class Storage:
 def recycled_bytes() -> int: ...
 def thread_count() -> int: ...
 def set_thread_count(count: int, /) -> None: ...
+def use_team(parallel: int, thread_number: int, threads: int, /) -> None: ...
+def fingerprint(array: NDArray[Any], /) -> int: ...
 def cpu_quota(root: str, /) -> int: ...
 def cache_sizes() -> tuple[int, int, int]: ...
 def instruction_set() -> str: ...

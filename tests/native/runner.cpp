@@ -100,7 +100,11 @@ void convolve(const std::string& kernel, const InstructionSet& set) {
   std::byte* input = read_array();
   const Parameters parameters{read_array(), read_array()};
   std::byte *residual = read_array(), *output = read_array();
-  if (kernel != "c") {
+  if (kernel.starts_with("gradient:")) {  // the output's gradient comes in place of the weights
+    problem.make_contiguous(channels_last);
+    const GradientPlan plan(problem, set, kernel.substr(kernel.find(':') + 1));
+    plan.run(input, parameters.weight, output);
+  } else if (kernel != "c") {
     problem.make_contiguous(channels_last);
     const Plan plan(problem, set, {kernel});
     plan.run(parameters, plan.pack(parameters), input, output, residual);

@@ -56,6 +56,15 @@ class Dimension(NamedTuple):
         return (self.padded - self.reach) // self.stride + 1
 
 
+class WeightView(NamedTuple):
+    """Where a convolution finds its weights in an array. All is in elements."""
+
+    strides: Shape
+    """Of the groups, the filters in a group, the channels, the rows and the columns."""
+    offset: int = 0
+    reverses_taps: bool = False
+
+
 class Geometry(NamedTuple):
     images: int
     channels: int
@@ -74,6 +83,10 @@ class Geometry(NamedTuple):
         return self._shape(self.filters, self.rows.outputs, self.columns.outputs)
 
     @property
+    def weight_shape(self) -> Shape:
+        return self.filters, self.channels // self.groups, self.rows.taps, self.columns.taps
+
+    @property
     def input_strides(self) -> Shape:
         """In elements, and in NCHW order whatever the layout."""
         return self._strides(self.channels, self.rows.size, self.columns.size)
@@ -85,8 +98,14 @@ class Geometry(NamedTuple):
     @property
     def flops(self) -> int:
         """The multiplications and additions of direct summation."""
-        depth = self.channels // self.groups * self.rows.taps * self.columns.taps
-        return 2 * math.prod(self.output_shape) * depth
+        return 2 * math.prod(self.output_shape) * math.prod(self.weight_shape[1:])
+
+    def weight_strides(self, channels_last: bool) -> Shape:
+        """Of dense weights, which PyTorch may store with the channels last."""
+        return self._replace(channels_last=channels_last)._strides(*self.weight_shape[1:])
+
+    def weight_view(self, strides: Shape) -> "WeightView":
+        return WeightView((self.filters // self.groups * strides[0], *strides))
 
     def _shape(self, channels: int, height: int, width: int) -> Shape:
         if self.channels_last:
@@ -154,6 +173,14 @@ def resolve_geometry(input_shape: Shape, weight_shape: Shape, options: Options) 
             f"size of x of shape {input_shape}"
         )
     return Geometry(images, channels, filters, groups, rows, columns, layout == "NHWC")
+
+
+def check_gradient(shape: Shape, forward: Geometry) -> None:
+    if shape != forward.output_shape:
+        raise ShapeError(
+            f"grad has shape {shape}, expected {forward.output_shape}, the shape of the result for "
+            f"an input of shape {forward.input_shape}"
+        )
 
 
 def transposed_geometry(

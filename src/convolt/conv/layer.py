@@ -1,6 +1,5 @@
 """The two ways to convolve: a plain call, and a layer that keeps its weights packed."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,12 +12,10 @@ from convolt.arrays import Array, DType, Shape, real_array
 from convolt.conv.explanation import Explanation
 from convolt.conv.geometry import check_parameters
 from convolt.conv.options import ActivationLike, PaddingLike, PairLike, parse_options
-from convolt.conv.plan import MOST_PLANS, Plan
+from convolt.conv.plan import MOST_PLANS, Plan, has_channels_last, shared_plan
 
 # Packed weights can be several times the size of the weights. Most layers need one or two forms.
 _MOST_PACKINGS = 4
-
-_shared_plan = functools.lru_cache(MOST_PLANS)(Plan)
 
 
 def conv2d(
@@ -58,7 +55,10 @@ def conv2d(
     options = parse_options(stride, padding, dilation, groups, layout, activation, algorithm)
     weight, bias = _parameters(weight, bias, options.groups)
     x = np.asarray(x)
-    plan = _shared_plan(x.shape, x.dtype, weight.shape, options, packs_each_call=True)
+    last = has_channels_last(weight)
+    plan = shared_plan(
+        x.shape, x.dtype, weight.shape, options, packs_each_call=True, weights_last=last
+    )
     packed = plan.pack(weight, bias)
     return plan.run(packed, x) if out is None else plan.fill(packed, x, out, weight, bias)
 
@@ -120,7 +120,7 @@ class Conv2d:
         return self.__dict__ | {"_ready": {}, "_packings": {}}
 
     def _plan(self, shape: Shape, dtype: DType) -> Plan:
-        return _shared_plan(shape, dtype, self._weight.shape, self._options, packs_each_call=False)
+        return shared_plan(shape, dtype, self._weight.shape, self._options, packs_each_call=False)
 
     def _prepare(self, shape: Shape, dtype: DType) -> tuple[Plan, _core.Packed]:
         plan = self._plan(shape, dtype)

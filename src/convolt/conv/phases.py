@@ -8,8 +8,8 @@ import itertools
 import math
 from typing import NamedTuple
 
-from convolt.arrays import Array
-from convolt.conv.geometry import Dimension, Geometry
+from convolt.arrays import Shape
+from convolt.conv.geometry import Dimension, Geometry, WeightView
 
 
 class PhaseAxis(NamedTuple):
@@ -24,27 +24,18 @@ class PhaseAxis(NamedTuple):
         return slice(self.first, None, self.stride)
 
 
-class Reversal(NamedTuple):
-    """Makes a phase's weights from the forward convolution's."""
-
-    groups: int
-    rows: range
-    columns: range
-
-    def of(self, weight: Array) -> Array:
-        taps = weight[:, :, *(slice(axis.start, None, axis.step) for axis in self[1:])]
-        grouped = taps.reshape(self.groups, -1, *taps.shape[1:]).swapaxes(1, 2)
-        return grouped.reshape(-1, *grouped.shape[2:])
-
-
 class Phase(NamedTuple):
     geometry: Geometry
     rows: PhaseAxis
     columns: PhaseAxis
 
-    @property
-    def reversal(self) -> Reversal:
-        return Reversal(self.geometry.groups, self.rows.taps, self.columns.taps)
+    def weight_view(self, strides: Shape) -> WeightView:
+        """Given the strides of the forward convolution's weights."""
+        filters, channels, row, column = strides
+        down, across = self.rows.taps, self.columns.taps
+        group = self.geometry.channels // self.geometry.groups * filters
+        steps = group, channels, filters, row * down.step, column * across.step
+        return WeightView(steps, row * down.start + column * across.start, reverses_taps=True)
 
 
 def phases(forward: Geometry) -> tuple[list[Phase], bool]:
@@ -66,8 +57,8 @@ def _phase_axes(forward: Dimension) -> list[PhaseAxis]:
     period = stride // math.gcd(stride, dilation)
     found = []
     for tap in range(min(period, count)):
-        taps = range(tap, count, period)[::-1]
-        lead, first = divmod(taps[0] * dilation - before, stride)
+        taps = range(tap, count, period)
+        lead, first = divmod(taps[-1] * dilation - before, stride)
         if first < size:
             bare = Dimension(forward.outputs, len(taps), 1, dilation * period // stride, lead, 0)
             dimension = bare._replace(after=len(range(first, size, stride)) - bare.outputs)

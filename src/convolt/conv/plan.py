@@ -1,27 +1,27 @@
 """A convolution of one input shape and dtype, bound to the native core."""
 
+import functools
+
 from convolt import _core
 from convolt.arrays import Array, DType, Shape, allocator, can_fill, check_out, dense, float_dtype
-from convolt.conv.geometry import Geometry, resolve_geometry
+from convolt.conv.geometry import Geometry, WeightView, resolve_geometry
 from convolt.conv.options import NO_ACTIVATION, Activation, Options
 
 # A plan is a few KiB and takes microseconds to make again.
 MOST_PLANS = 256
 
 
-def native_plan(
+def native_problem(
     geometry: Geometry,
     dtype: DType,
     activation: Activation = NO_ACTIVATION,
-    algorithm: str = "auto",
     *,
-    packs_each_call: bool,
-    instruction_set: str = "",
     strides: Shape | None = None,
+    weights: WeightView | None = None,
     rival_bytes: int = 0,
-) -> _core.Plan:
+) -> _core.Problem:
     """`strides` are the input's and then the output's, in elements and in NCHW order."""
-    return _core.Plan(
+    return _core.Problem(
         max(geometry.images, 1),  # an empty batch is checked like any other, and never run
         geometry.channels,
         geometry.filters,
@@ -32,18 +32,35 @@ def native_plan(
         geometry.channels_last,
         _core.Function[activation[0]],
         activation[1],
-        algorithm,
-        packs_each_call,
-        instruction_set,
         strides,
+        weights.strides if weights else None,
+        bool(weights and weights.reverses_taps),
         rival_bytes,
     )
+
+
+def has_channels_last(array: Array) -> bool:
+    """Whether four axes in NCHW order lie densely in memory as NHWC, and only so."""
+    return not array.flags.c_contiguous and array.transpose(0, 2, 3, 1).flags.c_contiguous
+
+
+def stored(array: Array, dtype: DType, channels_last: bool) -> Array:
+    """The same, as the core reads it."""
+    return dense(array.transpose(0, 2, 3, 1) if channels_last else array, dtype)
 
 
 class Plan:
     """Holds no weights, so any weights of the right shape can share it."""
 
-    __slots__ = ("_allocate", "_run", "dtype", "geometry", "native", "output_shape")
+    __slots__ = (
+        "_allocate",
+        "_run",
+        "_weights_last",
+        "dtype",
+        "geometry",
+        "native",
+        "output_shape",
+    )
 
     def __init__(
         self,
@@ -53,26 +70,23 @@ class Plan:
         options: Options,
         *,
         packs_each_call: bool,
+        weights_last: bool = False,
         instruction_set: str = "",
     ) -> None:
         self.dtype = float_dtype("x", dtype)
         self.geometry = geometry = resolve_geometry(input_shape, weight_shape, options)
         self.output_shape = geometry.output_shape
-        self.native = native_plan(
-            geometry,
-            self.dtype,
-            options.activation,
-            options.algorithm,
-            packs_each_call=packs_each_call,
-            instruction_set=instruction_set,
-        )
+        self._weights_last = weights_last
+        weights = geometry.weight_view(geometry.weight_strides(weights_last))
+        problem = native_problem(geometry, self.dtype, options.activation, weights=weights)
+        self.native = _core.Plan(problem, options.algorithm, packs_each_call, instruction_set)
         # Chosen once, since a tiny convolution takes no longer than a few lines of Python.
         self._allocate = allocator(self.output_shape, self.dtype)
         self._run = self.native.run if geometry.images else lambda *_: None
 
     def pack(self, weight: Array, bias: Array | None) -> _core.Packed:
-        dtype = self.dtype
-        return self.native.pack(dense(weight, dtype), None if bias is None else dense(bias, dtype))
+        shifts = None if bias is None else dense(bias, self.dtype)
+        return self.native.pack(stored(weight, self.dtype, self._weights_last), shifts)
 
     def run(self, packed: _core.Packed, x: Array) -> Array:
         result = self._allocate()
@@ -87,3 +101,6 @@ class Plan:
         else:
             out[...] = self.run(packed, x)
         return out
+
+
+shared_plan = functools.lru_cache(MOST_PLANS)(Plan)

@@ -10,10 +10,16 @@ from numpy.typing import ArrayLike
 from convolt import _core
 from convolt.arguments import whole_numbers
 from convolt.arrays import Array, DType, allocator, dense, float_dtype, real_array
-from convolt.conv.geometry import Geometry, check_parameters, resolve_geometry, transposed_geometry
+from convolt.conv.geometry import (
+    Geometry,
+    check_gradient,
+    check_parameters,
+    resolve_geometry,
+    transposed_geometry,
+)
 from convolt.conv.options import PaddingLike, PairLike, parse_options, parse_pair
 from convolt.conv.phases import phases
-from convolt.conv.plan import MOST_PLANS, native_plan
+from convolt.conv.plan import MOST_PLANS, has_channels_last, native_problem, stored
 from convolt.errors import ShapeError
 
 _MOST_CELLS = 1 << 55  # the core addresses 2**58 bytes
@@ -41,12 +47,8 @@ def conv2d_grad_input(
     check_parameters(weight.shape, None, options.groups)
     shape = whole_numbers("input_shape", input_shape)
     forward = resolve_geometry(shape, weight.shape, options)
-    if grad.shape != forward.output_shape:
-        raise ShapeError(
-            f"grad has shape {grad.shape}, expected {forward.output_shape}, the shape of the "
-            f"result for input_shape {shape}"
-        )
-    return _shared_plan(forward, dtype, options.algorithm).run(grad, weight, None)
+    check_gradient(grad.shape, forward)
+    return transpose(forward, dtype, options.algorithm, grad, weight)
 
 
 def conv2d_transpose(
@@ -85,45 +87,68 @@ def conv2d_transpose(
     bias_shape = None if bias is None else bias.shape
     check_parameters(weight.shape, bias_shape, options.groups, transposed=True)
     forward = transposed_geometry(x.shape, weight.shape, options, extra)
-    return _shared_plan(forward, dtype, options.algorithm).run(x, weight, bias)
+    return transpose(forward, dtype, options.algorithm, x, weight, bias)
+
+
+def transpose(
+    forward: Geometry,
+    dtype: DType,
+    algorithm: str,
+    x: Array,
+    weight: Array,
+    bias: Array | None = None,
+) -> Array:
+    """Of arguments that were checked against the forward convolution."""
+    last = has_channels_last(weight)
+    plan = _shared_plan(forward, dtype, algorithm, last)
+    return plan.run(dense(x, dtype), stored(weight, dtype, last), bias)
 
 
 class _TransposedPlan:
-    def __init__(self, forward: Geometry, dtype: DType, algorithm: str) -> None:
+    def __init__(self, forward: Geometry, dtype: DType, algorithm: str, weights_last: bool) -> None:
         if math.prod(size or 1 for size in forward.input_shape) > _MOST_CELLS:
             raise ShapeError(f"a result of shape {forward.input_shape} is too large to address")
-        self._dtype = dtype
-        self._channels_last = forward.channels_last
         self._allocate = allocator(forward.input_shape, dtype)
-        self._phases, self._reaches_all = phases(forward)
+        self._zeros = np.zeros(forward.channels, dtype)
         self._program = _core.Program()
+        x, weight, bias, out = ((slot, 0, dtype.itemsize, ()) for slot in range(4))
+        found, reaches_all = phases(forward)
+        if not reaches_all and forward.images:
+            self._add_fill(forward, dtype.itemsize)
         source, (image, channel, row, column) = forward.output_strides, forward.input_strides
         refusals = []
-        for index, (geometry, down, across) in enumerate(self._phases):
-            target = image, channel, row * down.stride, column * across.stride
-            plan_for = functools.partial(
-                native_plan, geometry, dtype, packs_each_call=True, strides=source + target
-            )
+        for phase in found:
+            geometry, down, across = phase
+            strides = *source, image, channel, row * down.stride, column * across.stride
+            view = phase.weight_view(forward.weight_strides(weights_last))
+            problem = native_problem(geometry, dtype, strides=strides, weights=view)
             try:
-                plan = plan_for(algorithm=algorithm)
+                plan = _core.Plan(problem, algorithm, True, "")
             except ValueError as error:  # Winograd serves no phase of a single tap
                 refusals.append(error)
-                plan = plan_for(algorithm="direct")
-            x, bias, weight = ((slot, 0, dtype.itemsize, ()) for slot in (0, 1, 3 + index))
-            out = 2, down.first * row + across.first * column, dtype.itemsize, ()
-            self._program.add_convolution(plan, None, x, weight, bias, None, out)
-        if refusals and len(refusals) == len(self._phases):
+                plan = _core.Plan(problem, "direct", True, "")
+            taps = weight[0], view.offset, *weight[2:]
+            part = out[0], down.first * row + across.first * column, *out[2:]
+            self._program.add_convolution(plan, None, x, taps, bias, None, part)
+        if refusals and len(refusals) == len(found):
             raise refusals[0]
 
+    def _add_fill(self, forward: Geometry, itemsize: int) -> None:
+        """Cells that no tap reaches hold the bias alone."""
+        images, channels, *_ = forward
+        pixels = forward.rows.size * forward.columns.size
+        shape, steps = (images, channels, pixels), (0, 1, 0)
+        if forward.channels_last:
+            shape, steps = (images, pixels, channels), (0, 0, 1)
+        bias, out = (2, 0, itemsize, steps), (3, 0, itemsize, (channels * pixels, shape[2], 1))
+        none = _core.Function.none
+        self._program.add_map(shape, [bias], out, [(none, 0, 0, 1)], none)
+
     def run(self, x: Array, weight: Array, bias: Array | None) -> Array:
-        dtype, result = self._dtype, self._allocate()
-        channels = result.shape[3 if self._channels_last else 1]
-        bias = np.zeros(channels, dtype) if bias is None else dense(bias, dtype)
-        if not self._reaches_all:
-            result[...] = bias.reshape(-1 if self._channels_last else (-1, 1, 1))
+        result = self._allocate()
         if result.size:
-            weights = [dense(phase.reversal.of(weight), dtype) for phase in self._phases]
-            self._program.run([dense(x, dtype), bias, result, *weights])
+            shifts = self._zeros if bias is None else dense(bias, result.dtype)
+            self._program.run([x, weight, shifts, result])
         return result
 
 

@@ -136,7 +136,7 @@ class ConvTranspose(Layer):
                 weight,
                 bias,
                 activation=self.activation,
-                reversal=phase.reversal,
+                view=phase.weight_view(weight.strides),
             )
 
 
@@ -178,7 +178,7 @@ class Linear(Layer):
             Geometry(1, channels, filters, 1, row, column, True),
             as_image(target),
             as_image(x),
-            weight,
+            maps.reshaped(recorder, weight, (filters, channels, 1, 1)),
             bias,
             *map(as_image, residual),
             activation=self.activation,

@@ -7,10 +7,9 @@ import numpy as np
 from convolt import _core
 from convolt._core import Function
 from convolt.arrays import Array, Shape, dense
-from convolt.conv.geometry import Geometry
+from convolt.conv.geometry import Geometry, WeightView
 from convolt.conv.options import NO_ACTIVATION, Activation
-from convolt.conv.phases import Reversal
-from convolt.conv.plan import native_plan
+from convolt.conv.plan import native_problem
 from convolt.steps import maps
 from convolt.steps.place import CHANNELS_LAST, Place
 from convolt.steps.recorder import Recorder
@@ -71,36 +70,35 @@ def convolve(
     residual: Place | None = None,
     *,
     activation: Activation = NO_ACTIVATION,
-    reversal: Reversal | None = None,
+    view: WeightView | None = None,
 ) -> None:
     """Computes activation(convolution + bias + residual). Places are (N, C, H, W).
 
-    For one phase of a transposed convolution, `reversal` picks its weights from those given.
+    For one phase of a transposed convolution, `view` picks its weights from those given.
     """
     if not out.size:
         return
-    if (x.adjacent_axis not in (1, 3) and x.size > 1) or x.stored < x.size:
-        x = maps.copied(recorder, x, CHANNELS_LAST)
-    bias = bias.broadcast((geometry.filters,))
+    x, bias = _readable(recorder, x), bias.broadcast((geometry.filters,))
     constant = weight.buffer.constant is not None and bias.buffer.constant is not None
+    view = view or geometry.weight_view(weight.strides)
+    rival_bytes = max(0, recorder.weight_bytes - weight.size * x.dtype.itemsize)
+    weight = weight._replace(offset=weight.offset + view.offset)
 
     def plan_with(fused: Activation) -> _core.Plan:
-        return native_plan(
-            geometry,
-            x.dtype,
-            fused,
-            packs_each_call=not constant,
-            instruction_set=recorder.instruction_set,
-            strides=_strides(x) + _strides(out),
-            rival_bytes=max(0, recorder.weight_bytes - weight.size * x.dtype.itemsize),
+        strides = _strides(x) + _strides(out)
+        problem = native_problem(
+            geometry, x.dtype, fused, strides=strides, weights=view, rival_bytes=rival_bytes
         )
+        return _core.Plan(problem, "auto", not constant, recorder.instruction_set)
 
     plan = plan_with(activation)
     late = residual and not (plan.takes_residual and residual.strides == out.strides)
     if late:
         plan = plan_with(NO_ACTIVATION)
     fused = None if late else residual
-    parameters = None if constant else _dense_parameters(recorder, geometry, weight, bias, reversal)
+    if not constant and bias.strides != (int(bias.size > 1),):
+        bias = maps.copied(recorder, bias)
+    parameters = None if constant else (weight, bias)
     recorder.add(
         ConvolutionStep(
             out=out,
@@ -109,7 +107,7 @@ def convolve(
             geometry=geometry,
             activation=NO_ACTIVATION if late else activation,
             plan=plan,
-            packing=_shared_packing(recorder, plan, weight, bias, reversal) if constant else None,
+            packing=_shared_packing(recorder, plan, weight, bias) if constant else None,
             parameters=parameters,
             residual=fused,
         )
@@ -127,6 +125,40 @@ def activate(
     maps.apply(recorder, out, (Function[name], sums, len(inputs)), *inputs, slope)
 
 
+@dataclass(eq=False, kw_only=True)
+class WeightGradientStep(NativeStep):
+    geometry: Geometry
+    plan: _core.GradientPlan
+
+    def add_to(self, program: _core.Program, locate: Locate) -> None:
+        program.add_weight_gradient(self.plan, *map(locate, (*self.reads, self.out)))
+
+    def summary(self) -> Summary:
+        shapes = self._input_shapes(), self.out.shape
+        kernel = self.plan.candidates[0][0]
+        return Summary(self.name, "weight gradient", kernel, *shapes, flops=self.geometry.flops)
+
+
+def weight_gradient(
+    recorder: Recorder, geometry: Geometry, out: Place, x: Place, gradient: Place
+) -> None:
+    if not (x.size and gradient.size):
+        return maps.copy(recorder, out, Place.of(np.zeros((), out.dtype)))
+    x, gradient = _readable(recorder, x), _readable(recorder, gradient)
+    strides, view = _strides(x) + _strides(gradient), geometry.weight_view(out.strides)
+    problem = native_problem(geometry, x.dtype, strides=strides, weights=view)
+    plan = _core.GradientPlan(problem, "auto", recorder.instruction_set)
+    return recorder.add(
+        WeightGradientStep(out=out, reads=(x, gradient), geometry=geometry, plan=plan)
+    )
+
+
+def _readable(recorder: Recorder, x: Place) -> Place:
+    if (x.adjacent_axis not in (1, 3) and x.size > 1) or x.stored < x.size:
+        return maps.copied(recorder, x, CHANNELS_LAST)
+    return x
+
+
 def _strides(place: Place) -> Shape:
     """The planner tells a layout by its strides, so an axis of one cell needs a plausible one."""
     _, channels, height, width = place.shape
@@ -137,41 +169,12 @@ def _strides(place: Place) -> Shape:
     return image or height * row, channel, row, column
 
 
-def _shared_packing(
-    recorder: Recorder,
-    plan: _core.Plan,
-    weight: Place,
-    bias: Place,
-    reversal: Reversal | None,
-) -> Packing:
-    source, shifts = weight.values(), dense(bias.values(), bias.dtype)
-    identity = source.ctypes.data, weight.shape, weight.strides, reversal, shifts.tobytes()
-    packing: Packing | None = recorder.packings.get((plan.packing, identity))
+def _shared_packing(recorder: Recorder, plan: _core.Plan, weight: Place, bias: Place) -> Packing:
+    assert weight.buffer.constant is not None
+    source, shifts = weight.buffer.constant[weight.offset :], dense(bias.values(), bias.dtype)
+    key = plan.packing, source.ctypes.data, shifts.tobytes()
+    packing: Packing | None = recorder.packings.get(key)
     if packing is None:
-        values = dense(reversal.of(source) if reversal else source, weight.dtype)
-        packing = Packing(plan.pack(values, shifts), plan.packed_bytes, source)
-        recorder.packings[plan.packing, identity] = packing
+        packing = Packing(plan.pack(source, shifts), plan.packed_bytes, source)
+        recorder.packings[key] = packing
     return packing
-
-
-def _dense_parameters(
-    recorder: Recorder,
-    geometry: Geometry,
-    weight: Place,
-    bias: Place,
-    reversal: Reversal | None,
-) -> tuple[Place, Place]:
-    if reversal:
-        _, channels, filters, groups, rows, columns, _ = geometry
-        shape = filters, channels // groups, rows.taps, columns.taps
-        given, weight = weight, recorder.scratch(shape, weight.dtype)
-        recorder.call(
-            "weights", lambda to, values: np.copyto(to, reversal.of(values)), weight, given
-        )
-    first, second = (
-        place
-        if place.strides == Place.dense(place.shape, place.dtype).strides
-        else maps.copied(recorder, place)
-        for place in (weight, bias)
-    )
-    return first, second

@@ -55,7 +55,7 @@ class ResamplingStep(NativeStep):
         x, out = (locate(place.transpose(CHANNELS_LAST)) for place in (*self.reads, self.out))
         images, channels, *_ = self.out.shape
         tables = self.rows.table(), self.columns.table()
-        program.add_resampling(images, channels, *tables, x, out, self.largest)
+        program.add_resampling(images, channels, *tables, x, out, self.largest, None)
 
     def summary(self) -> Summary:
         return Summary(self.name, self.operation, "resample", self._input_shapes(), self.out.shape)

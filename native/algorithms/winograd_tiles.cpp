@@ -1,0 +1,89 @@
+#include "algorithms/winograd_tiles.h"
+
+#include <cstring>
+
+#include "machine.h"
+
+namespace convolt {
+
+WinogradTiles::WinogradTiles(Driver& driver, const WinogradSchedule& schedule, Index channels)
+    : driver_(driver), problem_(driver.problem_), schedule_(schedule) {
+  const Index tiles = schedule.tiles.largest(), points = schedule.points, element = driver.element_;
+  channels = round_up(channels, driver.kernels_.lanes);
+  tile_step_ = channels * element % 1024 ? channels : driver.spread(channels);
+  point_step_ = driver.spread(tiles * tile_step_);
+  inputs_ = driver.workspace_.add(checked_product({points, points, point_step_, element}));
+
+  // The window is read once, right after it is written, so it should stay in the first cache.
+  run_columns_ = std::min(tiles, schedule.columns.tiles) * schedule.columns.outputs;
+  const Index columns = run_columns_ + schedule.columns.taps - 1, line = kCacheLine / element;
+  const Index fitting = caches().first / 2 / (points * columns * element);
+  window_channels_ = std::min(channels, std::max(line, fitting / line * line));
+  window_strides_ = {0, 1, driver.spread(columns * window_channels_), window_channels_};
+  window_ = driver.workspace_.add(points * window_strides_.row * element);
+}
+
+void WinogradTiles::transform(const View& input, Index block, const Chunk& chunk, Index depth,
+                              std::byte* workspace) const {
+  const Dimension &rows = problem_.rows, &columns = problem_.columns;
+  const View window = driver_.array(workspace, window_, window_strides_);
+  const View inputs = transformed(workspace, 0);
+  const Index points = schedule_.points;
+  // Where the last merged group is short, its missing channels must be finite.
+  if (chunk.channels % depth) {
+    std::memset(inputs.data, 0, points * points * point_step_ * driver_.element_);
+    std::memset(window.data, 0, points * window_strides_.row * driver_.element_);
+  }
+  for_each_run(block, [&](const Run& run) {
+    const Index length = run.tiles * schedule_.columns.outputs + schedule_.columns.taps - 1;
+    for (Index channel = 0; channel < chunk.channels; channel += window_channels_) {
+      const Index channels = std::min(window_channels_, chunk.channels - channel);
+      for_each_strand(
+          chunk.first_channel + channel, channels,
+          [&](Index row, Index column, Index source, Index place, Index count) {
+            driver_.load_window(
+                input.at({run.image, source}),
+                {rows.origin(run.row) + row, rows.dilation * rows.stride},
+                {columns.origin(run.column) + column, columns.dilation * columns.stride},
+                window.at({0, place}), {1, count, points, length},
+                channel > 0 && schedule_.strands() == 1);
+          });
+      driver_.kernels_.winograd[points / 2 - 2].input(
+          {.space = window.data,
+           .row_step = window.strides.row,
+           .column_step = window.strides.column,
+           .transformed = inputs.shifted(run.slot * tile_step_ + channel).data,
+           .point_step = point_step_,
+           .tile_step = tile_step_,
+           .tiles = run.tiles,
+           .channels = channels,
+           .tile_columns = schedule_.columns.outputs});
+    }
+  });
+}
+
+void WinogradTiles::move_taps(Direction direction, const void* weights, Index first_filter,
+                              Index filters, Index first_channel, Index channels,
+                              const View& taps) const {
+  const Dimension &rows = problem_.rows, &columns = problem_.columns;
+  const Index group_filters = problem_.group_filters();
+  const Index group_channels = schedule_.strands() * problem_.group_channels();
+  for (Index filter = first_filter, end; filter < first_filter + filters; filter = end) {
+    const Index group = filter / group_filters, group_start = group * group_channels;
+    end = std::min(first_filter + filters, (group + 1) * group_filters);
+    const Index low = std::max(first_channel, group_start);
+    const Index high = std::min(first_channel + channels, group_start + group_channels);
+    const View first = taps.at({0, low - first_channel}).shifted(filter - first_filter);
+    for_each_strand(
+        low, high - low, [&](Index row, Index column, Index source, Index place, Index count) {
+          const Axes shape{end - filter, count, divide_up(rows.taps - row, rows.stride),
+                           divide_up(columns.taps - column, columns.stride)};
+          driver_.move_weights(
+              direction, weights,
+              {{filter, source - group_start, row, column}, shape, rows.stride, columns.stride},
+              first.at({0, place}));
+        });
+  }
+}
+
+}  // namespace convolt
