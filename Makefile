@@ -5,13 +5,16 @@ BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 NATIVE := $(shell find native tests examples benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
-.PHONY: demo classify test test-toolchains test-full lint format bench clean
+.PHONY: demo classify digits test test-toolchains test-full lint format bench clean
 
 demo: $(VENV)/with-demo
 	$(BIN)/python examples/filter_photo.py demo.png
 
 classify: $(VENV)/with-classify
 	$(BIN)/python examples/classify_photo.py
+
+digits: $(VENV)/with-digits
+	$(BIN)/python examples/train_digits.py
 
 test: $(VENV)/with-test
 	$(BIN)/pytest
@@ -37,6 +40,7 @@ format: $(VENV)/with-lint
 bench: $(VENV)/with-bench
 	$(BIN)/python benchmarks/compare.py
 	$(BIN)/python benchmarks/networks.py
+	$(BIN)/python benchmarks/training.py
 
 clean:
 	rm -rf $(VENV) build dist demo.png

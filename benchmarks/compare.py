@@ -8,11 +8,9 @@ against a float64 reference.
 import argparse
 import importlib.util
 import math
-import multiprocessing
 import os
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
@@ -24,6 +22,7 @@ import roofline
 from convolt.cli.bench import median_seconds
 from layers import LAYERS, Layer
 from libraries import LAYOUTS, PLAIN, PREPARED, in_layout
+from processes import in_new_process
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import reference
@@ -72,13 +71,11 @@ def measure(layers: list[Layer], args: argparse.Namespace) -> dict[str, Times]:
     print(
         f"Timing {', '.join(found)}. Not installed: {', '.join(wanted.keys() - found) or 'none'}."
     )
-    context = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder:
         for index, layer in enumerate(layers):
             np.save(f"{folder}/{index}.npy", reference.conv2d(*layer.arrays(), **layer.options))
         for library in list(found) * args.rounds:
-            with ProcessPoolExecutor(1, context) as process:
-                times = process.submit(time_library, library, layers, args, folder).result()
+            times = in_new_process(time_library, library, layers, args, folder)
             for key, seconds in times.items():
                 found[library][key] = min(seconds, found[library].get(key, math.inf))
     return found

@@ -69,3 +69,30 @@ LAYERS = [
     Layer("float64", "3x3, 128 at 28", 128, 128, (28, 28), 3, dtype="float64"),
     Layer("float16", "3x3, 64 at 56", 64, 64, (56, 56), 3, dtype="float16"),
 ]
+TRAINED_LAYERS = [
+    Layer("3x3", "3x3, 64 at 56, batch 16", 64, 64, (56, 56), 3, batch=16),
+    Layer("3x3", "3x3, 256 at 8, batch 64", 256, 256, (8, 8), 3, batch=64),
+    Layer("3x3", "3x3, 512 at 7, batch 16", 512, 512, (7, 7), 3, batch=16),
+    Layer("1x1", "1x1, 128 to 512 at 28, batch 16", 128, 512, (28, 28), 1, batch=16),
+    Layer(
+        "strided", "3x3 stride 2, 128 to 256 at 28, batch 16", 128, 256, (28, 28), 3, 2, batch=16
+    ),
+    Layer("strided", "7x7 stem at 128, batch 16", 3, 64, (128, 128), 7, 2, batch=16),
+    Layer(
+        "depthwise",
+        "depthwise 3x3, 384 at 14, batch 32",
+        384,
+        384,
+        (14, 14),
+        3,
+        groups=384,
+        batch=32,
+    ),
+    Layer(
+        "depthwise", "depthwise 7x7, 192 at 28, batch 8", 192, 192, (28, 28), 7, groups=192, batch=8
+    ),
+    Layer(
+        "irregular", "32 groups, 256 at 28, batch 16", 256, 256, (28, 28), 3, groups=32, batch=16
+    ),
+    Layer("irregular", "5x5, 1 to 32 at 28, batch 64", 1, 32, (28, 28), 5, batch=64),
+]

@@ -7,14 +7,11 @@ import argparse
 import importlib
 import importlib.util
 import math
-import multiprocessing
 import os
-import re
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -23,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from layers import Array
+from processes import in_new_process, memory
 from runtimes import RUNTIMES
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -39,11 +37,6 @@ NETWORKS: dict[str, tuple[int, Callable[[Any], Any]]] = {
     "U-Net": (256, lambda zoo: zoo.unet()),
     "Detector": (640, lambda zoo: zoo.Detector()),
 }
-
-
-def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(function, *arguments).result()
 
 
 def picture(name: str) -> Array:
@@ -99,8 +92,7 @@ def cold_start(runtime: str, name: str, path: Path, threads: int) -> tuple[float
     first = time.perf_counter()
     for _ in range(5):
         call()
-    (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return imported - start, first - imported, int(kibibytes) * 1024
+    return imported - start, first - imported, memory("VmHWM")
 
 
 def main() -> None:

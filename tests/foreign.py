@@ -139,8 +139,16 @@ class Program:
         )
         read = images, max(rows[1]) + 1, max(columns[1]) + 1, channels
         written = images, len(rows[0]) - 1, len(columns[0]) - 1, channels
-        head = "resample", images, channels, largest, tables
-        self.steps.append(lambda find: (*head, find(x, read), *find(out, written)))
+        head = "resample", images, channels, largest, tables, shares is not None
+
+        def request(find):
+            if shares is None:
+                return *head, find(x, read), *find(out, written)
+            place, *size = shares
+            back = find(place, (images, *size, channels))
+            return *head, find(x, read), find(out, written), *size, *back
+
+        self.steps.append(request)
 
     def run(self, buffers, _timed):
         def find(operand, shape):

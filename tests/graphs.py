@@ -5,6 +5,7 @@ import numpy as np
 import reference
 from convolt.graph.walk import walk
 from convolt.ops.convolution import Conv
+from convolt.ops.derivatives import Passing
 from convolt.ops.tensor import constant
 from convolt.ops.windows import Window
 
@@ -27,7 +28,9 @@ def evaluate(outputs, feeds):
             values[x] = x.value
         if values[x] is None:
             inputs = [values[source] for source in x.inputs]
-            if type(x.op) is Conv and len(inputs) == 3 and x.op.activation[0] == "none":
+            if isinstance(x.op, Passing):
+                values[x] = inputs[0]
+            elif type(x.op) is Conv and len(inputs) == 3 and x.op.activation[0] == "none":
                 stride, padding, dilation = x.op.window
                 options = {"stride": stride, "padding": padding, "dilation": dilation}
                 values[x] = reference.conv2d(*inputs, groups=x.op.groups, **options).astype(x.dtype)

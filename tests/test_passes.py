@@ -6,10 +6,12 @@ import pytest
 from convolt.graph.executor import Executor
 from convolt.graph.passes.activations import find_activation
 from convolt.graph.passes.constants import drop_history, specialize
+from convolt.graph.passes.duplicates import duplicate_merger
 from convolt.graph.passes.formulas import fuse_formula
 from convolt.graph.passes.layers import fold_into_layer, fuse_into_store
 from convolt.graph.passes.slices import join_slices
 from convolt.graph.passes.transposes import sink_transpose
+from convolt.graph.schedule import schedule
 from convolt.graph.walk import rewrite, walk
 from convolt.ops.convolution import Conv, ConvTranspose, Linear
 from convolt.ops.deferred import deferred
@@ -132,6 +134,17 @@ def test_transposes_sink_and_cancel():
     assert after(sink_transpose, back) == ["multiply", "relu"]
 
 
+def test_equal_ops_on_equal_inputs_are_merged():
+    assert after(duplicate_merger(), (X + 1) * (X + 1), X + 2) == ["add", "multiply", "add"]
+
+
+def test_what_takes_little_memory_runs_as_soon_as_it_can():
+    first = apply("exp", X)
+    second, total = apply("tanh", first), reduce("add", first, [1])
+    last = second * total
+    assert schedule([first, second, total, last], [last]) == [first, total, second, last]
+
+
 def test_neighbouring_slices_are_joined():
     a, b, c = split(X, -3, [1, 2, 1])
     assert after(join_slices, Concat(1)(a, b, c, X, X)) == ["concat"]
@@ -144,6 +157,8 @@ def test_element_wise_functions_join_each_other_and_a_reduction():
     assert after(fuse_formula, y * X) == ["formula"]
     assert after(fuse_formula, reduce("add", y, [1, 3])) == ["reduce"]
     assert after(fuse_formula, y * X, y) == ["formula", "formula"]
+    centered = X - weights(6)  # no dearer to make again than to read
+    assert after(fuse_formula, reduce("add", centered, [0]), centered * 2) == ["reduce", "formula"]
     small = apply("tanh", reduce("add", X, [1]))
     assert after(fuse_formula, small * X) == ["reduce", "formula", "formula"]
 

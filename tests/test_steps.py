@@ -5,6 +5,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,12 +15,14 @@ from convolt import _core
 from convolt._core import Function
 from convolt.conv.geometry import resolve_geometry
 from convolt.conv.options import parse_options
+from convolt.ops.pooling import Pool
+from convolt.ops.windows import Window
 from convolt.steps import maps
 from convolt.steps.arena import arrange
 from convolt.steps.convolution import convolve
 from convolt.steps.place import Place
 from convolt.steps.recorder import Recorder
-from convolt.steps.resampling import Taps, resample
+from convolt.steps.resampling import Taps, resample, route
 from convolt.steps.step import NumpyStep
 from forced import DEFAULTS
 from reference import DTYPES, assert_close, normal
@@ -169,6 +172,22 @@ def test_resampling_with_any_taps(any_build, data, dtype, largest):
     out, source = map(bench.place, [np.zeros(want.shape, dtype), x])
     resample(bench.recorder, "", out, source, *tables, largest=largest)
     assert_close(bench.run(out), want, dtype)
+
+
+@given(data=st.data(), dtype=st.sampled_from(DTYPES), window=st.tuples(*[st.integers(1, 3)] * 2))
+def test_a_maximums_gradient_goes_to_its_first_winner(any_build, data, dtype, window):
+    (taps, stride), channels = window, data.draw(st.sampled_from([1, 3, 16, 37, 113]))
+    x = np.rint(normal(data.draw(st.integers(1, 3)), channels, 7, 9, dtype=dtype))  # with ties
+    x.flat[x.size // 2] = data.draw(st.sampled_from([np.nan, np.inf, -np.inf]))
+    pool = Pool("max", (taps, taps), Window((stride, stride), ((taps // 2,) * 2,) * 2))
+    source = torch.tensor(np.float64(x), requires_grad=True)
+    y = torch.max_pool2d(source, taps, stride, taps // 2)
+    grad = normal(*y.shape, dtype=dtype)
+    y.backward(torch.tensor(np.float64(grad)))
+    bench = Bench(any_build, data)
+    out, *inputs = map(bench.place, [x, x, grad])
+    route(bench.recorder, out, *inputs, pool.taps(0, 7), pool.taps(1, 9))
+    assert_close(bench.run(out), source.grad.numpy(), dtype)
 
 
 @pytest.mark.parametrize("kernel", ["auto", "winograd6", "depthwise"])

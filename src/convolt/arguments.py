@@ -1,7 +1,9 @@
 """Checks of plain arguments. A message names the argument, its value and what was expected."""
 
+import math
 import operator
 from collections.abc import Collection, Iterable
+from numbers import Real
 from typing import Any
 
 # A product of two such numbers still fits the core's 64-bit arithmetic.
@@ -19,6 +21,16 @@ def whole_number(name: str, value: Any, *, least: int, most: int = LARGEST) -> i
         bound = f"at least {least}" if number < least else f"at most {most}"
         raise ValueError(f"{name} is {number}, expected {bound}")
     return number
+
+
+def real_number(name: str, value: Any, *, below: float = math.inf) -> float:
+    """One that is not negative."""
+    if not isinstance(value, Real):
+        raise TypeError(f"{name} is {value!r}, expected a number")
+    if not 0 <= float(value) < below:
+        bound = "finite" if below == math.inf else f"below {below}"
+        raise ValueError(f"{name} is {value!r}, expected at least 0 and {bound}")
+    return float(value)
 
 
 def whole_numbers(name: str, shape: Iterable[Any]) -> tuple[int, ...]:

@@ -86,7 +86,9 @@ void resample(const InstructionSet& set) {
   Resampling step;
   std::cin >> step.images >> step.channels >> step.largest;
   for (TapTable* table : {&step.rows, &step.columns}) std::cin >> table->starts >> table->taps;
-  std::cin >> step.input >> step.output;
+  bool routes;
+  std::cin >> routes >> step.input >> step.output;
+  if (routes) std::cin >> step.height >> step.width >> step.shares.emplace();
   run_step(step, set);
 }
 

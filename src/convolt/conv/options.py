@@ -25,7 +25,7 @@ ACTIVATIONS = tuple(
     for function in _core.Function
     if 0 < function.value <= _core.Function.softplus.value
 )
-_DEFAULT_PARAMETERS = {"leaky_relu": 0.01, "elu": 1.0}
+DEFAULT_PARAMETERS = {"leaky_relu": 0.01, "elu": 1.0}
 
 
 class Options(NamedTuple):
@@ -53,7 +53,7 @@ def parse_options(
         parse_pair("dilation", dilation, least=1),
         whole_number("groups", groups, least=1),
         one_of("layout", layout, LAYOUTS),
-        _activation(activation),
+        parse_activation(activation),
         one_of("algorithm", algorithm, ALGORITHMS),
     )
 
@@ -86,14 +86,14 @@ def _padding(value: object) -> tuple[Pair, Pair] | None:
     return parse_pair("padding", rows, least=0), parse_pair("padding", columns, least=0)
 
 
-def _activation(value: object) -> Activation:
+def parse_activation(value: object) -> Activation:
     if value is None:
         return NO_ACTIVATION
     if not isinstance(value, tuple | list):
         name = one_of("activation", value, ACTIVATIONS)
-        return name, _DEFAULT_PARAMETERS.get(name, 0.0)
+        return name, DEFAULT_PARAMETERS.get(name, 0.0)
     match value:
-        case [str(name), Real() as number] if name in _DEFAULT_PARAMETERS and math.isfinite(number):
+        case [str(name), Real() as number] if name in DEFAULT_PARAMETERS and math.isfinite(number):
             return name, float(number)
     raise ValueError(
         f"activation is {value!r}, expected a name, ('leaky_relu', slope) or ('elu', scale)"

@@ -7,6 +7,7 @@ through a network. A result, or a part of a concatenation, is written straight t
 from collections.abc import Mapping, Sequence
 
 from convolt.errors import blamed_on
+from convolt.graph.schedule import schedule
 from convolt.graph.walk import readers, walk
 from convolt.ops.joining import Joining
 from convolt.ops.tensor import Tensor
@@ -20,7 +21,7 @@ def record(recorder: Recorder, outputs: Sequence[Tensor], fed: Mapping[Tensor, P
     results = [recorder.result(tensor.sizes, tensor.dtype) for tensor in outputs]
     tensors = list(walk(outputs, lambda tensor: tensor.value is not None))
     places = {x: Place.of(x.value) for x in tensors if x.value is not None} | dict(fed)
-    computed = [tensor for tensor in tensors if tensor not in places]
+    computed = schedule([tensor for tensor in tensors if tensor not in places], outputs)
     homes = _homes(computed, _own_places(recorder, computed, places), outputs, results)
     for tensor in computed:
         inputs = [places[source] for source in tensor.inputs]

@@ -10,16 +10,16 @@ from typing import ClassVar
 from convolt._core import Function
 from convolt.arrays import Shape
 from convolt.conv.geometry import Dimension, Geometry, check_input, check_parameters
-from convolt.conv.options import NO_ACTIVATION, Activation
+from convolt.conv.options import NO_ACTIVATION, Activation, Pair
 from convolt.conv.phases import phases
 from convolt.errors import ShapeError
 from convolt.ops import shapes
 from convolt.ops.shapes import PartialShape, Size, Sizes
 from convolt.ops.tensor import Op, Tensor, Type, common_dtype, constant
-from convolt.ops.views import along_axis, reshape
+from convolt.ops.views import along_axis, filled_like, reshape, transpose, unbroadcast
 from convolt.ops.windows import Window
 from convolt.steps import maps
-from convolt.steps.convolution import activate, convolve
+from convolt.steps.convolution import activate, convolve, weight_gradient
 from convolt.steps.place import CHANNELS_LAST, Order, Place
 from convolt.steps.recorder import Recorder
 
@@ -52,6 +52,21 @@ class Layer(Op):
     def output_shape(self, x: PartialShape, weight: PartialShape) -> PartialShape:
         raise NotImplementedError
 
+    def gradient(self, index: int, grad: Tensor, y: Tensor, *inputs: Tensor) -> Tensor:
+        assert self.activation == NO_ACTIVATION, "only a plan fuses"
+        x, weight, bias = inputs
+        if index == 2:
+            return reshape(
+                unbroadcast(grad, along_axis(bias, self.channel_axis, y.rank)), bias.sizes
+            )
+        return (self.weight_gradient if index else self.input_gradient)(grad, x, weight)
+
+    def input_gradient(self, grad: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def weight_gradient(self, grad: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+        raise NotImplementedError
+
     def scaled(self, weight: Tensor, factors: Tensor) -> Tensor:
         """The weight, with each filter multiplied by its factor."""
         return weight * along_axis(factors, 0, weight.rank)
@@ -82,11 +97,61 @@ class Conv(Layer):
         x, weight = _check_images(x, weight, self.groups, transposed=False)
         return x[0], weight[0], *map(self.window.outputs, (0, 1), x[2:], weight[2:])
 
-    def record(self, recorder: Recorder, out: Place, *inputs: Place) -> None:
-        x, weight = (place.shape for place in inputs[:2])
+    def input_gradient(self, grad: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+        def padding(axis: int) -> Pair:
+            """Cells at the end that no output reads count as padding that is negative."""
+            found = self.window.dimension(axis, x.size(2 + axis), weight.size(2 + axis))
+            return found.before, found.after - (found.padded - found.reach) % found.stride
+
+        window = self.window._replace(padding=(padding(0), padding(1)))
+        return ConvTranspose(window, self.groups).of(grad, weight)
+
+    def weight_gradient(self, grad: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+        return WeightGradient(self.window, self.groups)(x, grad, weight)
+
+    def geometry(self, x: Shape, weight: Shape) -> Geometry:
         rows, columns = map(self.window.dimension, (0, 1), x[2:], weight[2:])
-        geometry = Geometry(x[0], x[1], weight[0], self.groups, rows, columns, True)
+        return Geometry(x[0], x[1], weight[0], self.groups, rows, columns, True)
+
+    def record(self, recorder: Recorder, out: Place, *inputs: Place) -> None:
+        geometry = self.geometry(inputs[0].shape, inputs[1].shape)
         convolve(recorder, geometry, out, *inputs, activation=self.activation)
+
+
+@dataclass(frozen=True)
+class WeightGradient(Op):
+    """Takes a convolution's input, its result's gradient, and its weight for shape and layout."""
+
+    window: Window = field(default_factory=Window)
+    groups: int = 1
+
+    @property
+    def forward(self) -> Conv:
+        return Conv(self.window, self.groups)
+
+    def infer(self, *inputs: Tensor) -> Type:
+        x, grad, weight = inputs
+        expected = self.forward.output_shape(x.shape, weight.shape)
+        if not shapes.compatible(grad.shape, expected):
+            raise ShapeError(
+                f"the gradient has shape {shapes.describe(grad.shape)}, expected "
+                f"{shapes.describe(expected)}"
+            )
+        return common_dtype("a weight's gradient", "f", *inputs), weight.shape
+
+    def differentiable(self, index: int) -> bool:
+        return index < 2
+
+    def gradient(self, index: int, grad: Tensor, y: Tensor, *inputs: Tensor) -> Tensor:
+        x, given, _ = inputs
+        return self.forward.of(x, grad) if index else self.forward.input_gradient(given, x, grad)
+
+    def order(self, shape: Shape, *inputs: Place) -> Order | None:
+        return inputs[2].order
+
+    def record(self, recorder: Recorder, out: Place, *inputs: Place) -> None:
+        x, grad, _ = inputs
+        weight_gradient(recorder, self.forward.geometry(x.shape, out.shape), out, x, grad)
 
 
 @dataclass(frozen=True)
@@ -112,6 +177,12 @@ class ConvTranspose(Layer):
         x, weight = _check_images(x, weight, self.groups, transposed=True)
         filters = shapes.product([weight[1], self.groups])
         return x[0], filters, *map(outputs, (0, 1), x[2:], weight[2:])
+
+    def input_gradient(self, grad: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+        return Conv(self.window, self.groups).of(grad, weight)
+
+    def weight_gradient(self, grad: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+        return WeightGradient(self.window, self.groups)(grad, x, weight)
 
     def scaled(self, weight: Tensor, factors: Tensor) -> Tensor:
         _, filters, *taps = weight.sizes
@@ -154,6 +225,19 @@ class Linear(Layer):
                 "be multiplied as matrices"
             )
         return None if x is None else (*x[:-1], filters)
+
+    def input_gradient(self, grad: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+        return self.of(grad, transpose(weight, (1, 0)))
+
+    def weight_gradient(self, grad: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+        if 0 in (*x.sizes, *weight.sizes):
+            return filled_like(weight, 0)
+        rows = (
+            transpose(reshape(one, (1, 1, -1, one.size(-1))), (0, 3, 1, 2)) for one in (x, grad)
+        )
+        return reshape(
+            WeightGradient()(*rows, reshape(weight, (*weight.sizes, 1, 1))), weight.sizes
+        )
 
     def order(self, shape: Shape, *inputs: Place) -> Order | None:
         return None

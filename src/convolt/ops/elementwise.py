@@ -12,6 +12,7 @@ from convolt.arrays import Array, DType, Shape
 from convolt.conv.options import ACTIVATIONS
 from convolt.ops import shapes
 from convolt.ops.tensor import Op, Tensor, Type, common_dtype, constant
+from convolt.ops.views import unbroadcast
 from convolt.steps import maps
 from convolt.steps.place import Order, Place
 from convolt.steps.recorder import Recorder
@@ -34,9 +35,10 @@ def _from_numpy(kinds: str, names: str, *, compares: bool = False) -> dict[str, 
     return {name: _Rule(kinds, getattr(np, name), compares) for name in names.split()}
 
 
-# On floats, a name that the core has runs there. leaky_relu and elu take their parameter second.
+# On floats, a name that the core has runs there. leaky_relu and elu take their parameter second,
+# and gate passes its first input where the second is above zero.
 RULES = {
-    **{name: _Rule("f", None) for name in (*ACTIVATIONS, "erf")},
+    **{name: _Rule("f", None) for name in (*ACTIVATIONS, "erf", "gate")},
     **_from_numpy("f", "divide sqrt exp expm1 log log1p floor ceil rint"),
     **_from_numpy("f", "sin cos tan sinh cosh arcsin arccos arctan arcsinh arccosh arctanh"),
     **_from_numpy("iuf", "add subtract multiply absolute sign power floor_divide remainder fmod"),
@@ -74,6 +76,17 @@ class Elementwise(Broadcasting):
         dtype = common_dtype(self.function, rule.kinds, *inputs)
         return _BOOL if rule.compares else dtype, shapes.broadcast(*(x.shape for x in inputs))
 
+    def _slopes(self) -> tuple[Callable[..., Tensor], ...]:
+        from convolt.ops.slopes import SLOPES  # which is built on this module
+
+        return SLOPES.get(self.function, ())
+
+    def differentiable(self, index: int) -> bool:
+        return index < len(self._slopes())
+
+    def gradient(self, index: int, grad: Tensor, y: Tensor, *inputs: Tensor) -> Tensor:
+        return unbroadcast(self._slopes()[index](grad, y, *inputs), inputs[index])
+
     def compute(self, out: Array, *inputs: Array) -> None:
         if function := RULES[self.function].numpy:
             function(*inputs, out=out)
@@ -90,7 +103,7 @@ class Elementwise(Broadcasting):
 
 @dataclass(frozen=True)
 class Formula(Broadcasting):
-    """Several native functions in one pass over memory."""
+    """Several native functions in one pass over memory. Only a plan makes one."""
 
     expression: maps.Expression
 
@@ -108,6 +121,9 @@ class Cast(Broadcasting):
     def infer(self, *inputs: Tensor) -> Type:
         return self.dtype, inputs[0].shape
 
+    def gradient(self, index: int, grad: Tensor, y: Tensor, *inputs: Tensor) -> Tensor:
+        return cast(grad, inputs[0].dtype)
+
     def compute(self, out: Array, *inputs: Array) -> None:
         np.copyto(out, inputs[0], "unsafe")
 
@@ -121,6 +137,10 @@ class Where(Broadcasting):
         condition, *choices = inputs
         common_dtype("the condition of where", "b", condition)
         return common_dtype("where", "", *choices), shapes.broadcast(*(x.shape for x in inputs))
+
+    def gradient(self, index: int, grad: Tensor, y: Tensor, *inputs: Tensor) -> Tensor:
+        chosen = where(inputs[0], grad, 0) if index == 1 else where(inputs[0], 0, grad)
+        return unbroadcast(chosen, inputs[index])
 
     def compute(self, out: Array, *inputs: Array) -> None:
         condition, chosen, otherwise = inputs

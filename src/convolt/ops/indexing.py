@@ -7,7 +7,8 @@ import numpy as np
 from convolt.arrays import Array
 from convolt.errors import ShapeError
 from convolt.ops import shapes
-from convolt.ops.tensor import Op, Tensor, Type, common_dtype
+from convolt.ops.tensor import Op, Tensor, Type, common_dtype, constant
+from convolt.ops.views import Broadcast, filled_like, transpose
 
 INDEX = np.dtype(np.int64)
 
@@ -24,6 +25,10 @@ class Gather(Op):
         if x.shape is None or indices.shape is None:
             return x.dtype, None
         return x.dtype, shapes.replaced(x.shape, self.axis, *indices.shape)
+
+    def gradient(self, index: int, grad: Tensor, y: Tensor, *inputs: Tensor) -> Tensor:
+        x, indices = inputs
+        return scattered(grad, shapes.positive_axis(self.axis, x.rank), indices, x.size(self.axis))
 
     def compute(self, out: Array, *inputs: Array) -> None:
         x, indices = inputs
@@ -49,6 +54,9 @@ class Index(Op):
     def infer(self, *inputs: Tensor) -> Type:
         return inputs[0].dtype, _check_indices(inputs[0], inputs[1:])
 
+    def gradient(self, index: int, grad: Tensor, y: Tensor, *inputs: Tensor) -> Tensor:
+        return Scatter("add")(filled_like(inputs[0], 0), grad, *inputs[1:])
+
     def compute(self, out: Array, *inputs: Array) -> None:
         out[...] = inputs[0][inputs[1:]]
 
@@ -70,6 +78,15 @@ class Scatter(Op):
             )
         return common_dtype("scatter", "", x, updates), x.shape
 
+    def gradient(self, index: int, grad: Tensor, y: Tensor, *inputs: Tensor) -> Tensor:
+        """An update that another overwrites still gets one, as in PyTorch."""
+        if self.combine not in (None, "add"):
+            raise ValueError(f"a scatter by {self.combine} has no gradient")
+        _, updates, *indices = inputs
+        if index == 1:
+            return Index()(grad, *indices)
+        return grad if self.combine else self(grad, filled_like(updates, 0), *indices)
+
     def compute(self, out: Array, *inputs: Array) -> None:
         x, updates, *indices = inputs
         out[...] = x
@@ -77,6 +94,15 @@ class Scatter(Op):
             getattr(np, self.combine).at(out, tuple(indices), updates)
         else:
             out[tuple(indices)] = updates
+
+
+def scattered(values: Tensor, axis: int, indices: Tensor, size: int) -> Tensor:
+    """The reverse of a gather: each cell of an axis of this size sums the values that it gave."""
+    after = axis + indices.rank
+    front = transpose(values, [*range(axis, after), *range(axis), *range(after, values.rank)])
+    zeros = Broadcast((size, *front.sizes[indices.rank :]))(constant(0, values.dtype))
+    sums = Scatter("add")(zeros, front, indices)
+    return transpose(sums, [*range(1, axis + 1), 0, *range(axis + 1, sums.rank)])
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ from convolt.arrays import Array, Shape
 from convolt.conv.options import Pair
 from convolt.errors import ShapeError
 from convolt.ops import shapes
-from convolt.ops.indexing import Gather
-from convolt.ops.tensor import Op, Tensor, Type, common_dtype
+from convolt.ops.indexing import Gather, scattered
+from convolt.ops.tensor import Op, Tensor, Type, common_dtype, constant
+from convolt.ops.views import Slice, filled_like, unbroadcast
 from convolt.steps import maps
 from convolt.steps.place import Order, Place
 from convolt.steps.recorder import Recorder
@@ -49,6 +50,10 @@ class Concat(Joining):
         total = sum(lengths) if len(lengths) == len(inputs) else None
         return dtype, shapes.replaced(common, self.axis, total)
 
+    def gradient(self, index: int, grad: Tensor, y: Tensor, *inputs: Tensor) -> Tensor:
+        start = sum(x.size(self.axis) for x in inputs[:index])
+        return Slice(self.axis, start, start + inputs[index].size(self.axis))(grad)
+
     def parts(self, out: Place, *inputs: Shape) -> list[Place]:
         ends = np.cumsum([shape[self.axis] for shape in inputs]).tolist()
         return [out.sliced(self.axis, slice(*span)) for span in zip([0, *ends], ends, strict=False)]
@@ -81,6 +86,21 @@ class Pad(Joining):
         padded = tuple(None if size is None else size + added for size, added in pairs)
         return common_dtype("pad", "", x, fill), padded
 
+    def gradient(self, index: int, grad: Tensor, y: Tensor, *inputs: Tensor) -> Tensor:
+        x, fill = inputs
+        if index == 1:
+            return unbroadcast(grad * self(filled_like(x, 0), filled_like(fill, 1)), fill)
+        for axis, (size, (before, after)) in enumerate(zip(x.sizes, self.widths, strict=True)):
+            if self.mode == "constant":
+                grad = Slice(axis, before, before + size)(grad)
+            elif before or after:
+                grad = scattered(grad, axis, constant(self._cells(axis, size)), size)
+        return grad
+
+    def _cells(self, axis: int, size: int) -> Array:
+        """Which cell of the input each of the result repeats."""
+        return np.asarray(np.pad(np.arange(size), self.widths[axis], self.mode))  # type: ignore[call-overload]
+
     def parts(self, out: Place, *inputs: Shape) -> list[Place]:
         for axis, (size, (before, _)) in enumerate(zip(inputs[0], self.widths, strict=True)):
             out = out.sliced(axis, slice(before, before + size))
@@ -102,7 +122,15 @@ class Pad(Joining):
                 if self.mode == "constant":
                     maps.copy(recorder, border, fill)
                 elif count:
-                    cells = np.pad(np.arange(size), (before, after), self.mode)  # type: ignore[call-overload]
-                    chosen = Place.of(cells[start : start + count])
+                    chosen = Place.of(self._cells(axis, size)[start : start + count])
                     Gather(axis).record(recorder, border, filled, chosen)
             filled = grown
+
+
+def unsliced(part: Tensor, axis: int, cells: range, whole: Tensor) -> Tensor:
+    """Zeros in the shape of the whole, with the part in these cells of one axis."""
+    axis, size = shapes.positive_axis(axis, whole.rank), whole.size(axis)
+    if cells.step != 1 or not cells:
+        return scattered(part, axis, constant(cells, np.int64), size)
+    widths = shapes.replaced(((0, 0),) * whole.rank, axis, (cells.start, size - cells.stop))
+    return Pad(widths)(part, constant(0, part.dtype))

@@ -10,7 +10,7 @@ from convolt.errors import ShapeError
 from convolt.ops import shapes
 from convolt.ops.convolution import Conv, Linear
 from convolt.ops.tensor import Op, Tensor, Type, common_dtype
-from convolt.ops.views import Broadcast, Squeeze, Unsqueeze, reshape, transpose
+from convolt.ops.views import Broadcast, Squeeze, Unsqueeze, reshape, transpose, unbroadcast
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,14 @@ class MatMul(Op):
             raise ShapeError(f"shapes {a} and {b} cannot be multiplied as matrices")
         batch = shapes.broadcast(a[:-2], b[:-2]) or ()
         return common_dtype("matmul", "iuf", *inputs), (*batch, a[-2], b[-1])
+
+    def gradient(self, index: int, grad: Tensor, y: Tensor, *inputs: Tensor) -> Tensor:
+        def flipped(x: Tensor) -> Tensor:
+            return transpose(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2))
+
+        a, b = inputs
+        product = matmul(flipped(a), grad) if index else matmul(grad, flipped(b))
+        return unbroadcast(product, inputs[index])
 
     def compute(self, out: Array, *inputs: Array) -> None:
         np.matmul(inputs[0], inputs[1], out=out)

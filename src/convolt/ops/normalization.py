@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from convolt.arrays import summing_dtype
+from convolt.ops.derivatives import StopGradient, WithGradient
 from convolt.ops.elementwise import apply, cast, scalar, where
 from convolt.ops.joining import Pad
-from convolt.ops.reduction import mean, reduce
+from convolt.ops.reduction import cell_count, mean, reduce
 from convolt.ops.tensor import Tensor, constant
-from convolt.ops.views import Broadcast, Slice, along_axis, reshape
+from convolt.ops.views import Broadcast, Slice, along_axis, reshape, unbroadcast
 
 
 def widened(x: Tensor) -> Tensor:
@@ -32,7 +33,11 @@ def power(x: Tensor, exponent: Tensor) -> Tensor:
 def softmax(x: Tensor, axes: Sequence[int]) -> Tensor:
     wide = widened(x)
     powers = apply("exp", wide - reduce("maximum", wide, axes))
-    return cast(powers / reduce("add", powers, axes), x.dtype)
+
+    def rule(_: int, grad: Tensor, y: Tensor, __: Tensor) -> Tensor:
+        return y * (grad - reduce("add", grad * y, axes))
+
+    return cast(WithGradient(rule)(powers / reduce("add", powers, axes), wide), x.dtype)
 
 
 def log_softmax(x: Tensor, axes: Sequence[int]) -> Tensor:
@@ -42,13 +47,17 @@ def log_softmax(x: Tensor, axes: Sequence[int]) -> Tensor:
     powers = apply("exp", shifted)
     ones = apply("floor", powers)
     rest = reduce("add", powers - ones, axes) + (reduce("add", ones, axes) - 1)
-    return cast(shifted - apply("log1p", rest), x.dtype)
+
+    def rule(_: int, grad: Tensor, y: Tensor, __: Tensor) -> Tensor:
+        return grad - apply("exp", y) * reduce("add", grad, axes)
+
+    return cast(WithGradient(rule)(shifted - apply("log1p", rest), wide), x.dtype)
 
 
 def log_sum_exp(x: Tensor, axes: Sequence[int]) -> Tensor:
     wide = widened(x)
     peak = reduce("maximum", wide, axes)
-    peak = where(apply("isinf", peak), 0, peak)
+    peak = StopGradient()(where(apply("isinf", peak), 0, peak))
     return cast(apply("log", reduce("add", apply("exp", wide - peak), axes)) + peak, x.dtype)
 
 
@@ -66,6 +75,31 @@ def inverse_deviation(variance: Tensor, epsilon: float) -> Tensor:
 def standardize(x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
     center, variance = moments(x, axes)
     return (x - center) * inverse_deviation(variance, epsilon)
+
+
+def normalize(
+    x: Tensor, axes: Sequence[int], epsilon: float, scale: Tensor, shift: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Batch norm while training, with the mean and the variance that it found.
+
+    The scale and the shift have one cell along the axes.
+    """
+    center, variance = moments(x, axes)
+    inverse = inverse_deviation(variance, epsilon)
+
+    def rule(index: int, grad: Tensor, _: Tensor, *inputs: Tensor) -> Tensor:
+        """Two sums and one more pass give all three gradients."""
+        x, scale, _, center, inverse = inputs
+        by_shift = reduce("add", grad, axes)
+        by_scale = reduce("add", grad * (x - center), axes) * inverse
+        if index:
+            return unbroadcast(by_scale if index == 1 else by_shift, inputs[index])
+        count = cell_count(x, axes)
+        rest = grad - by_shift / count - (x - center) * (by_scale * inverse / count)
+        return rest * (scale * inverse)
+
+    y = (x - center) * (scale * inverse) + shift
+    return WithGradient(rule, 3)(y, x, scale, shift, center, inverse), center, variance
 
 
 def standardize_groups(x: Tensor, groups: int, epsilon: float) -> Tensor:

@@ -9,12 +9,15 @@ from convolt.conv.geometry import Dimension
 from convolt.conv.options import Pair
 from convolt.errors import ShapeError
 from convolt.ops import shapes
-from convolt.ops.indexing import INDEX
-from convolt.ops.tensor import Op, Tensor, Type, common_dtype
+from convolt.ops.elementwise import apply, where
+from convolt.ops.indexing import INDEX, Index
+from convolt.ops.resizing import Resize
+from convolt.ops.tensor import Op, Tensor, Type, common_dtype, constant
+from convolt.ops.views import reshape
 from convolt.ops.windows import Window
 from convolt.steps.place import CHANNELS_LAST, Order, Place
 from convolt.steps.recorder import Recorder
-from convolt.steps.resampling import Taps, check_taps, resample
+from convolt.steps.resampling import Taps, check_taps, resample, route
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,12 @@ class Pool(Op):
             weights /= np.minimum(found.taps, -((origins - size - found.after) // found.dilation))
         return Taps(cells, weights)
 
+    def gradient(self, index: int, grad: Tensor, y: Tensor, *inputs: Tensor) -> Tensor:
+        (x,) = inputs
+        if self.kind == "max":
+            return Unpool(self)(x, grad)
+        return Resize(self.taps(0, x.size(2)), self.taps(1, x.size(3))).gradient(0, grad, y, x)
+
     def order(self, shape: Shape, *inputs: Place) -> Order | None:
         return CHANNELS_LAST
 
@@ -72,6 +81,33 @@ class Pool(Op):
         name = f"{self.kind.removeprefix('padded_')} pool {self.size[0]}x{self.size[1]}"
         rows, columns = map(self.taps, (0, 1), x.shape[2:])
         resample(recorder, name, out, x, rows, columns, largest=self.kind == "max")
+
+
+@dataclass(frozen=True)
+class Unpool(Op):
+    """The gradient of a maximum's input. It takes that input, and the gradient of the result."""
+
+    pool: Pool
+
+    def infer(self, *inputs: Tensor) -> Type:
+        return common_dtype("pooling", "f", *inputs), inputs[0].shape
+
+    def differentiable(self, index: int) -> bool:
+        return index == 1
+
+    def gradient(self, index: int, grad: Tensor, y: Tensor, *inputs: Tensor) -> Tensor:
+        images, channels, height, width = y.sizes
+        winners = PoolWinners(self.pool)(inputs[0])
+        planes = constant(np.arange(images * channels).reshape(images, channels, 1, 1))
+        taken = Index()(reshape(grad, (images * channels, height * width)), planes, winners)
+        return where(apply("less", winners, 0), 0, taken)
+
+    def order(self, shape: Shape, *inputs: Place) -> Order | None:
+        return CHANNELS_LAST
+
+    def record(self, recorder: Recorder, out: Place, *inputs: Place) -> None:
+        x, grad = inputs
+        route(recorder, out, x, grad, self.pool.taps(0, x.shape[2]), self.pool.taps(1, x.shape[3]))
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ import numpy as np
 from convolt._core import Function
 from convolt.arrays import Array, summing_dtype
 from convolt.ops import shapes
-from convolt.ops.elementwise import Broadcasting, apply, cast
+from convolt.ops.elementwise import Broadcasting, apply, cast, where
 from convolt.ops.indexing import Gather
 from convolt.ops.sources import ShapeOf
 from convolt.ops.tensor import Op, Tensor, Type, common_dtype, constant
-from convolt.ops.views import Squeeze
+from convolt.ops.views import Broadcast, Slice, Squeeze
 from convolt.steps import maps
 from convolt.steps.place import Place
 from convolt.steps.recorder import Recorder
@@ -39,6 +39,17 @@ class Reduce(Broadcasting):
             return dtype, None
         axes = shapes.positive_axes(self.axes, len(shape))
         return dtype, tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+
+    def gradient(self, index: int, grad: Tensor, y: Tensor, *inputs: Tensor) -> Tensor:
+        (x,) = inputs
+        if self.function == "add":
+            return Broadcast(x.sizes)(grad)
+        if self.function == "multiply":  # the product of the others, which may hold a zero
+            zero = cast(apply("equal", x, 0), x.dtype)
+            alone = apply("equal", reduce("add", zero, self.axes), zero)
+            return where(alone, grad * self(x + zero) / (x + zero), 0)
+        winners = cast(apply("equal", x, y), x.dtype)  # who share it
+        return winners * (grad / reduce("add", winners, self.axes))
 
     def compute(self, out: Array, *inputs: Array) -> None:
         if self.expression:
@@ -70,6 +81,10 @@ class CumulativeSum(Op):
             shapes.positive_axis(self.axis, x.rank)
         return common_dtype("a sum", "iuf", x), x.shape
 
+    def gradient(self, index: int, grad: Tensor, y: Tensor, *inputs: Tensor) -> Tensor:
+        backwards = Slice(self.axis, None, None, -1)
+        return backwards(self(backwards(grad)))
+
     def compute(self, out: Array, *inputs: Array) -> None:
         out[...] = np.cumsum(inputs[0], self.axis, summing_dtype(out.dtype))
 
@@ -79,11 +94,16 @@ def reduce(function: str, x: Tensor, axes: Sequence[int], *, keep: bool = True) 
     return folded if keep else Squeeze(tuple(axes))(folded)
 
 
+def cell_count(x: Tensor, axes: Sequence[int]) -> Tensor:
+    """Along these axes, in the dtype of `x`."""
+    sizes = Gather(0)(ShapeOf()(x), constant(axes, np.int64))
+    return cast(reduce("multiply", sizes, [0], keep=False), x.dtype)
+
+
 def mean(x: Tensor, axes: Sequence[int], *, keep: bool = True) -> Tensor:
     """That of integers is rounded towards zero."""
     wide = cast(x, summing_dtype(x.dtype))
     total = reduce("add", wide, axes, keep=keep)
-    sizes = Gather(0)(ShapeOf()(x), constant(axes, np.int64))
-    count = cast(reduce("multiply", sizes, [0], keep=False), wide.dtype)
+    count = cell_count(wide, axes)
     quotient = apply("divide" if x.dtype.kind == "f" else "truncating_divide", total, count)
     return cast(quotient, x.dtype)

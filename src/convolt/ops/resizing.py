@@ -28,6 +28,10 @@ class Resize(Op):
         shape = images, channels, len(self.rows.cells), len(self.columns.cells)
         return common_dtype("resizing", "f", *inputs), shape
 
+    def gradient(self, index: int, grad: Tensor, y: Tensor, *inputs: Tensor) -> Tensor:
+        (x,) = inputs
+        return Resize(self.rows.transposed(x.size(2)), self.columns.transposed(x.size(3)))(grad)
+
     def order(self, shape: Shape, *inputs: Place) -> Order | None:
         return CHANNELS_LAST
 

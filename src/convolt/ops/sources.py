@@ -56,6 +56,9 @@ class Assign(Op):
             raise ShapeError(f"a value of shape {describe(value.shape)} does not fit {target}")
         return common_dtype("assign", "", target, value), target.shape
 
+    def differentiable(self, index: int) -> bool:
+        return False
+
 
 @dataclass(frozen=True)
 class ShapeOf(Op):
@@ -87,7 +90,7 @@ Draw = Callable[["np.random.Generator", Shape], Array]  # quoted, since that mod
 
 @dataclass(frozen=True)
 class Random(Op):
-    """A pure function of the seed and of its input, which counts the draws."""
+    """A pure function of the seed and of its input, whole numbers such as a count of draws."""
 
     draw: Draw
     dtype: DType
@@ -98,7 +101,7 @@ class Random(Op):
         return self.dtype, self.shape
 
     def compute(self, out: Array, *inputs: Array) -> None:
-        out[...] = self.draw(np.random.default_rng([self.seed, int(inputs[0])]), self.shape)
+        out[...] = self.draw(np.random.default_rng([self.seed, *inputs[0].flat]), self.shape)
 
 
 def random(draw: Draw, dtype: DTypeLike, shape: Shape, seed: int) -> Tensor:

@@ -87,6 +87,15 @@ class Tensor:
     def __truediv__(self, other: "Tensor | float") -> "Tensor":
         return _arithmetic("divide", self, other)
 
+    def __radd__(self, other: float) -> "Tensor":
+        return _arithmetic("add", other, self)
+
+    def __rsub__(self, other: float) -> "Tensor":
+        return _arithmetic("subtract", other, self)
+
+    def __rmul__(self, other: float) -> "Tensor":
+        return _arithmetic("multiply", other, self)
+
     def __rtruediv__(self, other: float) -> "Tensor":
         return _arithmetic("divide", other, self)
 
@@ -102,7 +111,7 @@ def _arithmetic(name: str, first: Tensor | float, second: Tensor | float) -> Ten
 
 @dataclass(frozen=True)
 class Op:
-    """Fields are attributes. A subclass has `infer`, and `compute` or `record` or both."""
+    """Fields are attributes. A subclass has `infer`, `compute` or `record`, and `gradient`."""
 
     foldable: ClassVar[bool] = True
 
@@ -139,6 +148,14 @@ class Op:
     def record(self, recorder: Recorder, out: Place, *inputs: Place) -> None:
         """The kernel, as steps of a plan."""
         recorder.call(self.name, self.compute, out, *inputs)
+
+    def differentiable(self, index: int) -> bool:
+        """Whether a gradient goes on to this input, given that it and the result are floats."""
+        return True
+
+    def gradient(self, index: int, grad: Tensor, y: Tensor, *inputs: Tensor) -> Tensor:
+        """That of one input, given that of the result `y`. It may ask for any size."""
+        raise NotImplementedError(f"{self.name} has no gradient")
 
     def order(self, shape: Shape, *inputs: Place) -> Order | None:
         """The layout that suits the result, if that is not C's."""

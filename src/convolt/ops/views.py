@@ -9,7 +9,7 @@ import numpy as np
 from convolt.arrays import Array, Shape
 from convolt.errors import ShapeError
 from convolt.ops import shapes
-from convolt.ops.tensor import Op, Tensor, Type
+from convolt.ops.tensor import Op, Tensor, Type, constant
 from convolt.steps import maps
 from convolt.steps.place import Place
 from convolt.steps.recorder import Recorder
@@ -42,6 +42,9 @@ class Reshaping(View):
 
     def source(self, out: Place, shape: Shape) -> Place | None:
         return out.reshaped(shape)
+
+    def gradient(self, index: int, grad: Tensor, y: Tensor, *inputs: Tensor) -> Tensor:
+        return reshape(grad, inputs[0].sizes)
 
     def record(self, recorder: Recorder, out: Place, *inputs: Place) -> None:
         (x,) = inputs
@@ -128,6 +131,9 @@ class Transpose(View):
         shape = shapes.of_rank("the input", x.shape, len(self.axes))
         return x.dtype, tuple(shape[axis] for axis in self.axes)
 
+    def gradient(self, index: int, grad: Tensor, y: Tensor, *inputs: Tensor) -> Tensor:
+        return self.inverse(grad)
+
     def view(self, x: Place, shape: Shape) -> Place | None:
         return x.transpose(self.axes)
 
@@ -158,6 +164,11 @@ class Slice(View):
         kept = None if size is None else len(range(size)[self.part])
         return x.dtype, shapes.replaced(x.shape, self.axis, kept)
 
+    def gradient(self, index: int, grad: Tensor, y: Tensor, *inputs: Tensor) -> Tensor:
+        from convolt.ops.joining import unsliced  # which is built on this module
+
+        return unsliced(grad, self.axis, range(inputs[0].size(self.axis))[self.part], inputs[0])
+
     def view(self, x: Place, shape: Shape) -> Place | None:
         return x.sliced(self.axis, self.part) if self.step > 0 else None  # kernels go forwards
 
@@ -174,6 +185,9 @@ class Broadcast(View):
     def infer(self, *inputs: Tensor) -> Type:
         return inputs[0].dtype, shapes.broadcast(inputs[0].shape, self.shape)
 
+    def gradient(self, index: int, grad: Tensor, y: Tensor, *inputs: Tensor) -> Tensor:
+        return unbroadcast(grad, inputs[0])
+
     def view(self, x: Place, shape: Shape) -> Place | None:
         return x.broadcast(shape)
 
@@ -181,6 +195,19 @@ class Broadcast(View):
 def expect(x: Tensor, shape: shapes.PartialShape) -> Tensor:
     checked = Expect(shape)(x)
     return x if checked.shape == x.shape else checked
+
+
+def filled_like(x: Tensor, value: float) -> Tensor:
+    return Broadcast(x.sizes)(constant(value, x.dtype))
+
+
+def unbroadcast(grad: Tensor, x: Tensor) -> Tensor:
+    """Summed over the axes along which `x` was repeated."""
+    from convolt.ops.reduction import reduce  # which is built on this module
+
+    sizes = (1,) * (grad.rank - x.rank) + x.sizes
+    axes = [axis for axis, size in enumerate(grad.sizes) if size != sizes[axis]]
+    return reshape(reduce("add", grad, axes) if axes else grad, x.sizes)
 
 
 def reshape(x: Tensor, shape: Sequence[int]) -> Tensor:

@@ -38,6 +38,19 @@ class Taps(NamedTuple):
     def identity(cls, size: int) -> "Taps":
         return cls(np.arange(size)[:, None], np.ones((size, 1)))
 
+    def transposed(self, size: int) -> "Taps":
+        """What each of so many inputs gives to, and so where its gradient comes from."""
+        outputs, taps = np.nonzero(self.weights)
+        order = np.argsort(self.cells[outputs, taps], kind="stable")
+        outputs, taps = outputs[order], taps[order]
+        inputs = self.cells[outputs, taps]
+        places = np.arange(len(inputs)) - np.searchsorted(inputs, inputs)
+        cells, weights = (
+            np.zeros((size, places.max(initial=0) + 1), kind) for kind in (int, float)
+        )
+        cells[inputs, places], weights[inputs, places] = outputs, self.weights[outputs, taps]
+        return Taps(cells, weights)
+
     def table(self) -> tuple[list[int], list[int], list[float]]:
         used = self.weights != 0
         starts = [0, *used.sum(1).cumsum().tolist()]
@@ -59,6 +72,37 @@ class ResamplingStep(NativeStep):
 
     def summary(self) -> Summary:
         return Summary(self.name, self.operation, "resample", self._input_shapes(), self.out.shape)
+
+
+@dataclass(eq=False, kw_only=True)
+class RoutingStep(NativeStep):
+    rows: Taps
+    columns: Taps
+
+    def add_to(self, program: _core.Program, locate: Locate) -> None:
+        x, grad, out = (locate(one.transpose(CHANNELS_LAST)) for one in (*self.reads, self.out))
+        images, channels, height, width = self.out.shape
+        tables = self.rows.table(), self.columns.table()
+        program.add_resampling(images, channels, *tables, x, grad, True, (out, height, width))
+
+    def summary(self) -> Summary:
+        return Summary(self.name, "unpool", "resample", self._input_shapes(), self.out.shape)
+
+
+def route(recorder: Recorder, out: Place, x: Place, grad: Place, rows: Taps, columns: Taps) -> None:
+    """Adds each window's gradient to the first of its largest cells."""
+    dtype = summing_dtype(x.dtype)
+
+    def suits(place: Place) -> bool:
+        dense = Place.dense(place.shape, dtype, CHANNELS_LAST)
+        return (place.dtype, place.strides) == (dtype, dense.strides)
+
+    reads = (
+        one if suits(one) else maps.copied(recorder, one, CHANNELS_LAST, dtype) for one in (x, grad)
+    )
+    target = out if suits(out) else recorder.scratch(out.shape, dtype, CHANNELS_LAST)
+    recorder.add(RoutingStep(out=target, reads=tuple(reads), rows=rows, columns=columns))
+    maps.copy(recorder, out, target)
 
 
 def resample(

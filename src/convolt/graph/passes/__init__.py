@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from convolt.graph.passes.activations import find_activation
-from convolt.graph.passes.constants import drop_history
+from convolt.graph.passes.constants import drop_history, drop_passing
+from convolt.graph.passes.duplicates import duplicate_merger
 from convolt.graph.passes.formulas import fuse_formula
 from convolt.graph.passes.layers import fold_into_layer, fuse_into_store
 from convolt.graph.passes.slices import join_slices
@@ -14,7 +15,8 @@ from convolt.ops.tensor import Tensor
 
 def simplify(outputs: Sequence[Tensor]) -> list[Tensor]:
     """What needs no sizes. It is done once for all plans, so that they share the folded weights."""
-    for rule in (drop_history, sink_transpose, find_activation, fold_into_layer, drop_history):
+    cleaning = drop_passing, drop_history, duplicate_merger()
+    for rule in (*cleaning, sink_transpose, find_activation, fold_into_layer, drop_history):
         outputs = rewrite(outputs, rule)
     return list(outputs)
 

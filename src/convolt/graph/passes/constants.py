@@ -5,6 +5,7 @@ from collections.abc import Container, Mapping, Sequence
 
 from convolt.graph.walk import rewrite, walk
 from convolt.ops.deferred import Builder, Deferred
+from convolt.ops.derivatives import Passing
 from convolt.ops.tensor import Constant, Tensor
 
 
@@ -13,6 +14,10 @@ def drop_history(tensor: Tensor, _shared: Container[Tensor]) -> Tensor | None:
     if tensor.value is None or not tensor.inputs:
         return None
     return Tensor(Constant(), (), tensor.dtype, tensor.shape, tensor.value)
+
+
+def drop_passing(tensor: Tensor, _shared: Container[Tensor]) -> Tensor | None:
+    return tensor.inputs[0] if isinstance(tensor.op, Passing) else None
 
 
 def specialize(outputs: Sequence[Tensor], given: Mapping[Tensor, Tensor]) -> list[Tensor]:

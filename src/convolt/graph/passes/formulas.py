@@ -3,6 +3,7 @@
 from collections.abc import Container
 from dataclasses import replace
 
+from convolt._core import Function
 from convolt.ops.elementwise import Elementwise, Formula
 from convolt.ops.reduction import Reduce
 from convolt.ops.tensor import Tensor
@@ -11,6 +12,7 @@ from convolt.steps.maps import Expression, functions
 # Prefetchers follow about this many streams, and longer formulas gain nothing more.
 _MOST_INPUTS = 8
 _MOST_FUNCTIONS = 16
+_CHEAP = [Function.add], [Function.subtract], [Function.multiply]
 
 
 def fuse_formula(tensor: Tensor, shared: Container[Tensor]) -> Tensor | None:
@@ -32,7 +34,8 @@ def fuse_formula(tensor: Tensor, shared: Container[Tensor]) -> Tensor | None:
 
     def inlined(source: Tensor) -> Expression:
         # A smaller input would be computed again for every cell that it is broadcast to.
-        if isinstance(source.op, Formula) and source not in shared and source.sizes == shape:
+        alone = source not in shared or _is_as_cheap_as_reading(source)
+        if isinstance(source.op, Formula) and alone and source.sizes == shape:
             return _substituted(source.op.expression, [number(far) for far in source.inputs])
         return number(source)
 
@@ -42,6 +45,12 @@ def fuse_formula(tensor: Tensor, shared: Container[Tensor]) -> Tensor | None:
         expression = _substituted(own, [number(source) for source in tensor.inputs])
     fused = replace(op, expression=expression) if isinstance(op, Reduce) else Formula(expression)
     return fused(*inputs)
+
+
+def _is_as_cheap_as_reading(x: Tensor) -> bool:
+    """Such as an input less its mean, which each reader can then make for itself."""
+    simple = isinstance(x.op, Formula) and functions(x.op.expression) in _CHEAP
+    return simple and sum(source.sizes == x.sizes for source in x.inputs) == 1
 
 
 def _substituted(expression: Expression, inputs: list[Expression]) -> Expression:

@@ -1,0 +1,69 @@
+"""Reverse-mode gradients. They are tensors like any other, so they have gradients too."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Container, Sequence
+
+from convolt.errors import blamed_on
+from convolt.graph.walk import label, walk
+from convolt.ops.deferred import Deferred, deferred
+from convolt.ops.derivatives import Passing
+from convolt.ops.tensor import Op, Tensor, common_dtype
+from convolt.ops.views import expect, filled_like
+
+
+def gradients(
+    ys: Sequence[Tensor],
+    xs: Sequence[Tensor],
+    seeds: Sequence[Tensor] | None = None,
+    stops: Container[Tensor] = (),
+) -> list[Tensor | None]:
+    """Of the sum of all cells of `ys`, each weighted by its seed. None where `ys` do not depend.
+
+    Nothing flows past `stops`, or through a tensor that is not of floats.
+    """
+    tensors, reached = list(walk(ys, stops.__contains__)), set(xs)
+    for y in tensors:
+        if y not in stops and any(x in reached for _, x in _paths(y)):
+            reached.add(y)
+
+    shares: defaultdict[Tensor, list[Tensor]] = defaultdict(list)
+    for y, seed in zip(ys, seeds or map(_ones_like, ys), strict=True):
+        common_dtype("a gradient", "f", y, seed)
+        shares[y].append(expect(seed, y.shape))
+    totals = {}
+    for y in reversed(tensors):
+        if y not in shares or y not in reached:
+            continue
+        totals[y] = grad = functools.reduce(Tensor.__add__, shares.pop(y))
+        for index, x in () if y in stops else _paths(y):
+            if x in reached:
+                inputs, name = (grad, y, *y.inputs), y.label and f"gradient of {y.label}"
+                with blamed_on(name):
+                    share = deferred(
+                        functools.partial(_share, y.op, index), inputs, [(x.dtype, x.shape)]
+                    )
+                label(share, name, inputs)
+                shares[x] += share
+    return [totals.get(x) for x in xs]
+
+
+def _paths(y: Tensor) -> list[tuple[int, Tensor]]:
+    """The inputs that a gradient goes on to."""
+    inputs = enumerate(y.inputs) if y.dtype.kind == "f" else ()
+    return [(index, x) for index, x in inputs if x.dtype.kind == "f" and y.op.differentiable(index)]
+
+
+def _ones_like(y: Tensor) -> Tensor:
+    return deferred(lambda x: [filled_like(x, 1)], [y], [(y.dtype, y.shape)])[0]
+
+
+def _share(op: Op, index: int, grad: Tensor, y: Tensor, *inputs: Tensor) -> list[Tensor]:
+    x = inputs[index]
+    if not isinstance(op, Deferred):
+        return [expect(op.gradient(index, grad, y, *inputs), x.shape)]
+    # The part is built once more, from a copy of the input. A pass then merges the two.
+    own = Passing()(x)
+    own.value = x.value
+    result = op.build(*inputs[:index], own, *inputs[index + 1 :])[op.index]
+    return [gradients([result], [own], [grad], {own, *inputs})[0] or filled_like(x, 0)]

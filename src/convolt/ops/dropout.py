@@ -1,0 +1,30 @@
+"""Dropout, as a function of a key, so that its gradient sees the same mask."""
+
+import numpy as np
+
+from convolt.arrays import Array, Shape
+from convolt.ops.deferred import deferred
+from convolt.ops.derivatives import StopGradient
+from convolt.ops.elementwise import apply, cast
+from convolt.ops.sources import Random
+from convolt.ops.tensor import Tensor
+from convolt.ops.views import transpose
+
+
+def _uniform(generator: "np.random.Generator", shape: Shape) -> Array:
+    return generator.random(shape, np.float32)
+
+
+def dropout(x: Tensor, rate: Tensor | float, key: Tensor, seed: int = 0) -> Tensor:
+    """Zeroes this share of the cells, and scales the others up. `key` holds whole numbers."""
+
+    def build(like: Tensor, numbers: Tensor) -> list[Tensor]:
+        # Drawn with the channels last, as layers store them.
+        order = (0, 2, 3, 1) if like.rank == 4 else tuple(range(like.rank))
+        shape = tuple(like.sizes[axis] for axis in order)
+        draws = Random(_uniform, np.dtype(np.float32), shape, seed)(numbers)
+        return [transpose(draws, np.argsort(order).tolist())]
+
+    (draws,) = deferred(build, [StopGradient()(x), key], [(np.dtype(np.float32), x.shape)])
+    share = cast(rate, draws.dtype) if isinstance(rate, Tensor) else rate
+    return apply("gate", x / (1 - rate), cast((1 - draws) - share, x.dtype))

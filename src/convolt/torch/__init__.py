@@ -1,0 +1,6 @@
+"""convolt's convolutions inside PyTorch."""
+
+from convolt.torch.functional import conv2d, conv_transpose2d
+from convolt.torch.modules import accelerate
+
+__all__ = ["accelerate", "conv2d", "conv_transpose2d"]

@@ -1,0 +1,133 @@
+"""Runs one of convolt's ops on tensors where they lie, whatever their strides."""
+
+import functools
+from collections.abc import MutableMapping, Sequence
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+import numpy as np
+import torch
+from torch.utils.weak import WeakIdKeyDictionary
+
+from convolt import _core
+from convolt.arrays import Array, DType, Shape
+from convolt.conv.plan import MOST_PLANS
+from convolt.errors import ShapeError
+from convolt.ops.sources import placeholder
+from convolt.ops.tensor import Op
+from convolt.steps.place import CHANNELS_LAST, Place
+from convolt.steps.recorder import Recorder
+from convolt.steps.routine import Routine
+from convolt.torch.team import OnTorchThreads
+
+DTYPES: dict[torch.dtype, DType] = {
+    torch.float16: np.dtype(np.float16),
+    torch.float32: np.dtype(np.float32),
+    torch.float64: np.dtype(np.float64),
+}
+# Each may hold weights packed in its own way.
+_MOST_KEPT_PLANS = 4
+# A layer cannot see the others, but they are there. This is a small network's share of the caches.
+_RIVAL_BYTES = 32 << 20
+
+
+class TorchShapeError(ShapeError, RuntimeError):
+    """Also what PyTorch's own convolution raises, so that code which catches it keeps working."""
+
+
+class Layout(NamedTuple):
+    shape: Shape
+    strides: Shape
+
+    @property
+    def span(self) -> int:
+        """The elements from the first to the last."""
+        last = sum((size - 1) * step for size, step in zip(*self, strict=True))
+        return 0 if 0 in self.shape else last + 1
+
+
+class _Plan:
+    def __init__(
+        self,
+        op: Op,
+        dtype: torch.dtype,
+        channels_last: bool,
+        layouts: Sequence[Layout],
+        constants: Sequence[Array] = (),
+        packings: "WeakValueDictionary[object, Any] | None" = None,
+    ) -> None:
+        """`constants` are the memory of the last inputs, which a run then leaves out."""
+        kind, recorder = DTYPES[dtype], Recorder(packings, weight_bytes=_RIVAL_BYTES)
+        self._spans = [(layout.span,) for layout in layouts[: len(layouts) - len(constants)]]
+        wholes = [*(recorder.input(span, kind) for span in self._spans), *map(Place.of, constants)]
+        places = [
+            whole._replace(
+                shape=shape,
+                strides=tuple(step * (size > 1) for size, step in zip(shape, strides, strict=True)),
+            )
+            for whole, (shape, strides) in zip(wholes, layouts, strict=True)
+        ]
+        try:
+            shape = op(*(placeholder(kind, place.shape) for place in places)).sizes
+        except ShapeError as error:
+            raise TorchShapeError(*error.args) from None
+        order = CHANNELS_LAST if channels_last else (0, 1, 2, 3)
+        self._axes = tuple(np.argsort(order).tolist())
+        out = recorder.result(tuple(shape[axis] for axis in order), kind)
+        op.record(recorder, out.transpose(self._axes), *places)
+        self._routine: Routine = recorder.finish()
+
+    def run(self, tensors: Sequence[torch.Tensor]) -> torch.Tensor:
+        (result,) = self._routine.run(list(map(_memory, tensors, self._spans)))
+        return torch.from_numpy(result.transpose(self._axes))
+
+
+_shared_plan = functools.lru_cache(4 * MOST_PLANS)(
+    _Plan
+)  # a layer has three, and networks are deep
+
+
+class _Kept(NamedTuple):
+    identity: object
+    plans: dict[object, _Plan]
+    packings: "WeakValueDictionary[object, Any]"
+
+
+_kept: MutableMapping[torch.Tensor, _Kept] = WeakIdKeyDictionary()
+
+
+def _memory(tensor: torch.Tensor, span: Shape) -> Array:
+    return tensor.detach().as_strided(span, (1,)).numpy()
+
+
+def _layouts(tensors: Sequence[torch.Tensor]) -> tuple[Layout, ...]:
+    return tuple(Layout(tuple(tensor.shape), tensor.stride()) for tensor in tensors)
+
+
+def run(op: Op, channels_last: bool, *tensors: torch.Tensor) -> torch.Tensor:
+    with OnTorchThreads():
+        return _shared_plan(op, tensors[0].dtype, channels_last, _layouts(tensors)).run(tensors)
+
+
+def run_keeping_weights(op: Op, channels_last: bool, *tensors: torch.Tensor) -> torch.Tensor:
+    """The tensors are the input, the weight and the bias."""
+    (x, weight, bias), layouts = tensors, _layouts(tensors)
+    values = [_memory(weight, (layouts[1].span,)), _memory(bias, (layouts[2].span,))]
+    with OnTorchThreads():
+        # A tensor's version misses writes through `.data` or NumPy, so the values are hashed.
+        identity = weight.data_ptr(), _core.fingerprint(values[0]), values[1].tobytes()
+        kept = _kept.get(weight)
+        if kept is None or kept.identity != identity:
+            kept = _kept[weight] = _Kept(identity, {}, WeakValueDictionary())
+        key = op, x.dtype, channels_last, layouts
+        plan = kept.plans.get(key)
+        if plan is None:
+            plan = _Plan(*key, [values[0], values[1].copy()], kept.packings)
+            if len(kept.plans) >= _MOST_KEPT_PLANS:
+                kept.plans.clear()
+            kept.plans[key] = plan
+        return plan.run([x])
+
+
+def forget(weight: torch.Tensor) -> None:
+    _kept.pop(weight, None)

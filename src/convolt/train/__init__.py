@@ -1,0 +1,8 @@
+"""Training on convolt's own graph: layers, optimizers, rate schedules and checkpoints."""
+
+from convolt.train import schedules
+from convolt.train.layers import Layers
+from convolt.train.optimizers import SGD, Adam
+from convolt.train.trainer import Trainer
+
+__all__ = ["SGD", "Adam", "Layers", "Trainer", "schedules"]
