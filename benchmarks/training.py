@@ -197,9 +197,8 @@ def main() -> None:
             row("The same, with a second pool of threads", theirs, apart)
         theirs, ours = compare(vgg, ["torch", "convolt"], args)
         row("VGG training step, on convolt's graph", theirs, ours)
-        print(
-            f"\nVGG adds {ours.added_bytes / 1e6:.0f} MB, and {theirs.added_bytes / 1e6:.0f} MB in PyTorch."
-        )
+        added = (f"{outcome.added_bytes / 1e6:.0f} MB" for outcome in (ours, theirs))
+        print("\nVGG adds {}, and {} in PyTorch.".format(*added))
 
 
 if __name__ == "__main__":
