@@ -20,7 +20,7 @@ from convolt.ops.normalization import softmax
 from convolt.ops.pooling import Pool
 from convolt.ops.reduction import mean
 from convolt.ops.resizing import nearest_taps, resize
-from convolt.ops.sources import Assign, placeholder, random, variable
+from convolt.ops.sources import Assign, Random, draw_count, placeholder, variable
 from convolt.ops.tensor import constant
 from convolt.ops.views import Slice, reshape, transpose
 from convolt.ops.windows import Window
@@ -147,7 +147,7 @@ def test_a_variable_weight_is_never_stale():
 
 
 def test_random_values_change_by_run_and_repeat_by_executor():
-    noise = random(np.random.Generator.random, np.float64, (4,), seed=1)
+    noise = Random(np.random.Generator.random, np.dtype(np.float64), (4,), 1)(draw_count())
     first, second = (
         [run([noise, -noise]) for _ in "ab"] for run in (Executor().run, Executor().run)
     )

@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 
 import convolt.ops
+from convolt.graph.choices import choose
 from convolt.graph.executor import Executor
 from convolt.graph.gradients import gradients
 from convolt.graph.walk import walk
 from convolt.ops import losses, normalization, views
+from convolt.ops.control import Current
 from convolt.ops.convolution import Conv, ConvTranspose, Linear, WeightGradient
 from convolt.ops.deferred import deferred
 from convolt.ops.derivatives import Passing, StopGradient
@@ -57,6 +59,7 @@ CASES = {
     },
     "fixed slopes": (lambda x: apply("leaky_relu", x, 0.2) + apply("elu", x, -0.5), IMAGES),
     "where": (lambda a, b: where(apply("less", a, b), a, b * b), (4, 1), (5,)),
+    "current": (Current(), (3,)),
     "cast": (lambda x: cast(cast(x, np.longdouble), np.float64), (5,)),
     "conv": (Conv(WINDOW, 2).of, IMAGES, (6, 2, 3, 2), (6,)),
     "same conv": (Conv(Window((2, 2), "same_lower")), IMAGES, (3, 4, 2, 3), ()),
@@ -119,9 +122,10 @@ CASES = {
 }
 # Why an op needs no case.
 EXEMPT = {
-    "it has no input of floats": "Constant Placeholder Variable Arange Random",
+    "it has no input of floats": "Constant Placeholder Variable IsSet Arange Random",
     "its result is whole numbers": "ShapeOf ArgExtreme ArgSort PoolWinners",
-    "no gradient passes it": "Assign StopGradient",
+    "no gradient passes it": "Assign Call StopGradient",
+    "test_a_choice_gives_the_gradient_of_its_branch has it": "Choice",
     "only a plan makes it": "Formula",
     "it is a base": "Broadcasting Joining Layer Reshaping View",
 }
@@ -159,6 +163,15 @@ def check(y, feeds):
 def test_first_and_second_gradients(name, known):
     y, feeds = built(name, known)
     for gradient in check(y * y, feeds):
+        check(gradient, feeds)
+
+
+@pytest.mark.parametrize("limit", [-9, 9])
+def test_a_choice_gives_the_gradient_of_its_branch(limit):
+    a, b = (placeholder(np.float64, (None,)) for _ in "ab")
+    y = choose(apply("less", mean(a, [0], keep=False), limit), a * a * b, b * b * b, [a, b])
+    feeds = {x: normal(4, dtype=np.float64, seed=seed) for seed, x in enumerate((a, b))}
+    for gradient in check(y, feeds):
         check(gradient, feeds)
 
 

@@ -129,9 +129,17 @@ def test_a_residual_and_then_an_activation_fuse_into_the_store():
 
 
 def test_transposes_sink_and_cancel():
-    last = transpose(X, (0, 2, 3, 1))
+    last = transpose(conv(X, 4), (0, 2, 3, 1))
     back = transpose(apply("relu", last * weights(4)), (0, 3, 1, 2))
-    assert after(sink_transpose, back) == ["multiply", "relu"]
+    assert after(sink_transpose, back) == ["conv", "multiply", "relu"]
+
+
+@pytest.mark.parametrize("shape", [(4,), (2, 6, 6, 4)])
+def test_a_second_pass_leaves_a_sunk_transpose_where_it_is(shape):
+    other = apply("exp", placeholder(np.float32, shape))
+    once = rewrite([transpose(conv(X, 4), (0, 2, 3, 1)) + other], sink_transpose)
+    assert once[0].inputs[0].inputs[0].op.name == "conv"
+    assert rewrite(once, sink_transpose) == once
 
 
 def test_equal_ops_on_equal_inputs_are_merged():

@@ -90,6 +90,13 @@ def test_every_spelling(shape, options):
     torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize("keeps", [False, True])
+def test_an_expanded_weight(keeps):
+    x, weight = torch.randn(2, 8, 9, 9), torch.randn(1, 1, 3, 3).expand(8, 1, 3, 3)
+    got = convolt.torch.conv2d(x, weight, groups=8, keeps_weights=keeps)
+    torch.testing.assert_close(got, torch.conv2d(x, weight, groups=8))
+
+
 def test_the_result_has_pytorchs_memory_format():
     for first, second in np.ndindex(2, 2):
         x, weight = (

@@ -8,6 +8,20 @@ class ShapeError(ValueError):
     """An array's shape does not fit the other arrays or the options."""
 
 
+class UnsetVariableError(ValueError):
+    """A run read a variable before anything was assigned to it."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Around the imports of optional packages."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        message = f"this needs {error.name}, which comes with: pip install 'convolt[{extra}]'"
+        raise ModuleNotFoundError(message, name=error.name) from None
+
+
 @contextmanager
 def blamed_on(name: str) -> Iterator[None]:
     """Starts the message of an error in the user's input with the name of a file or a node."""

@@ -10,16 +10,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from convolt.arrays import Array, dense
-from convolt.errors import ShapeError
+from convolt.errors import ShapeError, UnsetVariableError
+from convolt.graph.choices import open_conditions
 from convolt.graph.task import Task
-from convolt.ops.shapes import compatible, describe
-from convolt.ops.sources import Variable
+from convolt.ops.shapes import compatible, describe, of_rank
+from convolt.ops.sources import IsSet, Variable
 from convolt.ops.tensor import Tensor
 from convolt.steps.convolution import ConvolutionStep, Packing
 from convolt.steps.routine import Routine
 
 # A plan is about a KiB per layer, and takes a tenth of a millisecond per layer to make again.
 MOST_PLANS = 32
+# A run with branches takes three entries or more.
+_MOST_TASKS = 4 * MOST_PLANS
 # Another image size may want some weights packed in another way. All plans together may hold this
 # many times what the largest needs, and at least the floor.
 _PACKED_SHARE = 2
@@ -40,7 +43,8 @@ class Executor:
         self.variables: dict[Tensor, Array] = {}
         """A run replaces these arrays, and never writes into them."""
         self._instruction_set = instruction_set
-        self._tasks: dict[object, Task] = {}
+        self._tasks: dict[object, Task | list[Tensor]] = {}
+        """Or the conditions that are still to be found."""
         self._plans: dict[object, _Entry] = {}
         self._packings: WeakValueDictionary[object, Any] = WeakValueDictionary()
         self._clock = itertools.count()
@@ -59,9 +63,9 @@ class Executor:
         self, fetches: Sequence[Tensor], feeds: Mapping[Tensor, ArrayLike]
     ) -> tuple[Task, Routine, list[Array]]:
         """All of a run but the running. Only a new plan checks anything."""
-        task = self._task(tuple(fetches), tuple(feeds))
+        task = self._task(tuple(fetches), feeds)
         inputs = [dense(np.asarray(values), x.dtype) for x, values in feeds.items()]
-        inputs += map(self._read, task.reads)
+        inputs += map(self.read, task.reads)
         entry = self._plans.get(task.key(inputs))
         if entry is None:
             for tensor, array in zip([*feeds, *task.reads], inputs, strict=True):
@@ -74,20 +78,35 @@ class Executor:
         entry.last_use = next(self._clock)
         return task, entry.routine, inputs
 
-    def _task(self, fetches: tuple[Tensor, ...], fed: tuple[Tensor, ...]) -> Task:
-        task = self._tasks.get((fetches, fed))
-        if task is None:
-            if len(self._tasks) >= MOST_PLANS:
-                self._tasks.clear()
-            task = self._tasks[fetches, fed] = Task(fetches, fed)
-        return task
+    def _task(self, fetches: tuple[Tensor, ...], feeds: Mapping[Tensor, ArrayLike]) -> Task:
+        """Finds the conditions of any branches first, in runs that assign nothing."""
+        fed = tuple(feeds)
+        answers: dict[Tensor, bool] = {}
+        while True:
+            key = fetches, fed, *answers.values()
+            found = self._tasks.get(key)
+            if found is None:
+                if len(self._tasks) >= _MOST_TASKS:
+                    self._tasks.clear()
+                found = open_conditions(fetches, fed, answers) or Task(fetches, fed, answers)
+                self._tasks[key] = found
+            if isinstance(found, Task):
+                return found
+            _, routine, inputs = self.prepare(found, feeds)
+            for condition, value in zip(found, routine.run(inputs), strict=False):
+                of_rank("the condition", value.shape, 0)
+                answers[condition] = bool(value)
 
-    def _read(self, variable: Tensor) -> Array:
+    def read(self, variable: Tensor) -> Array:
         if variable in self.variables:
             return dense(self.variables[variable], variable.dtype)
         if isinstance(variable.op, Variable) and variable.op.start is not None:
             return np.full(variable.sizes, variable.op.start, variable.dtype)
-        raise ValueError(f"the variable {variable} is read before anything was assigned to it")
+        if isinstance(variable.op, IsSet):
+            return np.array(variable.op.variable in self.variables)
+        raise UnsetVariableError(
+            f"the variable {variable} is read before anything was assigned to it"
+        )
 
     def _evict(self, new: _Entry) -> None:
         """Keeps the latest plans that fit beside the new one."""

@@ -28,7 +28,7 @@ def gradients(
             reached.add(y)
 
     shares: defaultdict[Tensor, list[Tensor]] = defaultdict(list)
-    for y, seed in zip(ys, seeds or map(_ones_like, ys), strict=True):
+    for y, seed in zip(ys, seeds or [filled_later(y, 1) for y in ys], strict=True):
         common_dtype("a gradient", "f", y, seed)
         shares[y].append(expect(seed, y.shape))
     totals = {}
@@ -54,8 +54,9 @@ def _paths(y: Tensor) -> list[tuple[int, Tensor]]:
     return [(index, x) for index, x in inputs if x.dtype.kind == "f" and y.op.differentiable(index)]
 
 
-def _ones_like(y: Tensor) -> Tensor:
-    return deferred(lambda x: [filled_like(x, 1)], [y], [(y.dtype, y.shape)])[0]
+def filled_later(like: Tensor, value: float) -> Tensor:
+    """As `filled_like`, for sizes that may not be known yet."""
+    return deferred(lambda x: [filled_like(x, value)], [like], [(like.dtype, like.shape)])[0]
 
 
 def _share(op: Op, index: int, grad: Tensor, y: Tensor, *inputs: Tensor) -> list[Tensor]:

@@ -6,9 +6,11 @@ from weakref import WeakValueDictionary
 
 from convolt.arrays import Array
 from convolt.graph import layout
+from convolt.graph.choices import Answers, branch_taker
 from convolt.graph.passes import fuse, simplify
 from convolt.graph.passes.constants import specialize
 from convolt.graph.walk import rewrite, walk
+from convolt.ops.control import Current
 from convolt.ops.convolution import Layer
 from convolt.ops.sources import Assign, Placeholder, Variable, placeholder
 from convolt.ops.tensor import NotKnownError, Tensor, constant
@@ -20,17 +22,12 @@ from convolt.steps.routine import Routine
 class Task:
     """Its inputs are the fed tensors and then `reads`. Its outputs are the fetches and `writes`."""
 
-    def __init__(self, fetches: Sequence[Tensor], fed: Sequence[Tensor]) -> None:
+    def __init__(self, fetches: Sequence[Tensor], fed: Sequence[Tensor], answers: Answers) -> None:
         given = {x: placeholder(x.dtype, x.shape, x.label) for x in fed}
-        # Of two assignments to one variable, the later in the graph's order wins.
-        assignments = {
-            tensor.op.variable: tensor
-            for tensor in walk(fetches, given.__contains__)
-            if isinstance(tensor.op, Assign) and tensor not in given
-        }
-        self._outputs = simplify(rewrite([*fetches, *assignments.values()], _pass_on, given))
+        outputs, assigned = _settle_assignments(rewrite(fetches, branch_taker(answers), given))
+        self._outputs = simplify([*outputs, *assigned.values()])
         sources = [x for x in walk(self._outputs) if isinstance(x.op, Placeholder | Variable)]
-        self.writes = list(assignments)
+        self.writes = list(assigned)
         self.reads = [x for x in sources if isinstance(x.op, Variable)]
         self._sources = [*given.values(), *self.reads]
         if missing := set(sources).difference(self._sources):
@@ -75,5 +72,14 @@ class Task:
                 self._deciding = tuple(sorted(found.union(self._deciding)))
 
 
-def _pass_on(tensor: Tensor, _shared: Container[Tensor]) -> Tensor | None:
-    return expect(tensor.inputs[0], tensor.shape) if isinstance(tensor.op, Assign) else None
+def _settle_assignments(outputs: Sequence[Tensor]) -> tuple[list[Tensor], dict[Tensor, Tensor]]:
+    """A graph without them, and each variable's new value. The last in the graph's order wins."""
+    assigned: dict[Tensor, Tensor] = {}
+
+    def rule(tensor: Tensor, _shared: Container[Tensor]) -> Tensor | None:
+        if isinstance(tensor.op, Assign):
+            assigned[tensor.op.variable] = expect(tensor.inputs[0], tensor.shape)
+            return assigned[tensor.op.variable]
+        return assigned.get(tensor.inputs[0]) if isinstance(tensor.op, Current) else None
+
+    return rewrite(outputs, rule), assigned

@@ -11,7 +11,7 @@ from convolt.ops.tensor import Tensor
 from convolt.ops.views import transpose
 
 
-def _uniform(generator: "np.random.Generator", shape: Shape) -> Array:
+def uniform(generator: "np.random.Generator", shape: Shape) -> Array:
     return generator.random(shape, np.float32)
 
 
@@ -22,9 +22,14 @@ def dropout(x: Tensor, rate: Tensor | float, key: Tensor, seed: int = 0) -> Tens
         # Drawn with the channels last, as layers store them.
         order = (0, 2, 3, 1) if like.rank == 4 else tuple(range(like.rank))
         shape = tuple(like.sizes[axis] for axis in order)
-        draws = Random(_uniform, np.dtype(np.float32), shape, seed)(numbers)
+        draws = Random(uniform, np.dtype(np.float32), shape, seed)(numbers)
         return [transpose(draws, np.argsort(order).tolist())]
 
     (draws,) = deferred(build, [StopGradient()(x), key], [(np.dtype(np.float32), x.shape)])
+    return dropped(x, rate, draws)
+
+
+def dropped(x: Tensor, rate: Tensor | float, draws: Tensor) -> Tensor:
+    """`draws` are uniform from 0 up to 1, and are broadcast."""
     share = cast(rate, draws.dtype) if isinstance(rate, Tensor) else rate
     return apply("gate", x / (1 - rate), cast((1 - draws) - share, x.dtype))

@@ -1,7 +1,7 @@
 """Tensors that come from outside the graph, or from its shapes: feeds, state and randomness."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -25,6 +25,13 @@ class Variable(Op):
     """What it is filled with until its first assignment. Without that, reading it is an error."""
 
 
+@dataclass(frozen=True)
+class IsSet(Variable):
+    """Whether anything was assigned to another variable before this run."""
+
+    variable: Tensor = field(kw_only=True)
+
+
 def _source(op: Op, dtype: DTypeLike, shape: PartialShape, label: str) -> Tensor:
     tensor = Tensor(op, (), np.dtype(dtype), shape)
     check_size(tensor.dtype, shape)
@@ -39,6 +46,10 @@ def placeholder(dtype: DTypeLike, shape: PartialShape = None, label: str = "") -
 def variable(dtype: DTypeLike, shape: Shape, label: str = "", start: int | None = None) -> Tensor:
     """Its value belongs to an executor."""
     return _source(Variable(start), dtype, shape, label)
+
+
+def is_set(target: Tensor) -> Tensor:
+    return _source(IsSet(variable=target), bool, (), target.label)
 
 
 @dataclass(frozen=True)
@@ -104,7 +115,7 @@ class Random(Op):
         out[...] = self.draw(np.random.default_rng([self.seed, *inputs[0].flat]), self.shape)
 
 
-def random(draw: Draw, dtype: DTypeLike, shape: Shape, seed: int) -> Tensor:
-    """New values on each run, in the same sequence for each executor. The count is a variable."""
-    count = variable(INDEX, (), "draws", start=0)
-    return Random(draw, np.dtype(dtype), shape, seed)(Assign(count)(count + 1))
+def draw_count() -> Tensor:
+    """A key for `Random` that is new on each run, in the same sequence for each executor."""
+    count = variable(INDEX, (1,), "draws", start=0)
+    return Assign(count)(count + 1)

@@ -1,6 +1,9 @@
 """convolt's convolutions inside PyTorch."""
 
-from convolt.torch.functional import conv2d, conv_transpose2d
-from convolt.torch.modules import accelerate
+from convolt.errors import needs_extra
+
+with needs_extra("torch"):
+    from convolt.torch.functional import conv2d, conv_transpose2d
+    from convolt.torch.modules import accelerate
 
 __all__ = ["accelerate", "conv2d", "conv_transpose2d"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 
+from convolt.ops.convolution import Layer
 from convolt.ops.elementwise import Elementwise
 from convolt.ops.tensor import Tensor
 from convolt.ops.views import Transpose, Unsqueeze, transpose
@@ -9,16 +10,17 @@ from convolt.ops.views import Transpose, Unsqueeze, transpose
 
 def sink_transpose(tensor: Tensor, _shared: Container[Tensor]) -> Tensor | None:
     """Joins two transposes, and moves one below an element-wise function."""
-    ops = [source.op for source in tensor.inputs if isinstance(source.op, Transpose)]
-    if ops and isinstance(tensor.op, Transpose):
+    if isinstance(tensor.op, Transpose) and isinstance(tensor.inputs[0].op, Transpose):
         return _transposed(tensor.inputs[0], tensor.op)
     if not isinstance(tensor.op, Elementwise) or tensor.shape is None:
         return None
-    moved = next((op for op in ops if len(op.axes) == tensor.rank), None)
-    if moved is None:
+    if any(isinstance(x.op, Layer) for x in tensor.inputs):
         return None
-    inputs = (_transposed(source, moved.inverse) for source in tensor.inputs)
-    return moved(tensor.op(*inputs))
+    for x in tensor.inputs:
+        # What is broadcast, or only stored, follows the others. It would lead them back again.
+        if isinstance(x.op, Transpose) and x.shape == tensor.shape and x.inputs[0].inputs:
+            return x.op(tensor.op(*(_transposed(one, x.op.inverse) for one in tensor.inputs)))
+    return None
 
 
 def _transposed(x: Tensor, op: Transpose) -> Tensor:

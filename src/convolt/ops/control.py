@@ -1,0 +1,34 @@
+"""Ops that decide what a run computes, and in what order. A task settles them before any plan."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from convolt.ops import shapes
+from convolt.ops.derivatives import Passing
+from convolt.ops.tensor import Op, Tensor, Type, common_dtype
+
+
+@dataclass(frozen=True)
+class Choice(Op):
+    """The first input if the condition holds, or else the second. The other is not computed."""
+
+    condition: Tensor
+    foldable: ClassVar[bool] = False
+
+    def infer(self, *inputs: Tensor) -> Type:
+        common_dtype("the condition", "b", self.condition)
+        shapes.of_rank("the condition", self.condition.shape, 0)
+        first, second = (x.shape for x in inputs)
+        dtype = common_dtype("a choice", "", *inputs)
+        if first is None or second is None or len(first) != len(second):
+            return dtype, None
+        return dtype, tuple(a if a == b else None for a, b in zip(first, second, strict=True))
+
+    def differentiable(self, index: int) -> bool:
+        """`choose` adds a gradient that leaves the other branch out too."""
+        return False
+
+
+@dataclass(frozen=True)
+class Current(Passing):
+    """A variable as the run has left it so far, after the assignments of the other inputs."""

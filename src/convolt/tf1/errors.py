@@ -1,0 +1,39 @@
+"""What a session raises. Building a graph raises Python's own errors."""
+
+from convolt.launcher import refusing
+
+
+class OpError(Exception):
+    def __init__(self, node_def: object, op: object, message: str) -> None:
+        super().__init__(node_def, op, message)
+        self.node_def, self.op, self.message = node_def, op, message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class DataLossError(OpError):
+    pass
+
+
+class FailedPreconditionError(OpError):
+    pass
+
+
+class InvalidArgumentError(OpError):
+    pass
+
+
+class NotFoundError(OpError):
+    pass
+
+
+class OutOfRangeError(OpError):
+    pass
+
+
+class ResourceExhaustedError(OpError):
+    pass
+
+
+__getattr__ = refusing(__name__)

@@ -1,0 +1,98 @@
+"""`tf.image`: resizing, by TensorFlow 1's own rule for where a pixel lies."""
+
+from typing import Any
+
+import numpy as np
+
+from convolt.launcher import lacking, refusing
+from convolt.ops import resizing, shapes
+from convolt.ops.indexing import Gather
+from convolt.ops.tensor import Tensor as Node
+from convolt.ops.tensor import constant
+from convolt.steps.resampling import check_taps
+from convolt.tf1.building import as_shape, integers
+from convolt.tf1.conversion import convert, whole
+from convolt.tf1.graphs import name_scope
+from convolt.tf1.nn.windows import Format
+from convolt.tf1.reshaping import expand_dims, squeeze, to_float
+from convolt.tf1.tensors import Tensor
+
+__all__ = ["ResizeMethod", "resize", "resize_bilinear", "resize_images", "resize_nearest_neighbor"]
+
+
+class ResizeMethod:
+    BILINEAR = 0
+    NEAREST_NEIGHBOR = 1
+
+
+def _resizer(kind: str, *, nearest: bool) -> Any:
+    def function(
+        images: Any,
+        size: Any,
+        align_corners: bool = False,
+        name: str | None = None,
+        half_pixel_centers: bool = False,
+    ) -> Tensor:
+        if align_corners and half_pixel_centers:
+            raise ValueError("align_corners and half_pixel_centers exclude each other")
+
+        def positions(old: int, new: int) -> Any:
+            """In float32, which decides on which side of a boundary a pixel falls."""
+            if min(old, new) < 1:
+                raise ValueError(f"an axis of {old} cannot be resized to {new}")
+            check_taps(new, 2)
+            aligns = align_corners and new > 1
+            step = np.float32(old - aligns) / np.float32(new - aligns)
+            cells = (np.arange(new, dtype=np.float32) + np.float32(half_pixel_centers / 2)) * step
+            return (
+                np.floor(cells + align_corners / 2) if nearest else cells - half_pixel_centers / 2
+            )
+
+        def build(x: Node, sizes: Node) -> Node:
+            taps = {}
+            for axis, new in zip((2, 3), integers(sizes), strict=True):
+                at, old = positions(x.size(axis), new), x.size(axis)
+                linear = not nearest and resizing.kernel_taps(
+                    at.astype(float), old, resizing.linear_kernel, 1
+                )
+                taps[axis] = linear or resizing.nearest_taps(at, old)
+            if x.dtype.kind == "f":
+                return resizing.resize(x, taps)
+            for axis, along in taps.items():
+                x = Gather(axis)(x, constant(along.cells[:, 0]))
+            return x
+
+        layout, sizes = Format("NHWC"), whole("size", size)
+        x = convert(images) if nearest else to_float(images)
+        shape = *layout.sizes(x)[:2], *shapes.of_rank("the resized image", as_shape(sizes), 2)
+        return layout.operation(kind, name, build, [x, sizes], shape)
+
+    return function
+
+
+resize_bilinear = _resizer("ResizeBilinear", nearest=False)
+resize_nearest_neighbor = _resizer("ResizeNearestNeighbor", nearest=True)
+
+
+def resize_images(
+    images: Any,
+    size: Any,
+    method: int = ResizeMethod.BILINEAR,
+    align_corners: bool = False,
+    preserve_aspect_ratio: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """Of a batch, or of one image."""
+    lacking(
+        "resize_images", preserve_aspect_ratio=preserve_aspect_ratio, method=method not in (0, 1)
+    )
+    function = resize_nearest_neighbor if method else resize_bilinear
+    with name_scope(name, "resize", [x := convert(images)]):
+        if x.shape.ndims == 3:
+            return squeeze(function(expand_dims(x, 0), size, align_corners), [0])
+        return function(x, size, align_corners)  # type: ignore[no-any-return]
+
+
+resize = resize_images
+
+__getattr__ = refusing(__name__)

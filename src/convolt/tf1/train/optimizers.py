@@ -1,0 +1,293 @@
+"""Optimizers, with TensorFlow's arithmetic and its names for their variables."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from convolt.ops.control import Current
+from convolt.ops.derivatives import Passing
+from convolt.ops.elementwise import apply, cast
+from convolt.ops.sources import Assign
+from convolt.ops.tensor import Tensor as Node
+from convolt.ops.views import expect
+from convolt.tf1.building import controls, effect, standing_for
+from convolt.tf1.control import gradients, leaves
+from convolt.tf1.conversion import convert
+from convolt.tf1.creation import fill
+from convolt.tf1.graphs import Graph, GraphKeys, graph_of, name_scope
+from convolt.tf1.tensors import Operation, Tensor
+from convolt.tf1.variables import Variable, assign_add
+
+__all__ = [
+    "AdadeltaOptimizer", "AdagradOptimizer", "AdamOptimizer", "GradientDescentOptimizer",
+    "MomentumOptimizer", "Optimizer", "RMSPropOptimizer",
+]  # fmt: skip
+
+Remember = Callable[[str, Callable[[Node], Node]], Node]
+"""Takes a slot's name and how to advance it, and gives its new value."""
+
+
+def shadow(x: Any, name: str, initial: Callable[[], Any]) -> Variable:
+    """A variable that belongs to a tensor or to another variable, and is named after it."""
+    with x.graph.as_default(), x.graph.name_scope(None):
+        return Variable(initial, trainable=False, name=f"{x.op.name}/{name}")
+
+
+class Optimizer:
+    """A subclass has `_updated`. `use_locking` changes nothing, since a run's updates never mix."""
+
+    GATE_NONE, GATE_OP, GATE_GRAPH = range(3)
+
+    def __init__(self, name: str, slots: dict[str, float], **settings: Any) -> None:
+        self._name, self._first_values, self._settings = name, slots, settings
+        self._slots: dict[tuple[Variable, str], Variable] = {}
+
+    def get_name(self) -> str:
+        return self._name
+
+    def get_slot_names(self) -> list[str]:
+        return sorted({name for _, name in self._slots})
+
+    def get_slot(self, var: Variable, name: str) -> Variable | None:
+        return self._slots.get((var, name))
+
+    def variables(self) -> list[Variable]:
+        return sorted(self._slots.values(), key=lambda variable: variable.name)
+
+    def minimize(
+        self,
+        loss: Tensor,
+        global_step: Variable | None = None,
+        var_list: Any = None,
+        gate_gradients: int = GATE_OP,
+        aggregation_method: object = None,
+        colocate_gradients_with_ops: bool = False,
+        name: str | None = None,
+        grad_loss: Any = None,
+    ) -> Operation:
+        pairs = self.compute_gradients(
+            loss, var_list, gate_gradients, aggregation_method, grad_loss=grad_loss
+        )
+        return self.apply_gradients(pairs, global_step, name)
+
+    def compute_gradients(
+        self,
+        loss: Tensor,
+        var_list: Any = None,
+        gate_gradients: int = GATE_OP,
+        aggregation_method: object = None,
+        colocate_gradients_with_ops: bool = False,
+        grad_loss: Any = None,
+    ) -> list[tuple[Tensor | None, Variable]]:
+        if not convert(loss).dtype.is_floating:
+            raise ValueError(f"the loss is {loss.dtype.name}, expected floats")
+        if var_list is None:
+            var_list = graph_of([loss]).get_collection(GraphKeys.TRAINABLE_VARIABLES)
+        if not (variables := list(leaves(var_list))):
+            raise ValueError("No variables to optimize.")
+        found = gradients(loss, variables, grad_loss, aggregation_method=aggregation_method)
+        return list(zip(found, variables, strict=True))
+
+    def apply_gradients(
+        self,
+        grads_and_vars: Iterable[tuple[Any, Variable]],
+        global_step: Variable | None = None,
+        name: str | None = None,
+    ) -> Operation:
+        pairs = [(convert(g, x.node.dtype), x) for g, x in grads_and_vars if g is not None]
+        if not pairs:
+            raise ValueError("No gradients provided for any variable: the loss depends on none")
+        for _, x in pairs:
+            if not isinstance(x, Variable):
+                raise TypeError(f"{x!r} is not a variable, so it cannot be trained")
+        graph = graph_of(x for _, x in pairs)
+        self._add_variables([x for _, x in pairs])
+        with graph.as_default(), name_scope(name, self._name) as scope:
+            settings = {key: convert(value).node for key, value in self._settings.items()}
+            # All that the step reads comes before its first assignment.
+            ready = Passing()(*(g.node for g, _ in pairs), *settings.values(), *controls(graph))
+            changes = self._prepare(graph, settings, ready)
+            for gradient, x in reversed(pairs):  # as the backward pass reaches them
+                changes += self._changes(x, expect(gradient.node, x.node.shape), settings, ready)
+            update = effect("NoOp", "update" if global_step else scope, [], changes)
+            if global_step:
+                with graph.control_dependencies([update]):
+                    update = assign_add(global_step, 1, name=scope).op
+        graph.add_to_collection(GraphKeys.TRAIN_OP, update)
+        return update
+
+    def _add_variables(self, trained: list[Variable]) -> None:
+        for x in trained:
+            for slot, first in self._first_values.items():
+                if (x, slot) not in self._slots:
+                    self._slots[x, slot] = shadow(x, self._name, _filled(x, first))
+
+    def _prepare(self, graph: Graph, settings: dict[str, Node], ready: Node) -> list[Node]:
+        """Once for a step. It may change the settings, and gives its own assignments."""
+        return []
+
+    def _changes(
+        self, x: Variable, gradient: Node, settings: dict[str, Node], ready: Node
+    ) -> list[Node]:
+        changes = []
+
+        def remember(slot: str, advance: Callable[[Node], Node]) -> Node:
+            stored = self._slots[x, slot].node
+            changes.append(Assign(stored)(advance(Current()(stored, ready))))
+            return changes[-1]
+
+        numbers = {key: cast(expect(node, ()), x.node.dtype) for key, node in settings.items()}
+        new = Current()(x.node, ready) - self._step(gradient, remember, **numbers)
+        if x.constraint:
+            new = convert(x.constraint(standing_for("Identity", new, [x.read()]))).node
+        return [*changes, Assign(x.node)(new)]
+
+    def _step(self, gradient: Node, remember: Remember, **settings: Node) -> Node:
+        """What is subtracted from the variable."""
+        raise NotImplementedError
+
+
+def _filled(x: Variable, number: float) -> Callable[[], Tensor]:
+    return lambda: fill(x.shape, x.node.dtype.type(number))
+
+
+class GradientDescentOptimizer(Optimizer):
+    def __init__(
+        self, learning_rate: Any, use_locking: bool = False, name: str = "GradientDescent"
+    ) -> None:
+        super().__init__(name, {}, rate=learning_rate)
+
+    def _step(self, gradient: Node, remember: Remember, **settings: Node) -> Node:
+        return gradient * settings["rate"]
+
+
+class MomentumOptimizer(Optimizer):
+    def __init__(
+        self,
+        learning_rate: Any,
+        momentum: Any,
+        use_locking: bool = False,
+        name: str = "Momentum",
+        use_nesterov: bool = False,
+    ) -> None:
+        super().__init__(name, {"momentum": 0}, rate=learning_rate, momentum=momentum)
+        self._nesterov = use_nesterov
+
+    def _step(self, gradient: Node, remember: Remember, **settings: Node) -> Node:
+        rate, momentum = settings.values()
+        velocity = remember("momentum", lambda old: old * momentum + gradient)
+        return (gradient + velocity * momentum if self._nesterov else velocity) * rate
+
+
+class AdamOptimizer(Optimizer):
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        beta1: Any = 0.9,
+        beta2: Any = 0.999,
+        epsilon: Any = 1e-8,
+        use_locking: bool = False,
+        name: str = "Adam",
+    ) -> None:
+        settings = {"rate": learning_rate, "beta1": beta1, "beta2": beta2, "epsilon": epsilon}
+        super().__init__(name, {"m": 0, "v": 0}, **settings)
+        self._powers: dict[Graph, dict[str, Variable]] = {}
+
+    def variables(self) -> list[Variable]:
+        powers = [power for own in self._powers.values() for power in own.values()]
+        return sorted(super().variables() + powers, key=lambda variable: variable.name)
+
+    def _add_variables(self, trained: list[Variable]) -> None:
+        if (graph := trained[0].graph) not in self._powers:
+            with graph.as_default():
+                self._powers[graph] = {
+                    key: Variable(self._settings[key], trainable=False, name=f"{key}_power")
+                    for key in ("beta1", "beta2")
+                }
+        super()._add_variables(trained)
+
+    def _prepare(self, graph: Graph, settings: dict[str, Node], ready: Node) -> list[Node]:
+        """Both averages start from zero, and the rate makes up for that."""
+        rate, stored = settings["rate"], {key: x.node for key, x in self._powers[graph].items()}
+        old = {key: Current()(node, ready) for key, node in stored.items()}
+        first, second = (
+            cast(1 - power, rate.dtype if rate.dtype.kind == "f" else "float32")
+            for power in old.values()
+        )
+        settings["rate"] = cast(rate, first.dtype) * apply("sqrt", second) / first
+        return [Assign(stored[key])(old[key] * settings[key]) for key in stored]
+
+    def _step(self, gradient: Node, remember: Remember, **settings: Node) -> Node:
+        rate, beta1, beta2, epsilon = settings.values()
+        mean = remember("m", lambda old: old + (gradient - old) * (1 - beta1))
+        square = remember("v", lambda old: old + (gradient * gradient - old) * (1 - beta2))
+        return mean * rate / (apply("sqrt", square) + epsilon)
+
+
+class RMSPropOptimizer(Optimizer):
+    def __init__(
+        self,
+        learning_rate: Any,
+        decay: Any = 0.9,
+        momentum: Any = 0.0,
+        epsilon: Any = 1e-10,
+        use_locking: bool = False,
+        centered: bool = False,
+        name: str = "RMSProp",
+    ) -> None:
+        slots: dict[str, float] = {"rms": 1, **({"mg": 0} if centered else {}), "momentum": 0}
+        super().__init__(
+            name, slots, rate=learning_rate, decay=decay, momentum=momentum, epsilon=epsilon
+        )
+
+    def _step(self, gradient: Node, remember: Remember, **settings: Node) -> Node:
+        rate, decay, momentum, epsilon = settings.values()
+        square = remember("rms", lambda old: old + (gradient * gradient - old) * (1 - decay))
+        if "mg" in self._first_values:
+            mean = remember("mg", lambda old: old + (gradient - old) * (1 - decay))
+            square = square - mean * mean
+        scaled = gradient * rate / apply("sqrt", square + epsilon)
+        return remember("momentum", lambda old: old * momentum + scaled)
+
+
+class AdagradOptimizer(Optimizer):
+    def __init__(
+        self,
+        learning_rate: Any,
+        initial_accumulator_value: float = 0.1,
+        use_locking: bool = False,
+        name: str = "Adagrad",
+    ) -> None:
+        if not initial_accumulator_value > 0:
+            raise ValueError(
+                f"initial_accumulator_value is {initial_accumulator_value}, expected above 0"
+            )
+        super().__init__(name, {"accumulator": initial_accumulator_value}, rate=learning_rate)
+
+    def _step(self, gradient: Node, remember: Remember, **settings: Node) -> Node:
+        total = remember("accumulator", lambda old: old + gradient * gradient)
+        return gradient * settings["rate"] / apply("sqrt", total)
+
+
+class AdadeltaOptimizer(Optimizer):
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        rho: Any = 0.95,
+        epsilon: Any = 1e-8,
+        use_locking: bool = False,
+        name: str = "Adadelta",
+    ) -> None:
+        slots: dict[str, float] = {"accum": 0, "accum_update": 0}
+        super().__init__(name, slots, rate=learning_rate, rho=rho, epsilon=epsilon)
+
+    def _step(self, gradient: Node, remember: Remember, **settings: Node) -> Node:
+        rate, rho, epsilon = settings.values()
+        square = remember("accum", lambda old: old * rho + gradient * gradient * (1 - rho))
+        steps = []
+
+        def advance(old: Node) -> Node:
+            steps.append(apply("sqrt", old + epsilon) / apply("sqrt", square + epsilon) * gradient)
+            return old * rho + steps[0] * steps[0] * (1 - rho)
+
+        remember("accum_update", advance)
+        return steps[0] * rate
