@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from convolt import ShapeError
 from convolt.graph import executor
 from convolt.graph.executor import Executor
+from convolt.ops.convolution import Linear
 from convolt.ops.deferred import deferred
 from convolt.ops.elementwise import apply, cast
 from convolt.ops.indexing import Gather
@@ -144,6 +145,18 @@ def test_a_variable_weight_is_never_stale():
     for seed in range(2):
         session.variables[weight] = normal(7, 3, seed=seed)
         assert_close(session.run([y])[0], x.value @ session.variables[weight], np.float32)
+
+
+@pytest.mark.parametrize("adds", [False, True])
+def test_a_large_variable_weight_is_not_packed(adds):
+    x, bias, other = normal(2, 9, 700), normal(800), normal(2, 9, 800)
+    weight, session = variable(np.float32, (800, 700)), Executor()
+    session.variables[weight] = normal(800, 700) / 20
+    y = Linear().of(constant(x), weight, constant(bias))
+    y = apply("relu", y + constant(other) if adds else y)
+    want = np.float64(x) @ session.variables[weight].T + bias + other * adds
+    assert_close(session.run([y])[0], want.clip(0), np.float32)
+    assert session.prepare([y], {})[1].steps[0].geometry.filters == 18
 
 
 def test_random_values_change_by_run_and_repeat_by_executor():

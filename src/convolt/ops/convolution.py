@@ -7,6 +7,8 @@ import math
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+import numpy as np
+
 from convolt._core import Function
 from convolt.arrays import Shape
 from convolt.conv.geometry import Dimension, Geometry, check_input, check_parameters
@@ -211,6 +213,17 @@ class ConvTranspose(Layer):
             )
 
 
+def _is_worth_exchanging(pixels: int, weight: Place) -> bool:
+    """Whether to pack the input in place of a weight that would have to be packed on every run.
+
+    It pays for a weight far larger than the input and the second cache, whose rows can be read
+    where they lie, if there are pixels enough to fill a vector. float16 would be rounded twice.
+    """
+    is_large = weight.size >= 1 << 19 and weight.shape[0] >= 4 * pixels >= 64
+    changes = weight.buffer.constant is None
+    return changes and is_large and weight.adjacent_axis == 1 and weight.dtype != np.float16
+
+
 @dataclass(frozen=True)
 class Linear(Layer):
     """A 1x1 convolution over the last axis. The weight is (filters, channels)."""
@@ -247,8 +260,16 @@ class Linear(Layer):
         filters, channels = weight.shape
         pixels = math.prod(x.shape[:-1])
         if not channels:
-            sums = (Function.add, 0, 1) if residual else 0
+            sums: maps.Expression = (Function.add, 0, 1) if residual else 0
             return activate(recorder, out, self.activation, sums, bias, *residual)
+
+        if _is_worth_exchanging(pixels, weight):
+            rows = maps.reshaped(recorder, x, (pixels, channels))
+            products = recorder.scratch((filters, pixels), out.dtype)
+            Linear().record(recorder, products, weight, rows, Place.of(np.zeros((), out.dtype)))
+            found = maps.reshaped(recorder, products.transpose((1, 0)), out.shape)
+            sums = (Function.add, (Function.add, 0, 1), 2) if residual else (Function.add, 0, 1)
+            return activate(recorder, out, self.activation, sums, found, bias, *residual)
 
         def as_image(place: Place) -> Place:
             flat = maps.reshaped(recorder, place, (1, 1, pixels, place.shape[-1]))
