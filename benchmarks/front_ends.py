@@ -1,6 +1,6 @@
-"""Time a training step of the classic MNIST network in a front end and in its original.
+"""Time a training step of a classic MNIST network in a front end and in its original.
 
-    python benchmarks/front_ends.py tensorflow PYTHON
+    python benchmarks/front_ends.py tensorflow|paddle PYTHON
 
 PYTHON is that of an environment with the original. One program runs on both, from the same
 weights, and their first losses must agree.
@@ -9,6 +9,7 @@ weights, and their first losses must agree.
 import argparse
 import importlib
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -52,19 +53,60 @@ def tensorflow_step(tf: Any, threads: int) -> Step:
     return lambda: session.run([train, loss], feeds | {keep: next(shares, 0.5)})[1]
 
 
-# The program, our module, the original's, and the settings of the original to try.
-FRAMEWORKS: dict[str, Any] = {
-    "tensorflow": (
-        tensorflow_step,
-        "convolt.tf1",
-        "tensorflow.compat.v1",
-        [{"TF_ENABLE_ONEDNN_OPTS": switch} for switch in "01"],
-    ),
+def paddle_step(paddle: Any, threads: int) -> Step:
+    """The network of examples/paddle_digits.py, in layers that serve both of Paddle 3's modes."""
+    nn, static, is_eager = paddle.nn, paddle.static, "EAGER" in os.environ
+    paddle.disable_static() if is_eager else paddle.enable_static()
+    if paddle.__name__ == "paddle":
+        paddle.base.core.set_num_threads(threads)
+
+    def fixed(*shape: int) -> Any:
+        return paddle.ParamAttr(initializer=nn.initializer.Assign(weight(*shape)))
+
+    network = nn.Sequential(
+        *(nn.Conv2D(1, 20, 5, weight_attr=fixed(20, 1, 5, 5)), nn.ReLU(), nn.MaxPool2D(2)),
+        nn.BatchNorm2D(20),
+        *(nn.Conv2D(20, 50, 5, weight_attr=fixed(50, 20, 5, 5)), nn.ReLU(), nn.MaxPool2D(2)),
+        *(nn.Flatten(), nn.Linear(800, 10, fixed(800, 10))),
+    )
+    optimizer = paddle.optimizer.Adam(1e-3, parameters=network.parameters())
+    feed = {"x": IMAGES.reshape(BATCH, 1, 28, 28), "labels": LABELS[:, None]}
+
+    def eager_step() -> Any:
+        x, labels = map(paddle.to_tensor, feed.values())
+        loss = nn.functional.cross_entropy(network(x), labels)
+        loss.backward(), optimizer.step(), optimizer.clear_grad()
+        return loss
+
+    if is_eager:
+        return eager_step
+    x, labels = static.data("x", [None, 1, 28, 28]), static.data("labels", [None, 1], "int64")
+    optimizer.minimize(loss := nn.functional.cross_entropy(network(x), labels))
+    executor = static.Executor(paddle.CPUPlace())
+    executor.run(static.default_startup_program())
+    return lambda: executor.run(feed=feed, fetch_list=[loss])[0]
+
+
+PROGRAMS = {"tensorflow": tensorflow_step, "paddle": paddle_step}
+# Each module with the settings to try it in. Ratios are to the first.
+RUNS: dict[str, list[tuple[str, dict[str, str]]]] = {
+    "tensorflow": [
+        ("convolt.tf1", {}),
+        *(("tensorflow.compat.v1", {"TF_ENABLE_ONEDNN_OPTS": switch}) for switch in "01"),
+    ],
+    "paddle": [
+        *(("convolt.paddle", mode) for mode in ({}, {"EAGER": "1"})),
+        *(
+            ("paddle", mode | {"FLAGS_use_onednn": switch})
+            for mode in ({}, {"FLAGS_enable_pir_api": "0"}, {"EAGER": "1"})
+            for switch in "01"
+        ),
+    ],
 }
 
 
 def measure(args: argparse.Namespace) -> None:
-    step = FRAMEWORKS[args.framework][0](importlib.import_module(args.module), args.threads)
+    step = PROGRAMS[args.framework](importlib.import_module(args.module), args.threads)
     losses, times = [float(step()) for _ in range(3)], []
     while sum(times) < args.seconds:
         start = time.perf_counter()
@@ -75,7 +117,7 @@ def measure(args: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("framework", choices=FRAMEWORKS)
+    parser.add_argument("framework", choices=PROGRAMS)
     parser.add_argument("python")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=3)
@@ -85,24 +127,24 @@ def main() -> None:
     if args.module:
         return measure(args)
 
-    _, ours, original, settings = FRAMEWORKS[args.framework]
-    runs = [(sys.executable, ours, {}), *((args.python, original, one) for one in settings)]
-    times: list[list[float]] = [[] for _ in runs]
-    for _ in range(args.rounds):
-        losses = []
-        for (python, module, setting), found in zip(runs, times, strict=True):
-            command = [python, *sys.argv, "--module", module]
-            done = subprocess.run(command, env=os.environ | setting, capture_output=True, text=True)
-            if done.returncode:
-                sys.exit(done.stderr)
-            seconds, first = json.loads(done.stdout.splitlines()[-1])
-            found.append(seconds)
-            losses.append(first)
-        np.testing.assert_allclose(losses, [losses[0]] * len(runs), 1e-3)
-    for (_, module, setting), found in zip(runs, times, strict=True):
-        print(
-            f"{min(found) * 1e3:7.2f} ms {min(found) / min(times[0]):5.2f} {module}", setting or ""
+    threads = dict.fromkeys(["CONVOLT_NUM_THREADS", "OMP_NUM_THREADS"], str(args.threads))
+    runs, wanted = RUNS[args.framework], None
+    times = [math.inf] * len(runs)
+    for at, (module, setting) in list(enumerate(runs)) * args.rounds:
+        python = sys.executable if module.startswith("convolt") else args.python
+        command, environment = (
+            [python, *sys.argv, "--module", module],
+            os.environ | threads | setting,
         )
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        if done.returncode:
+            print(module, setting, "fails:", done.stderr.strip().splitlines()[-1], file=sys.stderr)
+            continue
+        seconds, losses = json.loads(done.stdout.splitlines()[-1])
+        np.testing.assert_allclose(losses, wanted := wanted or losses, 1e-3, err_msg=module)
+        times[at] = min(times[at], seconds)
+    for (module, setting), seconds in zip(runs, times, strict=True):
+        print(f"{seconds * 1e3:7.2f} ms {seconds / times[0]:5.2f} {module}", setting or "")
     return None
 
 

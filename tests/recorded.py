@@ -4,6 +4,8 @@ A program takes the framework's module. To record a file's programs, in an envir
 the real one:
 
     python tests/recorded.py tensorflow.compat.v1 tests/programs/tf1_tensors.py
+
+Recording has to work on Python 3.7, the last that Paddle 1.8 runs on.
 """
 
 import importlib
@@ -43,7 +45,7 @@ def programs(path):
 
 
 def _arrays(value):
-    if isinstance(value, list | tuple) and any(map(_holds_array, value)):
+    if isinstance(value, (list, tuple)) and _holds_array(value):
         return [array for item in value for array in _arrays(item)]
     if _holds_array(value) and value.dtype.kind != "O":
         return [np.array(value)]
@@ -51,8 +53,8 @@ def _arrays(value):
 
 
 def _holds_array(value):
-    nested = isinstance(value, list | tuple) and any(map(_holds_array, value))
-    return nested or isinstance(value, np.ndarray | np.generic)
+    nested = isinstance(value, (list, tuple)) and any(map(_holds_array, value))
+    return nested or isinstance(value, (np.ndarray, np.generic))
 
 
 def results(program, isolated, module):

@@ -3,12 +3,13 @@
 import importlib
 import runpy
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 
 def refusing(module: str) -> Callable[[str], NoReturn]:
@@ -30,6 +31,21 @@ def namespace(name: str, /, **members: object) -> ModuleType:
         if isinstance(member, ModuleType)
     )
     return module
+
+
+def gathered(*modules: ModuleType) -> dict[str, Any]:
+    """Their public names, for a namespace."""
+    return {name: getattr(module, name) for module in modules for name in module.__all__}
+
+
+@contextmanager
+def replaced(owner: object, attribute: str, value: object) -> Iterator[None]:
+    old = getattr(owner, attribute)
+    setattr(owner, attribute, value)
+    try:
+        yield
+    finally:
+        setattr(owner, attribute, old)
 
 
 def lacking(function: str, **arguments: object) -> None:

@@ -18,11 +18,7 @@ class Choice(Op):
     def infer(self, *inputs: Tensor) -> Type:
         common_dtype("the condition", "b", self.condition)
         shapes.of_rank("the condition", self.condition.shape, 0)
-        first, second = (x.shape for x in inputs)
-        dtype = common_dtype("a choice", "", *inputs)
-        if first is None or second is None or len(first) != len(second):
-            return dtype, None
-        return dtype, tuple(a if a == b else None for a, b in zip(first, second, strict=True))
+        return common_dtype("a choice", "", *inputs), shapes.common(*(x.shape for x in inputs))
 
     def differentiable(self, index: int) -> bool:
         """`choose` adds a gradient that leaves the other branch out too."""

@@ -2,17 +2,13 @@
 
 import numpy as np
 
-from convolt.arrays import Array, Shape
 from convolt.ops.deferred import deferred
 from convolt.ops.derivatives import StopGradient
+from convolt.ops.distributions import uniform
 from convolt.ops.elementwise import apply, cast
 from convolt.ops.sources import Random
 from convolt.ops.tensor import Tensor
 from convolt.ops.views import transpose
-
-
-def uniform(generator: "np.random.Generator", shape: Shape) -> Array:
-    return generator.random(shape, np.float32)
 
 
 def dropout(x: Tensor, rate: Tensor | float, key: Tensor, seed: int = 0) -> Tensor:

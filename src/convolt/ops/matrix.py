@@ -25,15 +25,17 @@ class MatMul(Op):
         return common_dtype("matmul", "iuf", *inputs), (*batch, a[-2], b[-1])
 
     def gradient(self, index: int, grad: Tensor, y: Tensor, *inputs: Tensor) -> Tensor:
-        def flipped(x: Tensor) -> Tensor:
-            return transpose(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2))
-
         a, b = inputs
         product = matmul(flipped(a), grad) if index else matmul(grad, flipped(b))
         return unbroadcast(product, inputs[index])
 
     def compute(self, out: Array, *inputs: Array) -> None:
         np.matmul(inputs[0], inputs[1], out=out)
+
+
+def flipped(x: Tensor) -> Tensor:
+    """With each matrix transposed."""
+    return transpose(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2))
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:

@@ -126,13 +126,19 @@ def scale_and_shift(x: Tensor, scale: Tensor, shift: Tensor, axis: int) -> Tenso
 
 
 def batch_norm(
-    x: Tensor, scale: Tensor, shift: Tensor, center: Tensor, variance: Tensor, epsilon: float
+    x: Tensor,
+    scale: Tensor,
+    shift: Tensor,
+    center: Tensor,
+    variance: Tensor,
+    epsilon: float,
+    axis: int = 1,
 ) -> Tensor:
-    """With given statistics, along axis 1."""
+    """With given statistics."""
     dtype = summing_dtype(x.dtype)
     scale, shift, center, variance = (cast(one, dtype) for one in (scale, shift, center, variance))
     factor = scale * inverse_deviation(variance, epsilon)
-    return scale_and_shift(x, factor, shift - center * factor, 1)
+    return scale_and_shift(x, factor, shift - center * factor, axis)
 
 
 def local_response_norm(

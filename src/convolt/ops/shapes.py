@@ -37,6 +37,13 @@ def merged(first: PartialShape, second: PartialShape) -> PartialShape:
     return tuple(b if a is None else a for a, b in zip(first, second, strict=True))
 
 
+def common(first: PartialShape, second: PartialShape) -> PartialShape:
+    """What holds for both."""
+    if first is None or second is None or len(first) != len(second):
+        return None
+    return tuple(a if a == b else None for a, b in zip(first, second, strict=True))
+
+
 def of_rank(name: str, shape: PartialShape, rank: int) -> Sizes:
     if shape is not None and len(shape) != rank:
         raise ShapeError(f"{name} has shape {describe(shape)}, expected {rank} axes")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -230,6 +231,33 @@ def split(x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
         raise ShapeError(f"an axis of {whole} cannot be split into {tuple(sizes)}")
     ends = np.cumsum(sizes).tolist()
     return [Slice(axis, end - size, end)(x) for size, end in zip(sizes, ends, strict=True)]
+
+
+def for_each_axis(items: Sequence[Any], rank: int) -> list[Any]:
+    """An index, with whole slices for its ellipsis and for the axes that it leaves out."""
+    spare = rank - sum(item is not None and item is not Ellipsis for item in items)
+    at, *others = [at for at, item in enumerate(items) if item is Ellipsis] or [len(items)]
+    if spare < 0 or others:
+        raise ShapeError(f"an index has too many items or ellipses for {rank} axes")
+    return [*items[:at], *[slice(None)] * spare, *items[at + 1 :]]
+
+
+def indexed(x: Tensor, items: Sequence[Any]) -> Tensor:
+    """As NumPy indexes with numbers, slices, None and an ellipsis."""
+    axis = 0
+    for item in for_each_axis(items, x.rank):
+        if item is None:
+            x = Unsqueeze((axis,))(x)
+        elif not isinstance(item, slice):
+            cell = Slice(axis, item, item + 1 or None)(x)
+            if (cell.shape or ())[axis] == 0:
+                raise ShapeError(f"index {item} is outside an axis of {x.size(axis)}")
+            x = Squeeze((axis,))(cell)
+            continue
+        elif item != slice(None):
+            x = Slice(axis, item.start, item.stop, 1 if item.step is None else item.step)(x)
+        axis += 1
+    return x
 
 
 def tile(x: Tensor, repeats: Sequence[int]) -> Tensor:

@@ -7,7 +7,7 @@ import shutil
 import sys
 from typing import Any
 
-from convolt.launcher import namespace, refusing
+from convolt.launcher import gathered, namespace, refusing
 from convolt.tf1 import (
     arithmetic,
     contrib,
@@ -74,8 +74,7 @@ disable_eager_execution = disable_resource_variables = disable_v2_behavior
 
 def _gather(path: str, *modules: Any, **members: object) -> Any:
     """Makes `tf.<path>`, and gives its first part."""
-    public = {name: getattr(module, name) for module in modules for name in module.__all__}
-    made = namespace(f"{__name__}.{path}", **public, **members)
+    made = namespace(f"{__name__}.{path}", **gathered(*modules), **members)
     parent, _, last = path.rpartition(".")
     return _gather(parent, **{last: made}) if parent else made
 

@@ -172,7 +172,7 @@ def matmul(
     def flipped(x: Node, flips: bool) -> Node:
         if x.rank < 2:
             raise ShapeError(f"an input has shape {shapes.describe(x.shape)}, expected a matrix")
-        return views.transpose(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2)) if flips else x
+        return matrix.flipped(x) if flips else x
 
     def build(*nodes: Node) -> Node:
         return matrix.matmul(*map(flipped, nodes, flips))

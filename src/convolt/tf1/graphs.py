@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from convolt.launcher import replaced
 from convolt.ops.sources import variable
 from convolt.ops.tensor import Tensor as Node
 
@@ -65,16 +66,6 @@ def pushed(stack: list[Any], item: Any) -> Iterator[Any]:
         yield item
     finally:  # interactive sessions may close in any order
         del stack[-1 - stack[::-1].index(item)]
-
-
-@contextmanager
-def replaced(owner: object, attribute: str, value: object) -> Iterator[None]:
-    old = getattr(owner, attribute)
-    setattr(owner, attribute, value)
-    try:
-        yield
-    finally:
-        setattr(owner, attribute, old)
 
 
 class Graph:

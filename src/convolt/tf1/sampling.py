@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from convolt.arrays import Array, DType, Shape, summing_dtype
+from convolt.ops import distributions
 from convolt.ops.derivatives import StopGradient
 from convolt.ops.elementwise import apply, cast
 from convolt.ops.indexing import INDEX, Gather
@@ -72,10 +73,7 @@ def _bell(
     name: str, limit: float, shape: Any, mean: Any, stddev: Any, dtype: DType, seed: int | None
 ) -> Tensor:
     def draw(generator: "np.random.Generator", sizes: Shape) -> Array:
-        values = generator.standard_normal(sizes, summing_dtype(dtype))
-        while (outside := np.abs(values) > limit).any():
-            values[outside] = generator.standard_normal(outside.sum(), values.dtype)
-        return values
+        return distributions.truncated_normal(generator, sizes, -limit, limit, summing_dtype(dtype))
 
     if dtype.kind != "f":
         raise TypeError(f"dtype is {dtype}, expected floats")

@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
-from convolt.launcher import lacking
+from convolt.launcher import lacking, replaced
 from convolt.tf1 import initializers
 from convolt.tf1.creation import convert_to_tensor
 from convolt.tf1.dtypes import as_dtype, float32
@@ -18,7 +18,6 @@ from convolt.tf1.graphs import (
     get_collection,
     get_default_graph,
     graph_of,
-    replaced,
 )
 from convolt.tf1.tensor_shapes import TensorShape
 from convolt.tf1.variables import Variable

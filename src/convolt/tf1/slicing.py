@@ -2,7 +2,6 @@
 
 import builtins
 import operator
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from convolt.launcher import lacking
 from convolt.ops import shapes, views
 from convolt.ops.calls import within
 from convolt.ops.indexing import Gather, Index
+from convolt.ops.sources import placeholder
 from convolt.ops.tensor import Tensor as Node
 from convolt.tf1.building import (
     integers,
@@ -30,21 +30,21 @@ __all__ = ["gather", "gather_nd", "reverse", "slice", "split", "unstack"]
 def index(value: Operand, key: Any) -> Tensor:
     """value[key]"""
     x, items = value.read(), list(key if isinstance(key, tuple | list) else [key])
-    if sum(item is Ellipsis for item in items) > 1:
-        raise ValueError("an index has more than one ellipsis")
     bounds = [bound for item in items for bound in _bounds(item)]
     tensors = [whole("an index", bound) for bound in bounds if isinstance(bound, Operand)]
 
     def build(node: Node, *numbers: Node) -> Node:
         values = (number.known().item() for number in numbers)
-        return _indexed(node, [_plain(item, lambda: next(values)) for item in items])
+        return views.indexed(node, [_plain(item, lambda: next(values)) for item in items])
 
-    # Where a bound is not known yet, neither is the size of its axis.
-    blank = [
-        _plain(item, lambda: 0) if not any(isinstance(b, Operand) for b in _bounds(item)) else item
-        for item in items
-    ]
-    shape = _indexed(x.node, blank).shape if x.shape else None
+    blank = [_blank(item) for item in items]
+    shape = None
+    if x.shape:  # where a bound is not known yet, neither is the size of its axis
+        axes = (item for item in views.for_each_axis(items, len(x.shape)) if item is not None)
+        sizes = [
+            None if _waits(i) else size for i, size in zip(axes, x.shape.as_list(), strict=True)
+        ]
+        shape = views.indexed(placeholder(x.node.dtype, tuple(sizes)), blank).shape
     result = operation("StridedSlice", "strided_slice", build, [x, *tensors], shape)
     return result if tensors else with_partial_value(result, lambda sizes: sizes[tuple(blank)], x)
 
@@ -67,30 +67,15 @@ def _plain(item: Any, next_value: Any) -> Any:
     return builtins.slice(*numbers) if isinstance(item, builtins.slice) else numbers[0]
 
 
-def _indexed(x: Node, items: Sequence[Any]) -> Node:
-    """An item that holds a tensor gives only the right static shape."""
-    spare = x.rank - sum(item is not None and item is not Ellipsis for item in items)
-    if spare < 0:
-        raise ShapeError(f"there are too many indices for shape {shapes.describe(x.shape)}")
-    axis = 0
-    for item in items:
-        if item is Ellipsis:
-            axis += spare
-        elif item is None:
-            x, axis = views.Unsqueeze((axis,))(x), axis + 1
-        elif any(isinstance(bound, Operand) for bound in _bounds(item)):
-            kept = [None] * isinstance(item, builtins.slice)
-            x = Node(x.op, (), x.dtype, shapes.replaced(x.shape or (), axis, *kept))
-            axis += len(kept)
-        elif isinstance(item, builtins.slice):
-            step = 1 if item.step is None else item.step
-            x, axis = views.Slice(axis, item.start, item.stop, step)(x), axis + 1
-        else:
-            cell = views.Slice(axis, item, item + 1 or None)(x)
-            if (cell.shape or ())[axis] == 0:
-                raise ShapeError(f"index {item} is outside an axis of {x.size(axis)}")
-            x = views.Squeeze((axis,))(cell)
-    return x
+def _waits(item: Any) -> bool:
+    return any(isinstance(bound, Operand) for bound in _bounds(item))
+
+
+def _blank(item: Any) -> Any:
+    """One of the same kind, without tensors."""
+    if not _waits(item):
+        return _plain(item, None)
+    return builtins.slice(None) if isinstance(item, builtins.slice) else 0
 
 
 def slice(input_: Any, begin: Any, size: Any, name: str | None = None) -> Tensor:

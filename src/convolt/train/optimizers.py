@@ -83,5 +83,7 @@ class Adam(Optimizer):
         )
         if self.decoupled and self.weight_decay:
             parameter = parameter * (1 - step.rate * self.weight_decay)
-        spread = apply("sqrt", square * (1 / square_share)) + self.epsilon
-        return parameter - mean * (step.rate / mean_share) / spread
+        return parameter - mean * (step.rate / mean_share) / self._spread(square, square_share)
+
+    def _spread(self, square: Tensor, share: Tensor) -> Tensor:
+        return apply("sqrt", square * (1 / share)) + self.epsilon

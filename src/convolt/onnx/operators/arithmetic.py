@@ -1,7 +1,6 @@
 """Element-wise arithmetic, activations, comparisons and reductions."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -10,6 +9,7 @@ from convolt.arguments import one_of
 from convolt.onnx.operators.registry import Numbers, integers, number, translates
 from convolt.onnx.operators.shapes import padded
 from convolt.onnx.tensors import dtype_of
+from convolt.ops import activations
 from convolt.ops.elementwise import apply, cast, clip, where
 from convolt.ops.normalization import log_sum_exp, power, widened
 from convolt.ops.reduction import CumulativeSum, mean, reduce
@@ -48,7 +48,7 @@ translates("Relu")(lambda x: clip(x, 0, None))
 translates("LeakyRelu")(lambda x, *, alpha=0.01: apply("leaky_relu", x, alpha))
 translates("Elu")(lambda x, *, alpha=1.0: apply("elu", x, alpha))
 translates("Celu")(lambda x, *, alpha=1.0: apply("elu", x / alpha, 1) * alpha)
-translates("Softsign")(lambda x: x / (apply("absolute", x) + 1))
+translates("Softsign")(activations.softsign)
 translates("HardSigmoid")(lambda x, *, alpha=0.2, beta=0.5: clip(x * alpha + beta, 0, 1))
 translates("ThresholdedRelu")(lambda x, *, alpha=1.0: where(apply("greater", x, alpha), x, 0))
 translates("Where")(lambda condition, chosen, otherwise: where(condition, chosen, otherwise))
@@ -99,9 +99,9 @@ def _clip(
 
 @translates("Selu")
 def _selu(
-    x: Tensor, *, alpha: float = 1.6732632423543772, gamma: float = 1.0507009873554805
+    x: Tensor, *, alpha: float = activations.SELU_ALPHA, gamma: float = activations.SELU_SCALE
 ) -> Tensor:
-    return apply("elu", x, alpha) * gamma
+    return activations.selu(x, alpha, gamma)
 
 
 @translates("Swish")
@@ -113,9 +113,7 @@ def _swish(x: Tensor, *, alpha: float = 1.0) -> Tensor:
 def _gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
     if one_of("approximate", approximate, ("none", "tanh")) == "none":
         return apply("gelu", x)
-    wide = widened(x)  # (1 + tanh(y)) / 2 is sigmoid(2y)
-    gate = apply("sigmoid", (wide * wide * 0.044715 + 1) * wide * math.sqrt(8 / math.pi))
-    return cast(wide * gate, x.dtype)
+    return activations.tanh_gelu(x)
 
 
 @translates("IsInf")

@@ -9,11 +9,12 @@ from convolt.arguments import one_of
 from convolt.errors import ShapeError
 from convolt.graph.choices import choose
 from convolt.launcher import lacking
-from convolt.ops import normalization, shapes, views
+from convolt.ops import activations, normalization, shapes, views
 from convolt.ops.calls import Call
 from convolt.ops.deferred import deferred
 from convolt.ops.derivatives import StopGradient
-from convolt.ops.dropout import dropped, uniform
+from convolt.ops.distributions import uniform
+from convolt.ops.dropout import dropped
 from convolt.ops.elementwise import apply, cast, clip
 from convolt.ops.indexing import ArgSort, Index
 from convolt.ops.tensor import Tensor as Node
@@ -33,7 +34,6 @@ __all__ = [
     "tanh", "top_k", "xw_plus_b", "zero_fraction",
 ]  # fmt: skip
 
-_SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 _FLOAT32, _INT32, _BOOL = map(np.dtype, ("float32", "int32", "bool"))
 
 
@@ -47,9 +47,9 @@ def _activation(kind: str, build: Callable[[Node], Node]) -> Callable[..., Tenso
 relu = _activation("Relu", lambda x: apply("relu", x) if x.dtype.kind == "f" else clip(x, 0, None))
 relu6 = _activation("Relu6", lambda x: apply("relu6", x) if x.dtype.kind == "f" else clip(x, 0, 6))
 elu = _activation("Elu", lambda x: apply("elu", x, 1))
-selu = _activation("Selu", lambda x: apply("elu", x, _SELU_ALPHA) * _SELU_SCALE)
+selu = _activation("Selu", activations.selu)
 softplus = _activation("Softplus", lambda x: apply("softplus", x))
-softsign = _activation("Softsign", lambda x: x / (apply("absolute", x) + 1))
+softsign = _activation("Softsign", activations.softsign)
 swish = _activation("Swish", lambda x: apply("swish", x))
 sigmoid, tanh = arithmetic.sigmoid, arithmetic.tanh
 

@@ -103,8 +103,7 @@ def by_statistics(
     """The vectors are the scale, the offset, the mean and the variance."""
 
     def build(x: Node, scale: Node, offset: Node, mean: Node, variance: Node) -> Node:
-        factor = scale * normalization.inverse_deviation(variance, epsilon)
-        return normalization.scale_and_shift(x, factor, offset - mean * factor, axis)
+        return normalization.batch_norm(x, scale, offset, mean, variance, epsilon, axis)
 
     return operation("FusedBatchNormV3", name, build, [x, *vectors], x.node.shape)
 
@@ -120,7 +119,7 @@ def fused_batch_norm(
     is_training: bool = True,
     name: str | None = None,
 ) -> tuple[Tensor, ...]:
-    x, axis = convert(x), Format(data_format).inward(range(4))[1]
+    x, axis = convert(x), Format(data_format).channel_axis
     epsilon = max(epsilon, LEAST_FUSED_EPSILON)
     if is_training:
         if mean is not None or variance is not None:

@@ -1,5 +1,6 @@
 """What convolution and pooling share: TensorFlow's spellings of a window, and its two layouts."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,24 +8,17 @@ import numpy as np
 
 from convolt.arguments import one_of
 from convolt.conv.options import Pair, parse_pair
+from convolt.ops.layouts import Layout
 from convolt.ops.shapes import Sizes
 from convolt.ops.tensor import Tensor as Node
-from convolt.ops.views import transpose
 from convolt.ops.windows import Window
 from convolt.tf1.building import operation
 from convolt.tf1.tensors import Tensor
 
-_AXES = {"NHWC": ((0, 3, 1, 2), (0, 2, 3, 1)), "NCHW": ((0, 1, 2, 3), (0, 1, 2, 3))}
 
-
-class Format:
-    """The engine's images are (N, C, H, W). A transpose moves no data, so both cost the same."""
-
+class Format(Layout):
     def __init__(self, data_format: str | None) -> None:
-        self._inward, self._outward = _AXES[one_of("data_format", data_format or "NHWC", _AXES)]
-
-    def inward(self, sizes: Any) -> tuple[Any, ...]:
-        return tuple(sizes[axis] for axis in self._inward)
+        super().__init__(data_format or "NHWC")
 
     def sizes(self, x: Tensor) -> Sizes:
         return self.inward(x.shape.with_rank(4).as_list())
@@ -46,10 +40,7 @@ class Format:
         if not isinstance(padding, list | tuple):
             same = one_of("padding", padding, ("SAME", "VALID")) == "SAME"
             return Window(steps, "same" if same else ((0, 0), (0, 0)), gaps)
-        if np.array(padding).shape != (4, 2) or np.any(self.inward(padding)[:2]):
-            raise ValueError(f"padding is {padding!r}, expected a pair for each axis of the image")
-        rows, columns = (parse_pair("padding", pair, least=0) for pair in self.inward(padding)[2:])
-        return Window(steps, (rows, columns), gaps)
+        return Window(steps, self.padding(padding), gaps)
 
     def operation(
         self,
@@ -60,9 +51,5 @@ class Format:
         sizes: Sizes | None = None,
     ) -> Tensor:
         """`sizes`, and the first input and the result of `build`, are in the engine's order."""
-
-        def between_transposes(x: Node, *others: Node) -> Node:
-            return transpose(build(transpose(x, self._inward), *others), self._outward)
-
-        shape = sizes and tuple(sizes[axis] for axis in self._outward)
-        return operation(kind, name, between_transposes, inputs, shape)
+        shape = sizes and self.outward(sizes)
+        return operation(kind, name, functools.partial(self.around, build), inputs, shape)
