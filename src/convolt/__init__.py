@@ -1,5 +1,8 @@
 """Fast 2-D convolution for NumPy arrays."""
 
+import importlib
+from types import ModuleType
+
 from convolt import kml
 from convolt.conv.explanation import Explanation
 from convolt.conv.layer import Conv2d, conv2d
@@ -24,3 +27,10 @@ __all__ = [
     "load",
     "set_num_threads",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """The larger parts are imported when they are first used."""
+    if name not in ("darknet", "paddle", "tf1", "torch", "train"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module(f"{__name__}.{name}")

@@ -5,7 +5,7 @@ import os
 import secrets
 import shutil
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -39,6 +39,20 @@ def read_array(path: Path) -> Array:
         raise
     except Exception as error:  # NumPy's header parser raises many kinds
         raise ValueError(f"{path} is not a .npy file of numbers: {error}") from error
+
+
+def read_arrays(path: Path, names: Sequence[str]) -> dict[str, Array]:
+    """From an .npz file. It never unpickles."""
+    with path.open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file) as archive:
+                found = {name: archive[name] for name in names if name in archive}
+                present = ", ".join(archive) or "nothing"
+        except Exception as error:  # the zip reader and NumPy's header parser raise many kinds
+            raise ValueError(f"this is not an .npz file of numbers: {error}") from error
+    if len(found) < len(names):
+        raise ValueError(f"it holds {present}, expected {' and '.join(names)}")
+    return found
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:

@@ -7,13 +7,23 @@ if TYPE_CHECKING:
     from convolt.graph.network import Network
 
 
-def load(path: str | os.PathLike[str]) -> "Network":
-    """Read an ONNX file, and return a network to call with NumPy arrays.
+def is_darknet(path: str | os.PathLike[str], weights: object) -> bool:
+    return weights is not None or os.fspath(path).lower().endswith(".cfg")
+
+
+def load(path: str | os.PathLike[str], weights: str | os.PathLike[str] | None = None) -> "Network":
+    """Read an ONNX file, or a Darknet cfg and its weights, and return a network to call.
 
     Raises:
-        ValueError: The file is damaged, or needs operators, attributes or dtypes that convolt
-            lacks. The message names the file and the node.
+        ValueError: A file is damaged, or needs something that convolt lacks. The message names
+            the file, and the node or the line.
     """
-    from convolt.onnx import load_onnx
+    if not is_darknet(path, weights):
+        from convolt.onnx import load_onnx
 
-    return load_onnx(path)
+        return load_onnx(path)
+    if weights is None:
+        raise ValueError(f"{path} is a Darknet cfg, so its weights file is needed too")
+    from convolt import darknet
+
+    return darknet.Network(path, weights).fused()

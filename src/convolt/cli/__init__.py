@@ -1,17 +1,21 @@
 """The `convolt` command."""
 
 import sys
+import warnings
 
 import typer
 
 from convolt import __version__
 from convolt.cli.bench import bench
+from convolt.cli.classify import classify
 from convolt.cli.config import config
+from convolt.cli.detect import detect
 from convolt.cli.filter import filter_picture
 from convolt.cli.info import info
 from convolt.cli.inspect import inspect
 from convolt.cli.run import run
-from convolt.cli.terminal import printable
+from convolt.cli.terminal import error_line, show_warning
+from convolt.cli.train import train
 
 app = typer.Typer(
     help=f"convolt {__version__}: fast 2-D convolution, and networks made of it.",
@@ -23,6 +27,9 @@ app = typer.Typer(
 app.command("filter")(filter_picture)
 app.command()(inspect)
 app.command()(run)
+app.command()(classify)
+app.command()(detect)
+app.command()(train)
 app.command()(info)
 app.command()(bench)
 app.command()(config)
@@ -31,9 +38,8 @@ app.command()(config)
 def main() -> None:
     """Exits with 1 and one line for bad input, and with 2 for wrong usage."""
     try:
-        app(prog_name="convolt")
+        with warnings.catch_warnings(action="default", category=UserWarning):
+            warnings.showwarning = show_warning
+            app(prog_name="convolt")
     except (ValueError, TypeError, OSError, MemoryError) as error:
-        message = str(error) or "out of memory"
-        if isinstance(error, OSError) and error.filename:
-            message = f"{error.filename}: {error.strerror}"
-        sys.exit(f"convolt: {printable(message)}")
+        sys.exit(error_line(error))

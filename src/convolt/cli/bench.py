@@ -11,9 +11,11 @@ from typing import Annotated, NamedTuple
 import numpy as np
 import typer
 
-from convolt import Conv2d, _core, get_num_threads, load, set_num_threads
+from convolt import Conv2d, _core, get_num_threads, set_num_threads
 from convolt.cli.inputs import ShapeOption, input_text, made_up_inputs
+from convolt.cli.models import WeightsArgument, for_timing
 from convolt.cli.terminal import print_table, shape_text
+from convolt.graph.network import Network
 
 
 class _Layer(NamedTuple):
@@ -48,7 +50,8 @@ def median_seconds(call: Callable[[], object], budget: float) -> float:
 
 
 def bench(
-    model: Annotated[Path | None, typer.Argument(help="An ONNX file.")] = None,
+    model: Annotated[Path | None, typer.Argument(help="An ONNX file, or a Darknet cfg.")] = None,
+    weights: WeightsArgument = None,
     shape: ShapeOption = None,
     threads: Annotated[int | None, typer.Option(min=1, help="Threads to use.")] = None,
     seconds: Annotated[
@@ -60,7 +63,9 @@ def bench(
         set_num_threads(threads)
     heading = f"{_core.instruction_set()}, threads: {get_num_threads()}"
     if model is not None:
-        _bench_model(heading, model, shape or [], 2 if seconds is None else seconds)
+        _bench_model(
+            heading, for_timing(model, weights), shape or [], 2 if seconds is None else seconds
+        )
     elif shape:
         raise typer.BadParameter("--shape needs a model")
     else:
@@ -68,8 +73,7 @@ def bench(
     print("FLOPs are those of direct summation, so Winograd and FFT can pass the CPU's peak.")
 
 
-def _bench_model(heading: str, model: Path, shapes: list[str], seconds: float) -> None:
-    network = load(model)
+def _bench_model(heading: str, network: Network, shapes: list[str], seconds: float) -> None:
     inputs = made_up_inputs(network, shapes)
     whole = median_seconds(lambda: network(**inputs), seconds / 2)
     runs: list[list[float]] = []

@@ -10,8 +10,8 @@ import typer
 from convolt import _core, conv2d
 from convolt.arrays import Array
 from convolt.cli.kernels import NAMED_KERNELS, find_kernels
-from convolt.cli.pictures import Picture, picture_format, read_picture, write_picture
 from convolt.cli.terminal import printable
+from convolt.pictures import Picture, picture_format, read_picture, write_picture
 
 
 def filter_picture(

@@ -1,7 +1,7 @@
 """A model's inputs, from the command line: arrays, pictures, or made up for a shape."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -10,11 +10,11 @@ import typer
 from PIL import Image
 
 from convolt.arrays import Array
-from convolt.cli.pictures import read_picture
 from convolt.cli.terminal import printable, shape_text
 from convolt.files import read_array
 from convolt.graph.network import Network, Port
 from convolt.ops.tensor import check_size
+from convolt.pictures import read_picture
 
 ShapeOption = Annotated[
     list[str] | None,
@@ -24,9 +24,6 @@ ShapeOption = Annotated[
         "free size is 224.",
     ),
 ]
-
-# The weights of red, green and blue in gray, from ITU-R BT.601, as Pillow has them.
-_LUMA = 0.299, 0.587, 0.114
 
 
 def by_input(network: Network, option: str, values: Sequence[str]) -> dict[str, str]:
@@ -74,8 +71,15 @@ def input_text(inputs: Mapping[str, Array]) -> str:
     return printable(", ".join(listed) or "no input")
 
 
-def read_input(path: Path, name: str, port: Port, mean: Array, deviation: Array) -> Array:
-    """A .npy file as it is. A picture is stretched to the input's size, and normalised."""
+def read_input(
+    path: Path,
+    name: str,
+    port: Port,
+    mean: Array,
+    deviation: Array,
+    fit: Callable[[Path], tuple[Array, Array]] | None = None,
+) -> Array:
+    """A .npy file as it is. A picture is fitted or stretched to the input, and normalised."""
     if path.suffix.lower() == ".npy":
         return read_array(path)
     shape = port.shape or (None,) * 4
@@ -84,14 +88,10 @@ def read_input(path: Path, name: str, port: Port, mean: Array, deviation: Array)
     dtype_fits = port.dtype.kind == "f" or port.dtype == np.uint8
     if len(shape) not in (3, 4) or channels not in (1, 3, None) or not dtype_fits:
         raise ValueError(f"the input {name!r} is {port}, which is no picture; give a .npy file")
-    picture = read_picture(path)
-    planes: Array = np.moveaxis(picture.color, 2, 0) / np.float32(picture.white)
-    if channels == 1 and len(planes) == 3:
-        planes = np.tensordot(np.array([_LUMA], np.float32), planes, 1)
+    planes = fit(path)[0] if fit else read_picture(path).planes(channels or 3)
     size = width or planes.shape[2], height or planes.shape[1]
     resized = [Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR) for plane in planes]
     pixels = np.dstack([np.asarray(plane) for plane in resized])
-    pixels = pixels.repeat((channels or 3) // len(planes), axis=2)
     if {mean.size, deviation.size} - {1, pixels.shape[2]}:
         raise ValueError(f"the input {name!r} is gray, so --mean and --std take one number each")
     pixels = (pixels - mean) / deviation

@@ -12,6 +12,21 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
+def error_line(error: Exception) -> str:
+    message = str(error) or "out of memory"
+    if isinstance(error, OSError) and error.filename:
+        message = f"{error.filename}: {error.strerror}"
+    return f"convolt: {printable(message)}"
+
+
+def complain(error: Exception) -> None:
+    print(error_line(error), file=sys.stderr)
+
+
+def show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"convolt: warning: {printable(str(message))}", file=sys.stderr)
+
+
 def shape_text(shape: tuple[int, ...]) -> str:
     return "x".join(map(str, shape)) or "scalar"
 

@@ -14,6 +14,10 @@ from convolt.files import atomic_write
 # Formats that Pillow writes without a complaint, but at the cost of the alpha channel or the depth.
 _KEEP_ALPHA = {"AVIF", "DDS", "GIF", "ICNS", "ICO", "JPEG2000", "PNG", "QOI", "TGA", "TIFF", "WEBP"}
 _KEEP_DEPTH = {"uint16": {"JPEG2000", "PNG", "PPM", "TIFF"}, "float32": {"TIFF"}}
+# Pillow recognises these, but only to say what they are.
+_NO_PICTURES = {".bufr", ".grib", ".h5", ".hdf", ".mpeg", ".mpg"}
+# The weights of red, green and blue in gray, from ITU-R BT.601, as Pillow has them.
+_LUMA = 0.299, 0.587, 0.114
 
 
 class Picture(NamedTuple):
@@ -28,12 +32,37 @@ class Picture(NamedTuple):
     def white(self) -> float:
         return 1.0 if self.color.dtype.kind == "f" else float(np.iinfo(self.color.dtype).max)
 
+    def planes(self, channels: int) -> Array:
+        """The color as (1 or 3, height, width), in float32 from 0 to 1."""
+        planes: Array = np.divide(
+            np.moveaxis(self.color, 2, 0), self.white, dtype=np.float32, order="C"
+        )
+        if channels < len(planes):
+            return np.einsum("c,chw->hw", np.array(_LUMA, np.float32), planes)[None]  # type: ignore[no-any-return]
+        return planes if channels == len(planes) else planes.repeat(channels, 0)
+
+
+def picture_files(folder: Path, *, deep: bool = False) -> list[Path]:
+    """By their suffixes, in order, and without hidden ones."""
+    suffixes = {
+        suffix for suffix, name in Image.registered_extensions().items() if name in Image.OPEN
+    }
+    found = [
+        path
+        for path in sorted(folder.rglob("*") if deep else folder.iterdir())
+        if path.suffix.lower() in suffixes - _NO_PICTURES and not path.is_dir()
+        if not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
+    ]
+    if not found:
+        raise ValueError(f"{folder} has no pictures")
+    return found
+
 
 def read_picture(path: Path) -> Picture:
     """The first frame of a picture file."""
     with path.open("rb") as file, warnings.catch_warnings():
         # Pillow warns of odd metadata and of large pictures, and refuses the truly huge ones.
-        warnings.simplefilter("ignore")
+        warnings.filterwarnings("ignore", module="PIL")
         try:
             return _decode(ImageOps.exif_transpose(Image.open(file)))
         except UnidentifiedImageError:

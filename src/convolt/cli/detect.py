@@ -1,0 +1,82 @@
+"""`convolt detect`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from convolt.cli.boxes import corners, with_boxes
+from convolt.cli.models import CfgArgument, NamesOption
+from convolt.cli.terminal import complain, printable
+from convolt.darknet import Network
+from convolt.darknet.text import read_names
+from convolt.files import atomic_write
+from convolt.pictures import picture_files, read_picture, write_picture
+
+
+def detect(
+    cfg: CfgArgument,
+    weights: Annotated[Path, typer.Argument(help="Its weights.")],
+    source: Annotated[Path, typer.Option("--input", "-i", help="A picture, or a folder of them.")],
+    names: NamesOption = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="The picture with its boxes, or a folder for them."),
+    ] = None,
+    report: Annotated[Path | None, typer.Option("--json", help="A file for all boxes.")] = None,
+    threshold: Annotated[float, typer.Option(min=0, max=1, help="The least probability.")] = 0.25,
+    nms: Annotated[float, typer.Option(min=0, max=1, help="The most that boxes overlap.")] = 0.45,
+    font: Annotated[
+        Path | None,
+        typer.Option(exists=True, help="A TrueType font, for names beyond the Latin alphabet."),
+    ] = None,
+) -> None:
+    """Find objects in pictures with a YOLO network."""
+    network = Network(cfg, weights)
+    network.check_detecting()
+    classes = network.heads[0].classes
+    labels = read_names(names, classes) if names else list(map(str, range(classes)))
+    paths = picture_files(source) if source.is_dir() else [source]
+    targets = _targets(paths, output, source.is_dir())
+    entries: list[dict[str, Any]] = []
+    for path, target in zip(paths, targets, strict=True):
+        try:
+            picture = read_picture(path)
+            found = network.detect(picture, threshold, nms)
+            if target:
+                write_picture(target, with_boxes(picture, found, labels, font))
+        except (ValueError, OSError) as error:
+            if len(paths) == 1:
+                raise
+            complain(error)
+            continue
+        print(printable(f"{path}: {len(found)} found"))
+        for one in found:
+            place = "left {}, top {}, right {}, bottom {}".format(*corners(one, picture))
+            print(f"{one.prob:7.1%}  {printable(labels[one.class_id])}  ({place})")
+        height, width, _ = picture.color.shape
+        described = [
+            {**one._asdict(), "name": labels[one.class_id], "corners": corners(one, picture)}
+            for one in found
+        ]
+        entries.append(
+            {"file": str(path), "width": width, "height": height, "detections": described}
+        )
+    if report:
+        with atomic_write(report) as file:
+            file.write(json.dumps(entries, indent=1, allow_nan=False).encode())
+    if len(entries) < len(paths):
+        raise ValueError(f"{len(paths) - len(entries)} of {len(paths)} pictures failed")
+
+
+def _targets(paths: list[Path], output: Path | None, is_folder: bool) -> list[Path | None]:
+    if output is None:
+        return [None] * len(paths)
+    targets = [output / path.name if is_folder or output.is_dir() else output for path in paths]
+    for path, target in zip(paths, targets, strict=True):
+        if target.exists() and target.samefile(path):
+            raise ValueError(f"{target} is the input, which would be drawn over")
+    if is_folder:
+        output.mkdir(parents=True, exist_ok=True)
+    return [*targets]

@@ -1,0 +1,52 @@
+"""The layers, and making them from a cfg's sections."""
+
+from collections.abc import Sequence
+
+from convolt.darknet.cfg import Section
+from convolt.darknet.layers import heads, joining, losses, moving, weighted, windows
+from convolt.darknet.layers.layer import FLOAT, Context, Layer, Sizes
+from convolt.errors import blamed_on
+from convolt.ops.tensor import check_size
+
+_CLASSES: dict[str, type[Layer]] = {
+    "convolutional": weighted.Convolutional,
+    "connected": weighted.Connected,
+    "maxpool": windows.LocalPool,
+    "local_avgpool": windows.LocalPool,
+    "avgpool": windows.GlobalPool,
+    "dropout": moving.Dropout,
+    "crop": moving.Crop,
+    "upsample": moving.Upsample,
+    "reorg": moving.Reorg,
+    "reorg3d": moving.Reorg,
+    "route": joining.Route,
+    "shortcut": joining.Shortcut,
+    "scale_channels": joining.Product,
+    "sam": joining.Product,
+    "softmax": losses.Softmax,
+    "cost": losses.Cost,
+    "yolo": heads.Yolo,
+    "region": heads.Region,
+}
+
+
+def check_kinds(sections: Sequence[Section]) -> None:
+    for section in sections:
+        if section.kind not in _CLASSES:
+            raise ValueError(f"{section.about()} is not offered; there are {', '.join(_CLASSES)}")
+
+
+def make_layers(sections: Sequence[Section], shape: Sizes, batch: int, seed: int) -> list[Layer]:
+    layers: list[Layer] = []
+    for section in sections:
+        layer = _CLASSES[section.kind](section, Context(layers, shape, batch, seed))
+        with blamed_on(section.about()):
+            for sizes in (shape, layer.out_shape, (layer.nweights,)):
+                check_size(FLOAT, sizes)
+        section.warn_of_unknown()
+        layers.append(layer)
+        shape = layer.out_shape
+    frozen = max((layer.index for layer in layers if layer.stopbackward == 1), default=0)
+    for layer in layers[:frozen]:
+        layer.train = False
+    return layers

@@ -1,0 +1,87 @@
+"""Layers that read earlier ones: [route], [shortcut], [scale_channels] and [sam]."""
+
+import math
+from collections.abc import Sequence
+
+from convolt.darknet.activations import Activation
+from convolt.darknet.cfg import Section
+from convolt.darknet.layers.layer import Context, Given, Layer, Sizes, earlier_layer
+from convolt.ops.joining import Concat
+from convolt.ops.tensor import Tensor
+from convolt.ops.views import Slice
+
+
+class Route(Layer):
+    def configure(self, section: Section, context: Context) -> Sizes:
+        layers = [earlier_layer(section, "layers", at, context) for at in section.wholes("layers")]
+        self.sources, self.n = [*layers], len(layers)
+        self.groups, self.group_id = (
+            section.whole("groups", 1, least=1),
+            section.whole("group_id", 0),
+        )
+        if len({x.out_shape[1:] for x in layers}) != 1:
+            raise ValueError(f"{section.about('layers')} joins the shapes {self.source_shapes}")
+        if self.group_id >= self.groups or any(x.out_c % self.groups for x in layers):
+            raise ValueError(
+                f"{section.about()} has no group {self.group_id} of {self.groups} in the shapes "
+                f"{self.source_shapes}"
+            )
+        self.c, self.h, self.w = (
+            sum(x.out_c for x in layers) // self.groups,
+            *layers[0].out_shape[1:],
+        )
+        return self.c, self.h, self.w
+
+    def combine(self, inputs: Sequence[Tensor], given: Given) -> Tensor:
+        def part(x: Tensor) -> Tensor:
+            size = x.size(1) // self.groups
+            return Slice(1, self.group_id * size, (self.group_id + 1) * size)(x)
+
+        parts = [part(x) if self.groups > 1 else x for x in inputs]
+        return Concat(1)(*parts) if len(parts) > 1 else parts[0]
+
+
+class _Pair(Layer):
+    """Of the previous layer and the one that `from` names."""
+
+    def _other(self, section: Section, context: Context) -> Sizes:
+        self.read_activation(Activation.LINEAR)
+        if len(indices := section.wholes("from")) != 1:
+            raise ValueError(f"{section.about('from')} is not offered, expected one layer")
+        self.sources.append(other := earlier_layer(section, "from", indices[0], context))
+        return other.out_shape
+
+    def _require(self, fits: bool) -> None:
+        if not fits:
+            own, other = self.source_shapes
+            raise ValueError(f"{self.section.about('from')} joins the shapes {own} and {other}")
+
+
+class Shortcut(_Pair):
+    def configure(self, section: Section, context: Context) -> Sizes:
+        section.refuse("weights_type")
+        section.refuse("alpha beta", off=1)
+        section.accept("weights_normalization weights_normalizion")
+        self._require(self._other(section, context)[1:] == context.shape[1:])
+        self.n, self.bflops = 1, math.prod(context.shape) / 1e9
+        return context.shape
+
+    def combine(self, inputs: Sequence[Tensor], given: Given) -> Tensor:
+        """Only the channels that both have are added."""
+        x, other = inputs
+        if (shared := other.size(1)) >= self.c:
+            return x + (other if shared == self.c else Slice(1, 0, self.c)(other))
+        return Concat(1)(Slice(1, 0, shared)(x) + other, Slice(1, shared, None)(x))
+
+
+class Product(_Pair):
+    """[sam] multiplies equal shapes, and [scale_channels] each channel by one number."""
+
+    def configure(self, section: Section, context: Context) -> Sizes:
+        section.refuse("scale_wh")
+        shape = self._other(section, context)
+        self._require(context.shape == (shape if self.type == "sam" else (shape[0], 1, 1)))
+        return shape
+
+    def combine(self, inputs: Sequence[Tensor], given: Given) -> Tensor:
+        return inputs[1] * inputs[0]

@@ -1,0 +1,155 @@
+"""[convolutional] and [connected], with Darknet's own batch norm."""
+
+import math
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from convolt.arrays import Array
+from convolt.darknet.activations import Activation, activate
+from convolt.darknet.cfg import Section
+from convolt.darknet.layers.layer import FLOAT, Built, Context, Given, Layer, Sizes, earlier_layer
+from convolt.darknet.layers.windows import read_strides, window_outputs
+from convolt.ops.convolution import Conv, Linear
+from convolt.ops.derivatives import WithGradient
+from convolt.ops.elementwise import apply
+from convolt.ops.normalization import batch_norm, inverse_deviation, moments
+from convolt.ops.reduction import reduce
+from convolt.ops.tensor import Tensor
+from convolt.ops.views import reshape
+from convolt.ops.windows import Window
+
+_EPSILON = 1e-5
+_AXES = 0, 2, 3
+_NORM = "scales", "rolling_mean", "rolling_variance"
+
+
+def _normalized(x: Tensor, scales: Tensor, biases: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """By the mini-batch's mean and unbiased variance, which follow the result."""
+    count = math.prod(map(x.size, _AXES))
+    mean, variance = moments(x, _AXES)
+    variance = variance * (count / max(count - 1, 1))
+    inverse = inverse_deviation(variance, _EPSILON)
+
+    def rule(index: int, delta: Tensor, *_: Tensor) -> Tensor:
+        """Darknet's, which is not quite the gradient."""
+        total, by_deviation = (reduce("add", one, _AXES) for one in (delta, delta * (x - mean)))
+        if index:
+            return by_deviation * inverse if index == 1 else total
+        own = delta * (scales / (apply("sqrt", variance) + _EPSILON))
+        factor = scales * inverse / count
+        return own - total * factor - (x - mean) * (by_deviation * factor * inverse * inverse)
+
+    y = (x - mean) * (scales * inverse) + biases
+    return WithGradient(rule, 3)(y, x, scales, biases), mean, variance
+
+
+class Weighted(Layer):
+    batch_share: ClassVar[float]
+    """Of a mini-batch in the rolling statistics."""
+
+    def multiply(self, x: Tensor, weights: Tensor, biases: Tensor | None) -> Tensor:
+        raise NotImplementedError
+
+    def build(self, inputs: Sequence[Tensor], given: Given, learns: bool) -> Built:
+        raw = self.multiply(
+            inputs[0], given["weights"], None if self.batch_normalize else given["biases"]
+        )
+        if not self.batch_normalize:
+            return Built(activate(self.activation, raw), raw)
+        scales, mean, variance = (given[name] for name in _NORM)
+        if not learns:
+            y = batch_norm(raw, scales, given["biases"], mean, variance, _EPSILON)
+            return Built(activate(self.activation, y), raw)
+        factors = (reshape(one, (1, -1, 1, 1)) for one in (scales, given["biases"]))
+        y, mean, variance = _normalized(raw, *factors)
+        return Built(activate(self.activation, y), raw, (mean, variance))
+
+    def observe(self, *statistics: Array) -> None:
+        for name, values in zip(_NORM[1:], statistics, strict=False):
+            rolling = self.buffer(name)
+            rolling += self.batch_share * (values - rolling)
+
+    def _first_values(self, name: str) -> Array:
+        if name != "weights":
+            return super()._first_values(name)
+        draws = np.random.default_rng([self.seed, self.owner.index]).random(self.nweights, FLOAT)
+        return (draws * 2 - 1) * math.sqrt(2 * self.n / self.nweights)
+
+    def _read_common(self, section: Section) -> dict[str, int]:
+        """Gives the sizes of batch norm's parameters."""
+        self.read_activation(Activation.LOGISTIC)
+        self.batch_normalize = section.flag("batch_normalize")
+        return dict.fromkeys(_NORM if self.batch_normalize else (), self.n)
+
+
+class Convolutional(Weighted):
+    batch_share = 0.1
+
+    def configure(self, section: Section, context: Context) -> Sizes:
+        section.refuse(
+            "xnor binary bin_output flipped cbn coordconv sway rotate stretch stretch_sway"
+        )
+        section.lack_in_training("assisted_excitation grad_centr reverse")
+        section.accept("dot angle")
+        self.n, self.groups, self.size, self.dilation = (
+            section.whole(key, 1, least=1) for key in ("filters", "groups", "size", "dilation")
+        )
+        self.dilation = 1 if self.size == 1 else self.dilation
+        _, self.stride_x, self.stride_y = read_strides(section)
+        self.pad = section.whole("padding", 0)
+        self.pad = self.size // 2 if section.flag("pad") else self.pad
+        if self.c % self.groups or self.n % self.groups:
+            raise ValueError(
+                f"{section.about('groups')} does not divide {self.c} channels and {self.n} filters"
+            )
+        if self.dilation > 1 and 2 * self.pad != self.size - 1:
+            raise ValueError(
+                f"{section.about('dilation')} needs an odd size and pad=1; Darknet computes "
+                "garbage otherwise"
+            )
+        depth = self.c // self.groups * self.size**2
+        norm = self._read_common(section)
+        self.parameter_sizes = {"biases": self.n, **norm, "weights": self.n * depth}
+        if "share_index" in section.options:
+            self._share(section, context)
+        height, width = window_outputs(self, 2 * self.pad)
+        self.bflops = 2 * self.n * depth * height * width / 1e9
+        self.workspace_size = depth * height * width * FLOAT.itemsize
+        return self.n, height, width
+
+    def _share(self, section: Section, context: Context) -> None:
+        index = section.whole("share_index", least=-len(context.earlier))
+        self.owner = owner = earlier_layer(section, "share_index", index, context).owner
+        same = all(
+            getattr(self, key) == getattr(owner, key)
+            for key in ("type", "n", "size", "c", "groups")
+        )
+        if not same or self.batch_normalize > owner.batch_normalize:
+            raise ValueError(
+                f"{section.about('share_index')}: layer {owner.index} differs in its kind, "
+                "filters, size, groups, channels or batch norm"
+            )
+
+    def multiply(self, x: Tensor, weights: Tensor, biases: Tensor | None) -> Tensor:
+        zeros = (self.pad * self.dilation,) * 2
+        window = Window((self.stride_y, self.stride_x), (zeros, zeros), (self.dilation,) * 2)
+        filters = reshape(weights, (self.n, -1, self.size, self.size))
+        return Conv(window, self.groups).of(x, filters, biases)
+
+
+class Connected(Weighted):
+    batch_share = 0.05
+
+    def configure(self, section: Section, context: Context) -> Sizes:
+        self.n = section.whole("output", 1, least=1)
+        self.size = self.stride_x = self.stride_y = self.groups = self.dilation = 1
+        self.c, self.h, self.w = math.prod(context.shape), 1, 1
+        norm = self._read_common(section)
+        self.parameter_sizes = {"biases": self.n, "weights": self.n * self.c, **norm}
+        return self.n, 1, 1
+
+    def multiply(self, x: Tensor, weights: Tensor, biases: Tensor | None) -> Tensor:
+        rows = Linear().of(reshape(x, (-1, self.c)), reshape(weights, (self.n, self.c)), biases)
+        return reshape(rows, (-1, self.n, 1, 1))

@@ -1,0 +1,60 @@
+"""Darknet's learning rate policies."""
+
+import math
+from collections.abc import Callable
+
+from convolt.darknet.cfg import Section
+
+KEYS = "policy burn_in power steps scales step scale gamma learning_rate_min sgdr_cycle sgdr_mult"
+_POLICIES = "constant", "step", "steps", "poly", "exp", "sig", "sgdr"
+
+Policy = Callable[[float, int], float]
+"""Takes the base rate and the number of the update, from 1."""
+
+
+def read_policy(net: Section, max_batches: int) -> Policy:
+    burn_in, power = net.whole("burn_in", 0), net.real("power", 4, above=0)
+    later = _after_burn_in(net, max_batches, power)
+    return lambda rate, at: (
+        rate * math.pow(at / burn_in, power) if at < burn_in else later(rate, at)
+    )
+
+
+def _after_burn_in(net: Section, max_batches: int, power: float) -> Policy:
+    name = net.text("policy", "constant")
+    if name not in _POLICIES:
+        net.lacking.append(f"{net.about('policy')} is not offered, so the rate stays constant")
+    if name == "steps":
+        steps, scales = net.wholes("steps"), net.reals("scales")
+        if len(scales) < len(steps):
+            raise ValueError(f"{net.about('scales')}, expected one for each of {len(steps)} steps")
+        pairs = list(zip(steps, scales, strict=False))
+        return lambda rate, at: rate * math.prod(scale for step, scale in pairs if step <= at)
+    if name == "step":
+        step, scale = net.whole("step", 1, least=1), net.real("scale", 1, above=0)
+        return lambda rate, at: rate * math.pow(scale, at // step)
+    if name == "exp":
+        gamma = net.real("gamma", 1, above=0)
+        return lambda rate, at: rate * math.pow(gamma, at)
+    if name == "sig":
+        gamma, middle = net.real("gamma", 1), net.whole("step", 1)
+        return lambda rate, at: rate * (1 - math.tanh(gamma * (at - middle) / 2)) / 2
+    if name in ("poly", "sgdr") and not (max_batches or "sgdr_cycle" in net.options):
+        raise ValueError(f"{net.about('policy')} needs max_batches")
+    if name == "poly":
+        return lambda rate, at: rate * math.pow(max(1 - at / max(max_batches, 1), 0), power)
+    return _restarts(net, max_batches) if name == "sgdr" else lambda rate, _: rate
+
+
+def _restarts(net: Section, max_batches: int) -> Policy:
+    low, growth = net.real("learning_rate_min", 1e-5), net.whole("sgdr_mult", 2, least=1)
+    first = net.whole("sgdr_cycle", max_batches, least=1)
+
+    def policy(rate: float, at: int) -> float:
+        length = first
+        while growth > 1 and at > length:
+            at, length = at - length, length * growth
+        at = at and (at - 1) % length + 1
+        return low + (rate - low) * (1 + math.cos(math.pi * at / length)) / 2
+
+    return policy

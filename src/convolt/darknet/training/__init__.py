@@ -1,0 +1,1 @@
+"""Training a classifier: data sets, augmentation, and the loop."""
