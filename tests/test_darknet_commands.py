@@ -84,6 +84,13 @@ def test_detect_draws_and_reports_a_folder_and_names_a_bad_picture(tmp_path, det
     assert (drawn[75, 150].tolist(), drawn[75, 50].tolist()) == ([255] * 3, [0] * 3)
 
 
+def test_a_name_that_the_terminal_lacks_is_spelled_out(tmp_path, detector, fresh_python):
+    (tmp_path / "names").write_text("other\nla crème brûlée\n")
+    words = ["convolt", *map(str, detector), "--input", str(tmp_path / "pictures")]
+    code = f"import sys, convolt.cli; sys.argv = {words}; convolt.cli.main()"
+    assert r"la cr\xe8me" in fresh_python(code, PYTHONIOENCODING="ascii")
+
+
 def test_detect_does_not_draw_over_its_input(tmp_path, detector):
     status, _ = run(*detector, "--input", tmp_path / "pictures", "-o", tmp_path / "pictures")
     assert "one.png is the input" in status

@@ -31,7 +31,8 @@ def test_the_stub_names_what_the_core_has():
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
 )
-def test_pages_run_and_link_to_real_files(page):
+def test_pages_run_and_link_to_real_files(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     text, scope = page.read_text(), {}
     for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(code, scope)

@@ -1,5 +1,6 @@
 """The `convolt` command."""
 
+import io
 import sys
 import warnings
 
@@ -37,6 +38,8 @@ app.command()(config)
 
 def main() -> None:
     """Exits with 1 and one line for bad input, and with 2 for wrong usage."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal lacks
     try:
         with warnings.catch_warnings(action="default", category=UserWarning):
             warnings.showwarning = show_warning
