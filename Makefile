@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 NATIVE := $(shell find native tests examples benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
-.PHONY: demo classify digits test test-toolchains test-full lint format bench clean
+.PHONY: demo classify digits test test-toolchains test-full lint format bench gpu clean
 
 demo: $(VENV)/with-demo
 	$(BIN)/python examples/filter_photo.py demo.png
@@ -24,7 +24,7 @@ test-toolchains: $(VENV)/with-test
 	$(BIN)/pytest -m toolchains
 
 test-full: $(VENV)/with-test
-	$(BIN)/pytest -m ''
+	$(BIN)/pytest -m 'not cuda'
 
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check .
@@ -41,6 +41,10 @@ bench: $(VENV)/with-bench
 	$(BIN)/python benchmarks/compare.py
 	$(BIN)/python benchmarks/networks.py
 	$(BIN)/python benchmarks/training.py
+
+gpu: $(VENV)/with-gpu
+	TRITON_INTERPRET=0 $(BIN)/pytest -m 'not slow' tests/test_gpu.py tests/test_gpu_kernels.py
+	$(BIN)/python benchmarks/gpu.py
 
 clean:
 	rm -rf $(VENV) build dist demo.png

@@ -11,6 +11,9 @@ import convolt
 import foreign
 from convolt import _core
 
+# Triton reads this when it is imported. `make gpu` sets it to 0.
+os.environ.setdefault("TRITON_INTERPRET", "1")
+
 settings.register_profile(
     "quick",
     max_examples=100,
@@ -62,3 +65,11 @@ def fresh_python():
         return done.stdout.strip()
 
     return run
+
+
+@pytest.fixture
+def no_tf32():
+    import torch
+
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield

@@ -149,7 +149,7 @@ def test_opcheck_and_gradcheck(memory_format):
         return (values.to(memory_format=memory_format) if shape[1:] else values).requires_grad_()
 
     x, weight, y = tensor(2, 4, 7, 6), tensor(6, 2, 3, 2), tensor(2, 6, 3, 3)
-    geometry = [2, 3], [1, 0, 2, 1], [1, 2], 2
+    geometry = [2, 3], [1, 0, 2, 1], [1, 2], 2, False
     for operator, tensors, rest in [
         (operators.convolve, (x, weight, tensor(6)), (*geometry, True)),
         (operators.transpose, (y, weight, tensor(4)), (*geometry, False)),

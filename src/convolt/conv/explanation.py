@@ -8,7 +8,7 @@ from convolt.conv.plan import Plan
 
 class Explanation(NamedTuple):
     algorithm: str
-    """`"direct"`, `"winograd"` or `"fft"`."""
+    """`"direct"`, `"winograd"` or `"fft"`, and on a GPU `"triton"` or `"cudnn"`."""
     kernel: str
     """The form of the algorithm, such as `"depthwise"` or `"winograd6"`."""
     instruction_set: str
@@ -42,9 +42,9 @@ class Explanation(NamedTuple):
 
     @property
     def reason(self) -> str:
-        (_, least), *others = self.estimates.items()
-        if not others:
+        if len(self.estimates) < 2:
             return "no other algorithm suits this geometry, size and request"
+        (_, least), *others = self.estimates.items()
         rivals = ", ".join(f"{name} {cycles / least:.2f}x" for name, cycles in others)
         return f"the cheapest estimate, {least:,.0f} cycles; against {rivals}"
 

@@ -1,5 +1,6 @@
 """The two ways to convolve: a plain call, and a layer that keeps its weights packed."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,14 +9,17 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from convolt import _core
 from convolt.arguments import whole_numbers
-from convolt.arrays import Array, DType, Shape, real_array
+from convolt.arrays import Array, DType, Shape, check_out, float_dtype, real_array
+from convolt.conv.devices import gpu_call
 from convolt.conv.explanation import Explanation
-from convolt.conv.geometry import check_parameters
-from convolt.conv.options import ActivationLike, PaddingLike, PairLike, parse_options
+from convolt.conv.geometry import Geometry, check_parameters, resolve_geometry
+from convolt.conv.options import ActivationLike, Options, PaddingLike, PairLike, parse_options
 from convolt.conv.plan import MOST_PLANS, Plan, has_channels_last, shared_plan
 
 # Packed weights can be several times the size of the weights. Most layers need one or two forms.
 _MOST_PACKINGS = 4
+
+_shared_geometry = functools.lru_cache(MOST_PLANS)(resolve_geometry)
 
 
 def conv2d(
@@ -46,13 +50,18 @@ def conv2d(
         layout: "NCHW" or "NHWC", for `x` and the result.
         activation: "relu", "relu6", "leaky_relu", "sigmoid", "tanh", "swish", "hard_swish",
             "mish", "gelu", "elu" or "softplus"; or ("leaky_relu", slope) or ("elu", scale).
-        algorithm: "auto", "direct", "winograd" or "fft".
+        algorithm: "auto", "direct", "winograd" or "fft". For CUDA arrays of PyTorch or CuPy,
+            "auto", "triton" or "cudnn".
         out: Receives the result. It stays untouched if an argument is refused.
 
     Returns:
         `out`, or else a new C-contiguous array with the dtype and layout of `x`.
     """
     options = parse_options(stride, padding, dilation, groups, layout, activation, algorithm)
+    if gpu := gpu_call(algorithm, x=x, weight=weight, bias=bias, out=out):
+        x, weight, bias, out = gpu.stand_ins
+        weight, _ = _parameters(weight, bias, options.groups)
+        return gpu.convolve(_checked(x, weight, out, options), options.activation, gpu.weights())
     weight, bias = _parameters(weight, bias, options.groups)
     x = np.asarray(x)
     last = has_channels_last(weight)
@@ -86,15 +95,25 @@ class Conv2d:
         self._options = parse_options(
             stride, padding, dilation, groups, layout, activation, algorithm
         )
+        if gpu := gpu_call(algorithm, weight=weight, bias=bias):
+            weight, bias = gpu.stand_ins
         weight, bias = _parameters(weight, bias, self._options.groups)
-        self._weight = weight.copy()
-        self._bias = None if bias is None else bias.copy()
+        self._on_gpu = gpu.weights(kept=True) if gpu else None
+        self._weight = weight if gpu else weight.copy()
+        self._bias = None if gpu or bias is None else bias.copy()
         # Threads may race to fill these. At worst that repeats some work, so there is no lock.
         self._ready: dict[tuple[Shape, DType], tuple[Plan, _core.Packed]] = {}
         self._packings: dict[str, _core.Packed] = {}
 
     def __call__(self, x: ArrayLike, out: Array | None = None) -> Array:
-        x = np.asarray(x)
+        if self._on_gpu or type(x) is not np.ndarray:
+            weight = self._on_gpu.weight if self._on_gpu else self._weight
+            if gpu := gpu_call(self._options.algorithm, x=x, weight=weight, out=out):
+                assert self._on_gpu is not None
+                x, _, out = gpu.stand_ins
+                geometry = _checked(x, self._weight, out, self._options)
+                return gpu.convolve(geometry, self._options.activation, self._on_gpu)
+            x = np.asarray(x)
         plan, packed = self._ready.get((x.shape, x.dtype)) or self._prepare(x.shape, x.dtype)
         return plan.run(packed, x) if out is None else plan.fill(packed, x, out)
 
@@ -105,7 +124,13 @@ class Conv2d:
         """
         if dtype is None:
             dtype = self._weight.dtype if self._weight.dtype.kind == "f" else np.float32
-        return Explanation.of(self._plan(whole_numbers("shape", shape), np.dtype(dtype)))
+        sizes, kind = whole_numbers("shape", shape), float_dtype("x", np.dtype(dtype))
+        if self._on_gpu:
+            from convolt.gpu.call import explain
+
+            geometry = resolve_geometry(sizes, self._weight.shape, self._options)
+            return explain(self._options.algorithm, geometry, kind)
+        return Explanation.of(self._plan(sizes, kind))
 
     def __repr__(self) -> str:
         options = self._options
@@ -134,6 +159,14 @@ class Conv2d:
             self._ready.clear()
         self._ready[shape, dtype] = plan, packed
         return plan, packed
+
+
+def _checked(x: Any, weight: Array, out: Array | None, options: Options) -> Geometry:
+    """What a plan checks, for the stand-ins of a call on the GPU."""
+    dtype, geometry = float_dtype("x", x.dtype), _shared_geometry(x.shape, weight.shape, options)
+    if out is not None:
+        check_out(out, geometry.output_shape, dtype)
+    return geometry
 
 
 def _parameters(

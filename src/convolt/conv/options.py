@@ -19,7 +19,8 @@ Activation = tuple[str, float]
 
 NO_ACTIVATION: Activation = ("none", 0.0)
 LAYOUTS = ("NCHW", "NHWC")
-ALGORITHMS = ("auto", "direct", "winograd", "fft")
+GPU_ALGORITHMS = ("triton", "cudnn")
+ALGORITHMS = ("auto", "direct", "winograd", "fft", *GPU_ALGORITHMS)
 ACTIVATIONS = tuple(
     function.name
     for function in _core.Function

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from convolt import _core
 from convolt.arguments import whole_numbers
 from convolt.arrays import Array, DType, allocator, dense, float_dtype, real_array
+from convolt.conv.devices import gpu_call
 from convolt.conv.geometry import (
     Geometry,
     check_gradient,
@@ -42,13 +43,15 @@ def conv2d_grad_input(
     `input_shape` is the shape of that input, in `layout`. The other arguments are `conv2d`'s.
     """
     options = parse_options(stride, padding, dilation, groups, layout, None, algorithm)
+    if gpu := gpu_call(algorithm, grad=grad, weight=weight):
+        grad, weight = gpu.stand_ins
     grad, weight = np.asarray(grad), real_array("weight", weight)
     dtype = float_dtype("grad", grad.dtype)
     check_parameters(weight.shape, None, options.groups)
     shape = whole_numbers("input_shape", input_shape)
     forward = resolve_geometry(shape, weight.shape, options)
     check_gradient(grad.shape, forward)
-    return transpose(forward, dtype, options.algorithm, grad, weight)
+    return gpu.transpose(forward) if gpu else transpose(forward, dtype, algorithm, grad, weight)
 
 
 def conv2d_transpose(
@@ -81,13 +84,15 @@ def conv2d_transpose(
             f"output_padding is {output_padding!r}, expected less than the stride or the dilation, "
             "and 0 with padding 'same'"
         )
+    if gpu := gpu_call(algorithm, x=x, weight=weight, bias=bias):
+        x, weight, bias = gpu.stand_ins
     x, weight = np.asarray(x), real_array("weight", weight)
     bias = None if bias is None else real_array("bias", bias)
     dtype = float_dtype("x", x.dtype)
     bias_shape = None if bias is None else bias.shape
     check_parameters(weight.shape, bias_shape, options.groups, transposed=True)
     forward = transposed_geometry(x.shape, weight.shape, options, extra)
-    return transpose(forward, dtype, options.algorithm, x, weight, bias)
+    return gpu.transpose(forward) if gpu else transpose(forward, dtype, algorithm, x, weight, bias)
 
 
 def transpose(

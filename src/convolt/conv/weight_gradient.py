@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from convolt import _core
 from convolt.arguments import whole_numbers
 from convolt.arrays import Array, DType, allocator, dense, float_dtype, real_array
+from convolt.conv.devices import gpu_call
 from convolt.conv.geometry import Geometry, check_gradient, check_parameters, resolve_geometry
 from convolt.conv.options import PaddingLike, PairLike, parse_options
 from convolt.conv.plan import MOST_PLANS, native_problem
@@ -29,15 +30,19 @@ def conv2d_grad_weight(
     """The gradient of `conv2d`'s weight, given its input and the gradient of its result.
 
     `weight_shape` is (filters, channels / groups, height, width) in both layouts. `algorithm` is
-    "auto", "direct" or "winograd". The other arguments are `conv2d`'s.
+    any but "fft". The other arguments are `conv2d`'s.
     """
     options = parse_options(stride, padding, dilation, groups, layout, None, algorithm)
+    if gpu := gpu_call(algorithm, x=x, grad=grad):
+        x, grad = gpu.stand_ins
     x, grad = np.asarray(x), real_array("grad", grad)
     dtype, shape = float_dtype("x", x.dtype), whole_numbers("weight_shape", weight_shape)
     check_parameters(shape, None, options.groups)
     geometry = resolve_geometry(x.shape, shape, options)
     check_gradient(grad.shape, geometry)
-    return gradient_plan(geometry, dtype, options.algorithm).run(x, grad)
+    if gpu:
+        return gpu.weight_gradient(geometry)
+    return gradient_plan(geometry, dtype, algorithm).run(x, grad)
 
 
 class GradientPlan:

@@ -7,10 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from convolt.arguments import one_of
+from convolt.conv.devices import check_device
 from convolt.torch import operators
 from convolt.torch.running import DTYPES
 
 Numbers = int | Sequence[int]
+ALGORITHMS = "auto", "triton"
 
 
 def conv2d(
@@ -23,13 +26,15 @@ def conv2d(
     groups: int = 1,
     *,
     keeps_weights: bool = False,
+    algorithm: str = "auto",
 ) -> Tensor:
     """`torch.nn.functional.conv2d`, which still serves other devices and dtypes.
 
-    With `keeps_weights`, the packed weight is used again while its values stay the same.
+    With `keeps_weights`, the packed weight is used again while its values stay the same. With
+    `algorithm="triton"`, CUDA tensors go to convolt's kernels instead of cuDNN.
     """
     steps, gaps = _pair(stride, 1), _pair(dilation, 1)
-    if steps and gaps and _can_serve(input, weight, bias, groups):
+    if steps and gaps and _can_serve(input, weight, bias, groups, algorithm):
         sides = []
         if padding == "same" and steps == [1, 1]:
             totals = [gap * (taps - 1) for gap, taps in zip(gaps, weight.shape[2:], strict=True)]
@@ -37,7 +42,7 @@ def conv2d(
         elif pads := _pair(0 if padding == "valid" else padding, 0):
             sides = [pads[0], pads[0], pads[1], pads[1]]
         if sides:
-            settings = steps, sides, gaps, groups, keeps_weights
+            settings = steps, sides, gaps, groups, algorithm == "triton", keeps_weights
             return _batched(operators.convolve, input, weight, bias, *settings)
     return functional.conv2d(input, weight, bias, stride, padding, dilation, groups)
 
@@ -53,6 +58,7 @@ def conv_transpose2d(
     dilation: Numbers = 1,
     *,
     keeps_weights: bool = False,
+    algorithm: str = "auto",
 ) -> Tensor:
     """`torch.nn.functional.conv_transpose2d`, in the same way."""
     steps, gaps = _pair(stride, 1), _pair(dilation, 1)
@@ -60,9 +66,9 @@ def conv_transpose2d(
     sound = all((steps, gaps, pads, extra)) and all(
         extra[axis] < max(steps[axis], gaps[axis]) for axis in (0, 1)
     )
-    if sound and _can_serve(input, weight, bias, groups):
+    if sound and _can_serve(input, weight, bias, groups, algorithm):
         sides = pads[0], pads[0] - extra[0], pads[1], pads[1] - extra[1]
-        settings = steps, sides, gaps, groups, keeps_weights
+        settings = steps, sides, gaps, groups, algorithm == "triton", keeps_weights
         return _batched(operators.transpose, input, weight, bias, *settings)
     return functional.conv_transpose2d(
         input, weight, bias, stride, padding, output_padding, groups, dilation
@@ -76,13 +82,17 @@ def _pair(value: Any, least: int) -> list[int]:
     return (numbers * 2)[:2] if sound and len(numbers) in (1, 2) else []
 
 
-def _can_serve(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int) -> bool:
+def _can_serve(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int, algorithm: str) -> bool:
+    if one_of("algorithm", algorithm, ALGORITHMS) == "triton":
+        check_device(algorithm, "input", str(x.device))
+    elif not getattr(x, "is_cpu", False):
+        return False
     tensors = (x, weight) if bias is None else (x, weight, bias)
     return (
         not torch.overrides.has_torch_function(tensors)
         and all(
             isinstance(one, Tensor)
-            and one.is_cpu
+            and one.device == x.device
             and one.dtype == x.dtype
             and one.layout == torch.strided
             for one in tensors
@@ -91,7 +101,7 @@ def _can_serve(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int) -> b
         and (x.dim(), weight.dim()) in ((3, 4), (4, 4))
         and (bias is None or bias.dim() == 1)
         and bool(_pair(groups, 1))
-        and not torch.is_autocast_enabled("cpu")
+        and not torch.is_autocast_enabled(x.device.type)
         # An exported model should need nothing but PyTorch's own operators.
         and not (torch.jit.is_tracing() or torch.compiler.is_exporting())  # type: ignore[attr-defined, no-untyped-call]
         and not torch._C._are_functorch_transforms_active()

@@ -7,19 +7,24 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import parametrize
 
-from convolt.torch.functional import conv2d, conv_transpose2d
+from convolt.arguments import one_of
+from convolt.torch.functional import ALGORITHMS, conv2d, conv_transpose2d
 
 _Model = TypeVar("_Model", bound=nn.Module)
 
 
-def accelerate(model: _Model) -> _Model:
+def accelerate(model: _Model, algorithm: str = "auto") -> _Model:
     """Switches the model's `Conv2d` and `ConvTranspose2d` layers to convolt, and returns it.
 
-    Parameters, hooks and the `state_dict` stay as they are.
+    Parameters, hooks and the `state_dict` stay as they are. On a GPU, "auto" is cuDNN, and
+    "triton" is convolt's own kernels.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"model is a {type(model).__name__}, expected a torch.nn.Module")
+    one_of("algorithm", algorithm, ALGORITHMS)
     for module in model.modules():
+        if isinstance(module, tuple(_REPLACEMENTS)):
+            vars(module)["convolt_algorithm"] = algorithm
         kind: Any = type(module)
         if parametrize.is_parametrized(module):  # PyTorch needs its own subclass to stay on top
             kind.__bases__ = (_accelerated(kind.__bases__[0]),)
@@ -34,7 +39,7 @@ def _conv_forward(self: nn.Conv2d, input: Tensor, weight: Tensor, bias: Tensor |
         input = functional.pad(input, self._reversed_padding_repeated_twice, self.padding_mode)
         padding = 0
     geometry = self.stride, padding, self.dilation, self.groups
-    return conv2d(input, weight, bias, *geometry, keeps_weights=_keeps(self, weight))
+    return conv2d(input, weight, bias, *geometry, **_settings(self, weight))
 
 
 def _transposed_forward(
@@ -44,12 +49,13 @@ def _transposed_forward(
     extra = self._output_padding(input, output_size, *sizes)
     geometry: Any = *sizes[:2], extra, self.groups, self.dilation
     weight = self.weight
-    return conv_transpose2d(input, weight, self.bias, *geometry, keeps_weights=_keeps(self, weight))
+    return conv_transpose2d(input, weight, self.bias, *geometry, **_settings(self, weight))
 
 
-def _keeps(module: nn.Module, weight: Tensor) -> bool:
-    """A weight that is computed for each call would never be seen again."""
-    return not module.training and isinstance(weight, nn.Parameter)
+def _settings(module: Any, weight: Tensor) -> dict[str, Any]:
+    # A weight that is computed for each call would never be seen again.
+    keeps = not module.training and isinstance(weight, nn.Parameter)
+    return {"keeps_weights": keeps, "algorithm": module.convolt_algorithm}
 
 
 _REPLACEMENTS: dict[type[nn.Module], tuple[str, Any]] = {

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from convolt.ops.convolution import Conv, ConvTranspose, WeightGradient
 from convolt.ops.windows import Window
-from convolt.torch import running
+from convolt.torch import on_triton, running
 
 # The padding is top, bottom, left and right. For the transpose it crops, and it may be negative.
-_GEOMETRY = "SymInt[] stride, SymInt[] padding, SymInt[] dilation, SymInt groups"
+_GEOMETRY = "SymInt[] stride, SymInt[] padding, SymInt[] dilation, SymInt groups, bool triton"
 _LAYER = f"(Tensor x, Tensor weight, Tensor? bias, {_GEOMETRY}, bool keeps_weights) -> Tensor"
 
 _library = torch.library.Library("convolt", "DEF")  # type: ignore[no-untyped-call]
@@ -55,27 +55,30 @@ def _reach(weight: Tensor, axis: int, padding: _Numbers, dilation: _Numbers) -> 
 
 def _input_gradient(grad: Tensor, weight: Tensor, x: Tensor, geometry: Sequence[Any]) -> Tensor:
     """Cells at the end that no output reads count as padding that is negative."""
-    stride, padding, dilation, groups = geometry
+    stride, padding, dilation, *rest = geometry
     unread = [
         (x.size(2 + axis) - _reach(weight, axis, padding, dilation)) % stride[axis]
         for axis in (0, 1)
     ]
     exact = padding[0], padding[1] - unread[0], padding[2], padding[3] - unread[1]
-    result: Tensor = transpose(grad, weight, None, stride, exact, dilation, groups, False)
+    result: Tensor = transpose(grad, weight, None, stride, exact, dilation, *rest, False)
     return result
 
 
 def _register_layer(name: str, op: type[Conv | ConvTranspose]) -> None:
     def compute(x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:
-        *window, groups, keeps_weights = settings
+        *window, groups, triton, keeps_weights = settings
+        layer, last = op(_window(*window), groups), _has_channels_last(x, weight)
+        if triton:
+            return on_triton.run(layer, last, x, weight, bias)
         if not keeps_weights:
             running.forget(weight)
         run = running.run_keeping_weights if keeps_weights else running.run
         shifts = _ZEROS[x.dtype] if bias is None else bias
-        return run(op(_window(*window), groups), _has_channels_last(x, weight), x, weight, shifts)
+        return run(layer, last, x, weight, shifts)
 
     def fake(x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:
-        stride, padding, dilation, groups, _ = settings
+        stride, padding, dilation, groups, *_ = settings
         axes = [
             (x.size(2 + at), _reach(weight, at, padding, dilation), stride[at]) for at in (0, 1)
         ]
@@ -90,7 +93,7 @@ def _register_layer(name: str, op: type[Conv | ConvTranspose]) -> None:
 
     def save(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
         ctx.save_for_backward(*inputs[:2])
-        ctx.geometry = inputs[3:7]
+        ctx.geometry = inputs[3:8]
 
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight), geometry = ctx.saved_tensors, ctx.geometry
@@ -104,7 +107,7 @@ def _register_layer(name: str, op: type[Conv | ConvTranspose]) -> None:
             lambda: grad.sum((0, 2, 3)),
         )
         wanted = zip(rules, ctx.needs_input_grad, strict=False)
-        return *(rule() if needed else None for rule, needed in wanted), *[None] * 5  # type: ignore[no-untyped-call]
+        return *(rule() if needed else None for rule, needed in wanted), *[None] * 6  # type: ignore[no-untyped-call]
 
     _register(name, compute, fake, save, backward)
 
@@ -112,7 +115,8 @@ def _register_layer(name: str, op: type[Conv | ConvTranspose]) -> None:
 def _register_weight_gradient() -> None:
     def compute(x: Tensor, grad: Tensor, weight: Tensor, *geometry: Any) -> Tensor:
         op = WeightGradient(_window(*geometry[:3]), geometry[3])
-        return running.run(op, _has_channels_last(weight), x, grad, weight)
+        run = on_triton.run if geometry[4] else running.run
+        return run(op, _has_channels_last(weight), x, grad, weight)
 
     def fake(x: Tensor, grad: Tensor, weight: Tensor, *geometry: Any) -> Tensor:
         return _empty(weight, weight.shape, _has_channels_last(weight))
@@ -125,13 +129,14 @@ def _register_weight_gradient() -> None:
         (x, grad), geometry, needed = ctx.saved_tensors, ctx.geometry, ctx.needs_input_grad
         by_input = _input_gradient(grad, outer, x, geometry) if needed[0] else None
         by_grad = convolve(x, outer, None, *geometry, False) if needed[1] else None
-        return by_input, by_grad, *[None] * 5
+        return by_input, by_grad, *[None] * 6
 
     _register("conv2d_grad_weight", compute, fake, save, backward)
 
 
 def _register(name: str, compute: Any, fake: Any, save: Any, backward: Any) -> None:
-    _library.impl(name, torch.compiler.disable(compute), "CPU")  # type: ignore[no-untyped-call]
+    for device in ("CPU", "CUDA"):
+        _library.impl(name, torch.compiler.disable(compute), device)  # type: ignore[no-untyped-call]
     torch.library.register_fake(f"convolt::{name}", fake, lib=_library)
     torch.library.register_autograd(f"convolt::{name}", backward, setup_context=save, lib=_library)
 

@@ -46,6 +46,13 @@ class Layout(NamedTuple):
         return 0 if 0 in self.shape else last + 1
 
 
+def checked_shape(op: Op, shapes: Sequence[Shape]) -> Shape:
+    try:
+        return op(*(placeholder(np.float32, shape) for shape in shapes)).sizes
+    except ShapeError as error:
+        raise TorchShapeError(*error.args) from None
+
+
 class _Plan:
     def __init__(
         self,
@@ -67,10 +74,7 @@ class _Plan:
             )
             for whole, (shape, strides) in zip(wholes, layouts, strict=True)
         ]
-        try:
-            shape = op(*(placeholder(kind, place.shape) for place in places)).sizes
-        except ShapeError as error:
-            raise TorchShapeError(*error.args) from None
+        shape = checked_shape(op, [place.shape for place in places])
         order = CHANNELS_LAST if channels_last else (0, 1, 2, 3)
         self._axes = tuple(np.argsort(order).tolist())
         out = recorder.result(tuple(shape[axis] for axis in order), kind)
@@ -82,9 +86,8 @@ class _Plan:
         return torch.from_numpy(result.transpose(self._axes))
 
 
-_shared_plan = functools.lru_cache(4 * MOST_PLANS)(
-    _Plan
-)  # a layer has three, and networks are deep
+# A layer has three, and networks are deep.
+_shared_plan = functools.lru_cache(4 * MOST_PLANS)(_Plan)
 
 
 class _Kept(NamedTuple):

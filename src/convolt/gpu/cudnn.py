@@ -1,0 +1,80 @@
+"""The back end that calls PyTorch's convolutions, which on a GPU are cuDNN's."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.grad import conv2d_input, conv2d_weight
+
+from convolt.conv.geometry import Geometry
+from convolt.conv.options import DEFAULT_PARAMETERS, Activation
+from convolt.conv.plan import MOST_PLANS
+from convolt.gpu.weights import CHANNELS_LAST, PLAIN, Weights
+
+_ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
+    "none": lambda y: y,
+    "relu": torch.relu_,
+    "relu6": functools.partial(functional.relu6, inplace=True),
+    "leaky_relu": functional.leaky_relu_,
+    "sigmoid": torch.sigmoid_,
+    "tanh": torch.tanh_,
+    "swish": functools.partial(functional.silu, inplace=True),
+    "hard_swish": functools.partial(functional.hardswish, inplace=True),
+    "mish": functools.partial(functional.mish, inplace=True),
+    "gelu": functional.gelu,
+    "elu": functional.elu_,
+    "softplus": functools.partial(functional.softplus, threshold=40),  # exact in float64 too
+}
+
+
+@functools.lru_cache(MOST_PLANS)
+def _arguments(geometry: Geometry) -> tuple[list[int], Any]:
+    """The cells to add on the left, right, top and bottom, and then PyTorch's own arguments.
+
+    It pads both sides alike, which will do whenever that gives the same number of outputs.
+    """
+    axes = geometry.rows, geometry.columns
+    shared = [one.before * (one._replace(after=one.before).outputs == one.outputs) for one in axes]
+    added: list[int] = []
+    for one, padding in zip(axes, shared, strict=True):
+        added[:0] = [0, 0] if padding else [one.before, one.after]
+    strides, dilations = [one.stride for one in axes], [one.dilation for one in axes]
+    return added, (strides, shared, dilations, geometry.groups)
+
+
+def _padded(x: Tensor, added: list[int]) -> Tensor:
+    return functional.pad(x, added) if any(added) else x
+
+
+def _packed(geometry: Geometry, x: Tensor, weights: Weights) -> tuple[Tensor, Tensor | None]:
+    return weights.packed(x.dtype, CHANNELS_LAST if geometry.channels_last else PLAIN)
+
+
+def describe(geometry: Geometry, dtype: str) -> tuple[str, str, str]:
+    return "cudnn", "cudnn", "chosen by PyTorch"
+
+
+def convolve(
+    geometry: Geometry, x: Tensor, weights: Weights, activation: Activation, out: Tensor | None
+) -> Tensor:
+    (added, arguments), (name, parameter) = _arguments(geometry), activation
+    with torch.autocast(x.device.type, enabled=False):
+        y = functional.conv2d(_padded(x, added), *_packed(geometry, x, weights), *arguments)
+        return _ACTIVATIONS[name](y, *[parameter] * (name in DEFAULT_PARAMETERS))
+
+
+def transpose(forward: Geometry, x: Tensor, weights: Weights) -> Tensor:
+    (added, arguments), (weight, bias) = _arguments(forward), _packed(forward, x, weights)
+    sizes = forward.rows.size + sum(added[2:]), forward.columns.size + sum(added[:2])
+    shape = forward.images, forward.channels, *sizes
+    y: Tensor = conv2d_input(shape, weight, x, *arguments)  # type: ignore[no-untyped-call]
+    y = _padded(y, [-cells for cells in added])
+    return y if bias is None else y.add_(bias[:, None, None])
+
+
+def weight_gradient(geometry: Geometry, x: Tensor, grad: Tensor) -> Tensor:
+    added, arguments = _arguments(geometry)
+    return conv2d_weight(_padded(x, added), geometry.weight_shape, grad, *arguments)  # type: ignore[no-any-return, no-untyped-call]

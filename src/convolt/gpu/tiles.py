@@ -1,0 +1,108 @@
+"""Which kernel serves a geometry, and with what tile. It never depends on a clock or the device."""
+
+from dataclasses import dataclass
+
+from convolt.conv.geometry import Geometry
+
+# Those of an H100. With fewer programs than this, some stand idle.
+MULTIPROCESSORS = 132
+# The cells of float16 in one load of 16 bytes.
+WIDEST_LOAD = 8
+# Seven rows of sums share their loads, still fit the registers, and divide ImageNet's maps.
+_ROWS = 7
+# From this many taps in a row, a band matrix is full enough to pay for its zeros.
+_FEWEST_BAND_TAPS = 11
+
+
+@dataclass(frozen=True)
+class Tile:
+    """One program's share of the work."""
+
+    kernel: str
+    pixels: int
+    filters: int = 1
+    terms: int = 1
+    rows: int = 1
+    warps: int = 4
+    stages: int = 1
+
+
+# Every GPU since Ampere has 99 KB of shared memory, which all stages of a tile must fit.
+_HALVES = [
+    Tile("product", 128, 128, 64, warps=8, stages=3),
+    Tile("product", 128, 64, 64, stages=4),
+    Tile("product", 64, 64, 64, stages=4),
+    Tile("product", 128, 32, 32, stages=4),
+    Tile("product", 128, 16, 32, stages=4),
+]
+_SINGLES = [Tile("product", 128, 64, 16, warps=8, stages=3), Tile("product", 128, 16, 16, stages=3)]
+# Where a load is one cell, each has an address of its own, and a larger tile spills its registers.
+_GATHERED = Tile("product", 64, 64, 16, stages=2)
+_DEPTHWISE = [Tile("depthwise", pixels, 512 // pixels, rows=_ROWS) for pixels in (8, 16, 32)]
+_ROW = [Tile("row", pixels, 128 // pixels, rows=_ROWS) for pixels in (128, 64, 32, 16, 8)]
+_BAND = Tile("band", 32, terms=64, rows=64, stages=2)
+_PRODUCT_GRADIENTS = [Tile("product_gradient", 32, filters, 128, stages=3) for filters in (64, 16)]
+_DIRECT_GRADIENT = Tile("direct_gradient", 16, 64)
+
+_SHARED = [_GATHERED, *_DEPTHWISE, *_ROW, _BAND, *_PRODUCT_GRADIENTS, _DIRECT_GRADIENT]
+TILES = {"float16": _HALVES + _SHARED, "float32": _SINGLES + _SHARED}
+
+
+def blocks(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+def programs(geometry: Geometry, tile: Tile) -> int:
+    """For a weight gradient, those of one part of the pixels."""
+    images, channels, filters, groups, rows, columns, _ = geometry
+    terms = channels // groups * rows.taps * columns.taps
+    by_group = groups * blocks(filters // groups, tile.filters)
+    match tile.kernel:
+        case "product":
+            return by_group * blocks(images * rows.outputs * columns.outputs, tile.pixels)
+        case "product_gradient":
+            return by_group * blocks(terms, tile.terms)
+        case "direct_gradient":
+            return blocks(filters, tile.filters) * terms
+        case "band":
+            down = blocks(images * rows.outputs, tile.rows)
+        case _:
+            down = images * blocks(rows.outputs, tile.rows)
+    return down * blocks(columns.outputs, tile.pixels) * blocks(filters, tile.filters)
+
+
+def _has_small_groups(geometry: Geometry) -> bool:
+    """These would leave most of a tensor core's 16 x 16 tile empty."""
+    depth, width = geometry.channels // geometry.groups, geometry.filters // geometry.groups
+    return depth == 1 or (depth <= 4 and width <= 8)
+
+
+def forward_tile(geometry: Geometry, dtype: str, tensor_cores: bool) -> Tile:
+    columns = geometry.columns
+    if not _has_small_groups(geometry):
+        if geometry.channels // geometry.groups % WIDEST_LOAD:
+            return _GATHERED
+        tiles = _HALVES if dtype == "float16" else _SINGLES
+        width = geometry.filters // geometry.groups
+        # The tiles that the filters fill by more than half, the largest first.
+        fitting = [one for one in tiles if min(width, 64) <= one.filters < 2 * max(width, 16)]
+        fitting = fitting or tiles[:1]
+        filling = (one for one in fitting if programs(geometry, one) >= MULTIPROCESSORS)
+        return next(filling, fitting[-1])
+    if (
+        tensor_cores
+        and columns.taps >= _FEWEST_BAND_TAPS
+        and columns.stride == columns.dilation == 1
+    ):
+        return _BAND
+    # Lanes lie along what is adjacent in memory, for as far as that leaves few of them idle.
+    tiles = _DEPTHWISE if geometry.channels_last and geometry.filters >= 8 else _ROW
+    fewest = min(programs(geometry, one) for one in tiles)
+    return next(one for one in tiles if programs(geometry, one) <= 1.2 * fewest)
+
+
+def gradient_tile(geometry: Geometry) -> Tile:
+    # A product reads one group at a time, which with the channels last is a few bytes of each line.
+    if _has_small_groups(geometry) and geometry.channels_last and geometry.groups >= 16:
+        return _DIRECT_GRADIENT
+    return _PRODUCT_GRADIENTS[geometry.filters // geometry.groups <= 32]

@@ -1,0 +1,82 @@
+"""Every Triton kernel and tile beside the float64 reference."""
+
+import numpy as np
+import pytest
+import torch
+
+import gpu_cases
+import reference
+from convolt.gpu.tiles import TILES
+from devices import DEVICE, MARKS, on_device, on_host
+from gpu_cases import AWKWARD, EVERY_TILE, tile_name
+from reference import assert_close, normal
+
+pytestmark = MARKS
+ONE_TILE_EACH = {tile.kernel: tile for tile in reversed(TILES["float16"])}
+
+
+def check(tile, dtype, shapes, arrange=on_device, spoil=lambda x: None):
+    (x, weight), options = (normal(*shape, dtype=dtype) for shape in shapes[:2]), shapes[2]
+    bias = normal(len(weight), dtype=dtype)
+    grad = normal(*reference.conv2d(x, weight, **options).shape, dtype=dtype)
+    spoil(x)
+    if "gradient" in tile.kernel:
+        want = reference.conv2d_grad_weight(x, grad, weight.shape, **options)
+        got = gpu_cases.weight_gradient(tile, arrange(x), arrange(grad), weight.shape, **options)
+    else:
+        want = reference.conv2d(x, weight, bias, activation="relu", **options)
+        parameters = on_device(weight), on_device(bias), "relu", arrange(grad)
+        got = gpu_cases.convolve(tile, arrange(x), *parameters, **options)
+    assert_close(on_host(got), want, dtype)
+
+
+@pytest.mark.parametrize(("dtype", "tile"), EVERY_TILE, ids=tile_name)
+def test_every_tile(dtype, tile):
+    """Each dtype gets one of the layouts, which are only strides to a kernel."""
+    chosen = torch.channels_last if dtype == "float16" else torch.contiguous_format
+
+    def arrange(array):
+        return on_device(array).contiguous(memory_format=chosen)
+
+    check(tile, np.dtype(dtype), AWKWARD[tile.kernel], arrange)
+
+
+@pytest.mark.parametrize("kernel", ONE_TILE_EACH)
+def test_nan_and_infinity_land_where_direct_summation_puts_them(kernel):
+    def spoil(x):
+        x[0, 0, 2, 3], x[-1, -1, -3, -2] = np.nan, np.inf
+
+    check(ONE_TILE_EACH[kernel], np.float16, AWKWARD[kernel], spoil=spoil)
+
+
+@pytest.mark.parametrize("kernel", ONE_TILE_EACH)
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_offsets_past_32_bits(kernel, axis):
+    """Three slices lie 2^30 cells apart. Only the pages that they touch take memory."""
+
+    def spread(array):
+        strides = list(on_device(array).stride())
+        strides[axis] = 2**30 + 64
+        room = torch.empty_strided(array.shape, strides, dtype=torch.float16, device=DEVICE)
+        return room.copy_(on_device(array))
+
+    check(ONE_TILE_EACH[kernel], np.float16, ((3, 3, 3, 5), (3, 3, 1, 1), {}), spread)
+
+
+def test_a_filter_taller_than_the_unrolled_taps():
+    check(ONE_TILE_EACH["row"], np.float32, ((1, 1, 22, 6), (1, 1, 20, 1), {"padding": 1}))
+
+
+@pytest.mark.parametrize("activation", [*reference.ACTIVATIONS, ("leaky_relu", 0.3), ("elu", 2.0)])
+def test_activations_on_small_large_and_missing_values(activation):
+    def compare(x):
+        one = np.ones((1, 1, 1, 1), np.float32)
+        got = gpu_cases.convolve(
+            ONE_TILE_EACH["row"], on_device(x), on_device(one), None, activation
+        )
+        assert_close(on_host(got), reference.conv2d(x, one, activation=activation), np.float32)
+
+    x = normal(1, 1, 7, 128)
+    x[..., 0, 0] = np.nan
+    for scale in (1e-6, 0.02, 3, 300):
+        compare(x * np.float32(scale))
