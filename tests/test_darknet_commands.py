@@ -121,7 +121,7 @@ def test_fine_tuning_and_useless_runs(pets):
     frozen = CLASSIFIER.replace("avgpool", "avgpool stopbackward=1 | connected output=3")
     write_cfg(Path(), frozen, NET.replace("batch=8", "batch=1"), (3, 8, 8))
     status, printed = run(*again, "--out", "tuned", "--layers", 2)
-    assert (status, "batch=1 for each pass" in printed) == (0, True)
+    assert (status, "batch=1 for a pass" in printed) == (0, True)
     assert_array_equal(Network("net.cfg", "tuned/final.weights").layers[0].weights, trained)
 
 

@@ -12,6 +12,10 @@ class UnsetVariableError(ValueError):
     """A run read a variable before anything was assigned to it."""
 
 
+class RankError(RuntimeError):
+    """Another process of a run has failed or ended. The message is that one's."""
+
+
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
     """Around the imports of optional packages."""

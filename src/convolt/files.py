@@ -14,6 +14,9 @@ import numpy as np
 
 from convolt.arrays import Array
 
+PARTIAL_NAMES = ".convolt-*.partial"
+"""Of files that are being written. A killed process leaves one behind."""
+
 
 def read_bytes(path: Path, most_bytes: int) -> bytes:
     with path.open("rb") as file:
@@ -67,7 +70,7 @@ def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """A new file that takes the place of `path` only once it is complete and on disk."""
     target = path.resolve()  # write through a link, not over it
-    partial = target.with_name(f".convolt-{secrets.token_hex(8)}.partial")
+    partial = target.with_name(PARTIAL_NAMES.replace("*", secrets.token_hex(8)))
     try:
         with partial.open("xb+") as file:
             yield file

@@ -15,7 +15,7 @@ from convolt.cli.filter import filter_picture
 from convolt.cli.info import info
 from convolt.cli.inspect import inspect
 from convolt.cli.run import run
-from convolt.cli.terminal import error_line, show_warning
+from convolt.cli.terminal import USER_ERRORS, error_line, show_warning
 from convolt.cli.train import train
 
 app = typer.Typer(
@@ -44,5 +44,5 @@ def main() -> None:
         with warnings.catch_warnings(action="default", category=UserWarning):
             warnings.showwarning = show_warning
             app(prog_name="convolt")
-    except (ValueError, TypeError, OSError, MemoryError) as error:
+    except USER_ERRORS as error:
         sys.exit(error_line(error))

@@ -6,17 +6,25 @@ from rich import box
 from rich.console import Console, JustifyMethod
 from rich.table import Table
 
+from convolt.errors import RankError
+
+USER_ERRORS = ValueError, TypeError, OSError, MemoryError, ImportError, RankError
+"""These get one line, and no traceback."""
+
 
 def printable(text: str) -> str:
     """One line, with control characters spelled out so that they cannot steer the terminal."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
-def error_line(error: Exception) -> str:
-    message = str(error) or "out of memory"
+def error_text(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
-        message = f"{error.filename}: {error.strerror}"
-    return f"convolt: {printable(message)}"
+        return printable(f"{error.filename}: {error.strerror}")
+    return printable("; ".join([str(error) or "out of memory", *getattr(error, "__notes__", ())]))
+
+
+def error_line(error: Exception) -> str:
+    return f"convolt: {error_text(error)}"
 
 
 def complain(error: Exception) -> None:

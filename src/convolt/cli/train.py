@@ -3,20 +3,27 @@
 import contextlib
 import itertools
 import math
+import signal
 import warnings
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import typer
 
 from convolt.cli.chart import write_chart
 from convolt.cli.models import CfgArgument
 from convolt.cli.progress import shown_progress
+from convolt.cli.supervision import noted_signals, one_voice
 from convolt.cli.terminal import printable
 from convolt.darknet import Network
+from convolt.darknet.training import folder
 from convolt.darknet.training.batches import batches, places_of_labels
 from convolt.darknet.training.datasets import DataSet, read_data_set
+from convolt.darknet.training.steps import SharedSteps
+from convolt.errors import blamed_on
 from convolt.files import atomic_write
+from convolt.train.ranks import Ranks, world
 
 
 def train(
@@ -25,11 +32,17 @@ def train(
         Path,
         typer.Argument(help="An .npz file, a folder with one folder per class, or a .data file."),
     ],
-    out: Annotated[Path, typer.Option(help="The folder for the weights and the chart.")],
+    out: Annotated[
+        Path, typer.Option(help="The folder for the weights, the checkpoint and the chart.")
+    ],
     steps: Annotated[
-        int | None, typer.Option(min=1, help="Updates to make. Otherwise up to max_batches.")
+        int | None, typer.Option(min=1, help="Updates in all. Otherwise up to max_batches.")
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, help="For fresh weights, batches and dropout.")] = 0,
+    seed: Annotated[
+        int | None, typer.Option(min=0, help="For fresh weights, batches and dropout. 0 at first.")
+    ] = None,
+    save_every: Annotated[int, typer.Option(min=1, help="Steps between checkpoints.")] = 100,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint.")] = False,
     weights: Annotated[Path | None, typer.Option(help="Weights to start from.")] = None,
     partial: Annotated[
         bool, typer.Option("--partial", help="They may end after any layer.")
@@ -42,64 +55,104 @@ def train(
         float, typer.Option(min=0, max=0.9, help="The share to test on, without a valid list.")
     ] = 0.1,
 ) -> None:
-    """Train a Darknet classifier."""
+    """Train a Darknet classifier. Under mpiexec, the ranks share each batch."""
     if weights is None and (partial or layers is not None):
         raise typer.BadParameter("--partial and --layers need --weights")
-    network = Network(cfg, weights, partial, layers=layers, seed=seed)
-    network.seen = 0 if clear else network.seen
-    network.check_training()
-    total = _planned_steps(network, steps)
-    examples = read_data_set(data, network, held_out)
-    examples.examples.check()
-    out.mkdir(parents=True, exist_ok=True)
-    losses: list[float] = []
-    with (
-        shown_progress(0, total, network.batch) as advance,
-        contextlib.closing(batches(network, examples, range(network.batch))) as stream,
-    ):
-        for x, truth in itertools.islice(stream, total):
-            losses.append(network.train_batch(x, truth))
-            if not math.isfinite(losses[-1]):
-                raise ValueError(
-                    f"the loss is {losses[-1]} at step {len(losses)}; lower learning_rate"
-                )
-            advance(losses)
-    _finish(network, examples, out, losses)
+    with one_voice(ranks := world()), contextlib.ExitStack() as held:
+        checkpoint = ranks.by_first(lambda: held.enter_context(folder.claimed(out, resume)))
+        start = None if checkpoint else weights
+        network = Network(cfg, start, partial, layers=layers, seed=seed or 0)
+        network.seen, losses = 0 if clear else network.seen, []
+        if checkpoint:
+            with blamed_on(str(out / folder.CHECKPOINT)):
+                losses = folder.restore(network, checkpoint)
+                if seed not in (None, network.seed):
+                    raise ValueError(f"its seed is {network.seed}, but --seed is {seed}")
+            print(f"Resuming after step {len(losses):,}")
+        network.check_training()
+        total = _planned_steps(network, steps, len(losses))
+        examples = read_data_set(data, network, held_out)
+        examples.examples.check(ranks.share(len(examples.examples)))
+        _run(network, examples, ranks, out, losses, total, save_every)
+        _finish(network, examples, ranks, out, losses)
 
 
-def _planned_steps(network: Network, steps: int | None) -> int | None:
-    """None is for ever. It also says what would make the run useless."""
-    net, left = network.section, network.max_batches - network.updates
-    if network.layers[0].batch == 1 and (
-        network.batch == 1 or any(x.batch_normalize for x in network.layers)
-    ):
-        warnings.warn(
-            f"{net.about('batch')} leaves batch=1 for each pass, which is for testing and trains "
-            "badly; try batch=64 and subdivisions=1",
-            stacklevel=1,
-        )
-    if network.max_batches and left <= 0:
+def _planned_steps(network: Network, steps: int | None, done: int) -> int | None:
+    """Those that are done included. None is for ever."""
+    left = network.max_batches - network.updates
+    if steps and steps < done:
+        raise ValueError(f"--steps is {steps}, but the run has made {done} already")
+    if network.max_batches and left <= 0 and not done:
         message = (
-            f"{net.about('max_batches')} is used up, since the weights have had {network.updates} "
-            "updates; --clear starts the schedule again"
+            f"{network.section.about('max_batches')} is used up, since the weights have had "
+            f"{network.updates} updates; --clear starts the schedule again"
         )
         if steps is None:
             raise ValueError(message)
         warnings.warn(message, stacklevel=1)
-    return steps or (left if network.max_batches else None)
+    return steps or (done + max(left, 0) if network.max_batches else None)
 
 
-def _finish(network: Network, data: DataSet, out: Path, losses: list[float]) -> None:
-    network.save_weights(out / "final.weights")
-    print(printable(f"Wrote {out / 'final.weights'}"))
-    if data.names:
-        with atomic_write(out / "names.txt") as file:
-            file.writelines(f"{printable(name)}\n".encode() for name in data.names)
+def _run(
+    network: Network,
+    data: DataSet,
+    ranks: Ranks,
+    out: Path,
+    losses: list[float],
+    total: int | None,
+    save_every: int,
+) -> None:
+    steps, saved, stops = SharedSteps(network, ranks), len(losses), False
+    has_norm = any(layer.batch_normalize for layer in network.layers)
+    if network.batch == 1 or (has_norm and steps.fewest_images == 1):
+        warnings.warn(
+            f"{network.section.about('batch')} leaves batch=1 for a pass, which is for testing "
+            f"and trains badly; try batch={64 * ranks.size} and subdivisions=1",
+            stacklevel=1,
+        )
+    with (
+        noted_signals() as signals,
+        shown_progress(saved, total, network.batch) as advance,
+        contextlib.closing(batches(network, data, steps.slots)) as stream,
+    ):
+        try:
+            for x, truth in itertools.islice(stream, total and total - saved):
+                loss, stops = steps.step(x, truth, bool(signals))
+                losses.append(loss)
+                if not math.isfinite(loss):
+                    raise ValueError(
+                        f"the loss is {loss} at step {len(losses)}; lower learning_rate"
+                    )
+                advance(losses)
+                if ranks.rank == 0 and (
+                    stops or len(losses) == total or len(losses) % save_every == 0
+                ):
+                    folder.save(out, network, losses)
+                    saved = len(losses)
+                if stops:
+                    break
+        except Exception as error:
+            if saved and ranks.rank == 0:
+                error.add_note(f"{out / folder.CHECKPOINT} is kept, from step {saved}")
+            raise
+        if stops:
+            print(f"Stopped after step {saved:,}, with a checkpoint. --resume goes on from there.")
+            raise typer.Exit(128 + max(ranks.gathered(max(signals, default=signal.SIGINT))))
+
+
+def _finish(network: Network, data: DataSet, ranks: Ranks, out: Path, losses: list[float]) -> None:
+    if ranks.rank == 0:
+        network.save_weights(out / folder.FINAL)
+        print(printable(f"Wrote {out / folder.FINAL}"))
+        if data.names:
+            with atomic_write(out / "names.txt") as file:
+                file.writelines(f"{printable(name)}\n".encode() for name in data.names)
+        try:
+            write_chart(out / "loss.png", losses)
+        except ModuleNotFoundError as error:
+            warnings.warn(f"the loss chart is not drawn: {error}", stacklevel=1)
     if len(data.held_out):
-        places = places_of_labels(network, data, data.held_out)
+        own = places_of_labels(network, data, data.held_out[ranks.share(len(data.held_out))])
+        places = np.concatenate(ranks.gathered(own))
         more = f", top {data.top}: {(places < data.top).mean():.1%}" * (data.top > 1)
         print(f"Held-out accuracy: {(places == 0).mean():.1%} of {len(places):,}{more}")
-    try:
-        write_chart(out / "loss.png", losses)
-    except ModuleNotFoundError as error:
-        warnings.warn(f"the loss chart is not drawn: {error}", stacklevel=1)

@@ -161,27 +161,26 @@ class Network:
                 f"x has shape {inputs.shape} and truth {targets.shape}, but the cfg's batch is "
                 f"{self.batch}"
             )
-        cost = self.accumulate(inputs, targets)
+        mini_batches = (np.split(one, self.subdivisions) for one in (inputs, targets))
+        cost = sum(map(self.accumulate, *mini_batches))
         self.update()
         return cost / self.batch
 
-    def accumulate(self, x: Array, truth: Array, stream: int = 0) -> float:
-        """Both passes over each mini-batch, whose costs it sums.
+    def accumulate(self, x: Array, truth: Array, first: int = 0) -> float:
+        """Both passes over a mini-batch, or over a piece of it from its image number `first` on.
 
-        What is drawn follows from the seed, `seen` and the stream, so a resumed run draws the same.
+        What is drawn follows from the seed and `seen`, so a resumed run draws the same. All pieces
+        share a crop, and each has its own dropout.
         """
-        self.check_training()
-        if not any(layer.has_cost for layer in self.layers):
-            raise ValueError(f"{self.section.path} has no [softmax] or [cost] to learn from")
         for layer in self.layers:
             if layer.draws or layer.type == "crop":
-                layer.random = np.random.default_rng([self.seed, layer.index, self.seen, stream, 1])
-        size, cost = self.batch // self.subdivisions, 0.0
-        for first in range(0, len(x), size):
-            self.forward(x[first : first + size], truth[first : first + size], train=True)
-            cost += self.cost
-            self.backward()
-        return cost
+                seeds = [self.seed, layer.index, self.seen, first * layer.draws, 1]
+                layer.random = np.random.default_rng(seeds)
+        self.forward(x, truth, train=True)
+        if not any(layer.has_cost for layer in self.layers):
+            raise ValueError(f"{self.section.path} has no [softmax] or [cost] to learn from")
+        self.backward()
+        return self.cost
 
     def _images(self, x: ArrayLike) -> Array:
         array = np.asarray(x)

@@ -23,7 +23,9 @@ from convolt.ops.views import reshape
 from convolt.train.checkpoints import read_checkpoint, write_checkpoint
 from convolt.train.layers import Layers
 from convolt.train.optimizers import Optimizer, Step
+from convolt.train.ranks import Ranks, world
 from convolt.train.schedules import rate_at
+from convolt.train.shared_step import SharedStep
 from convolt.train.state import State
 
 _LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
@@ -42,6 +44,7 @@ class Trainer:
         loss: "cross_entropy" on class numbers, or "binary_cross_entropy" or "squared_error" on
             targets of the output's shape. The first two take logits.
         seed: For the first weights, dropout, and the order of examples.
+        parallel: Whether the ranks share each batch, if a launcher such as mpiexec started them.
     """
 
     def __init__(
@@ -53,7 +56,9 @@ class Trainer:
         loss: str = "cross_entropy",
         seed: int = 0,
         dtype: DTypeLike = np.float32,
+        parallel: bool = True,
     ) -> None:
+        self._ranks = world() if parallel else Ranks()
         one_of("dtype", np.dtype(dtype).name, ("float32", "float64"))
         seed = whole_number("seed", seed, least=0, most=2**63 - 1)
         self._optimizer, self._state = optimizer, State()
@@ -62,7 +67,9 @@ class Trainer:
         self._x = placeholder(dtype, (None, *whole_numbers("input_shape", input_shape)), "x")
         self._rate = placeholder(dtype, (), "rate")
 
-        key = Concat(0)(reshape(self._seed, (1,)), reshape(self._step, (1,)))
+        # Each rank drops other cells. No run gets near 2^40 steps.
+        draw = self._step + (self._ranks.rank << 40)
+        key = Concat(0)(reshape(self._seed, (1,)), reshape(draw, (1,)))
         layers = Layers(self._state, seed, key)
         y = network(layers, self._x)
         if not isinstance(y, Tensor):
@@ -75,7 +82,10 @@ class Trainer:
             self._targets = placeholder(dtype, shape, "y")
         each = _LOSSES[loss](y, self._targets)
         total = mean(each, range(each.rank), keep=False)
-        self._loss = Passing()(total, *layers.updates, *self._updates(total))
+        slopes = self._gradients(total)
+        updates = self._updates(slopes)
+        self._loss = Passing()(total, *layers.updates, *updates)
+        self._shared = SharedStep(self._ranks, self._state, total, slopes, layers.updates, updates)
         self._prediction = network(Layers(self._state, seed, None), self._x)
 
     @property
@@ -86,9 +96,8 @@ class Trainer:
     def step(self, x: ArrayLike, y: ArrayLike) -> float:
         """Learns from one batch, and gives its mean loss before the update."""
         images, targets = self._examples(x, y)
-        rate = rate_at(self._optimizer.rate, self.steps)
-        feeds = {self._x: images, self._targets: targets, self._rate: np.array(rate)}
-        return float(self._state.executor.run([self._loss], feeds)[0])
+        share = self._ranks.share(len(images))
+        return self._learn(images[share], targets[share], len(images))
 
     def fit(
         self,
@@ -104,9 +113,11 @@ class Trainer:
         `callback` gets the number of steps so far and the loss, after each.
         """
         images, targets = self._examples(x, y)
+        self._shared.agree()  # on the seed and the step, which choose the batches
         found = []
         for chosen in self._batches(len(images), batch, steps):
-            found.append(self.step(images[chosen], targets[chosen]))
+            own = chosen[self._ranks.share(len(chosen))]
+            found.append(self._learn(images[own], targets[own], len(chosen)))
             if callback:
                 callback(self.steps, found[-1])
         return found
@@ -127,38 +138,47 @@ class Trainer:
         self._state.replace({name: np.array(values) for name, values in arrays.items()})
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """The file is replaced only once the new one is complete."""
-        write_checkpoint(Path(path), self._state.arrays())
+        """The file is replaced only once the new one is complete. Only rank 0 writes."""
+        if self._ranks.rank == 0:
+            write_checkpoint(Path(path), self._state.arrays())
 
     def restore(self, path: str | os.PathLike[str]) -> None:
-        """Goes on from a checkpoint of the same network and kind of optimizer."""
+        """From a checkpoint of the same network and kind of optimizer. Only rank 0 reads."""
         with blamed_on(os.fspath(path)):
-            arrays = read_checkpoint(Path(path))
+            arrays = self._ranks.by_first(functools.partial(read_checkpoint, Path(path)))
             if missing := [name for name in self._state.variables if name not in arrays]:
                 raise ValueError(f"it lacks {missing[0]!r}: it is of another network or optimizer")
             self._state.replace(arrays)
 
-    def _updates(self, loss: Tensor) -> list[Tensor]:
-        named = {
-            name.removeprefix("parameters/"): x
-            for name, x in self._state.variables.items()
-            if name.startswith("parameters/")
-        }
-        updates = [Assign(self._step)(self._step + 1)]
+    def _learn(self, images: Array, targets: Array, batch: int) -> float:
+        """From this rank's share of the batch."""
+        self._shared.agree()
+        rate = {self._rate: np.array(rate_at(self._optimizer.rate, self.steps))}
+        feeds = {self._x: images, self._targets: targets}
+        if self._ranks.size > 1:
+            return self._shared.run(feeds, len(images) / batch, rate)
+        return float(self._state.executor.run([self._loss], feeds | rate)[0])
+
+    def _gradients(self, loss: Tensor) -> dict[str, Tensor]:
+        """The last layer first, as the backward pass reaches them."""
+        named = {n: x for n, x in self._state.variables.items() if n.startswith("parameters/")}
+        found = list(zip(named, gradients([loss], list(named.values())), strict=True))
+        return {name: slope for name, slope in reversed(found) if slope is not None}
+
+    def _updates(self, slopes: Mapping[str, Tensor]) -> list[Tensor]:
+        updates, variables = [Assign(self._step)(self._step + 1)], self._state.variables
         count = cast(self._step + 1, np.float64)
 
         def remember(owner: str, slot: str, advance: Callable[[Tensor], Tensor]) -> Tensor:
-            zeros = functools.partial(np.zeros, named[owner].sizes, named[owner].dtype)
-            old = self._state.variable(f"optimizer/{owner}.{slot}", zeros)
+            zeros = functools.partial(np.zeros, variables[owner].sizes, variables[owner].dtype)
+            old = self._state.variable(f"optimizer{owner.removeprefix('parameters')}.{slot}", zeros)
             updates.append(Assign(old)(advance(old)))
             return updates[-1]
 
-        # The last layer first, as the backward pass reaches them.
-        found = list(zip(named.items(), gradients([loss], list(named.values())), strict=True))
-        for (name, x), gradient in reversed(found):
-            if gradient is not None:
-                step = Step(x, gradient, self._rate, count, functools.partial(remember, name))
-                updates.append(Assign(x)(self._optimizer.updated(step)))
+        for name, slope in slopes.items():
+            x = variables[name]
+            step = Step(x, slope, self._rate, count, functools.partial(remember, name))
+            updates.append(Assign(x)(self._optimizer.updated(step)))
         return updates
 
     def _examples(self, x: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:

@@ -253,6 +253,7 @@ class Layer:
         else:
             self._buffers["delta"] = share.reshape(self.output.shape)
 
+    @np.errstate(all="ignore")  # a diverged run shows in the cost
     def update(self, batch: int, learning_rate: float, momentum: float, decay: float) -> None:
         """Shared parameters are updated by their owner alone."""
         for name in UPDATES.keys() & self.parameter_sizes.keys() if self.owner is self else ():

@@ -34,7 +34,7 @@ def read_ahead(read: Callable[[_Key], _Item], keys: Iterable[_Key]) -> Generator
 
 
 def batches(
-    network: Network, data: DataSet, slots: range
+    network: Network, data: DataSet, slots: list[int]
 ) -> Generator[tuple[Array, Array], None, None]:
     """The images and truths in these places of each batch, from the network's next update on.
 
@@ -48,9 +48,8 @@ def batches(
         for image, slot in zip(x, slots, strict=True):
             image[...] = data.examples.image(chosen[slot], [network.seed, update, slot, 2])
         is_label = data.examples.labels[chosen[slots], None] == np.arange(network.outputs)
-        return x, np.where(is_label, 1 - spread, spread / max(network.outputs - 1, 1)).astype(
-            np.float32
-        )
+        truth = np.where(is_label, 1 - spread, spread / max(network.outputs - 1, 1))
+        return x, truth.astype(np.float32)
 
     return read_ahead(read, itertools.count(network.updates))
 

@@ -28,7 +28,7 @@ class Examples:
         """As the network's input. With seeds, a picture is augmented."""
         raise NotImplementedError
 
-    def check(self) -> None:
+    def check(self, share: slice) -> None:
         """Raises for one that cannot be read, so that it does not end a run hours later."""
 
 
@@ -50,18 +50,23 @@ class Pictures(Examples):
     def __post_init__(self) -> None:
         self._augment = Augmentation.of(self.network)
         self._kept: dict[int, Picture] = {}
+        self._kept_bytes = 0
 
-    def check(self) -> None:
-        """It also keeps the first ones decoded, which may be all."""
-        size = 0
-        for index, path in enumerate(self.paths):
-            picture = read_picture(path)._replace(alpha=None, metadata={})
-            size += picture.color.nbytes + _BYTES_PER_PICTURE
-            if size <= _MOST_KEPT_BYTES:
-                self._kept[index] = picture
+    def check(self, share: slice) -> None:
+        for index in range(len(self))[share]:
+            self._picture(index)
 
     def image(self, index: int, seeds: Sequence[int] = ()) -> Array:
-        picture = self._kept.get(index) or self.paths[index]
         if not seeds:
-            return self.network.fitted(picture)[0]
-        return self._augment(planes_of(picture, self.network.c), np.random.default_rng(seeds))
+            return self.network.fitted(self._picture(index))[0]
+        planes = planes_of(self._picture(index), self.network.c)
+        return self._augment(planes, np.random.default_rng(seeds))
+
+    def _picture(self, index: int) -> Picture:
+        """The first ones are kept decoded, which may be all."""
+        if (picture := self._kept.get(index)) is None:
+            picture = read_picture(self.paths[index])._replace(alpha=None, metadata={})
+            self._kept_bytes += picture.color.nbytes + _BYTES_PER_PICTURE
+            if self._kept_bytes <= _MOST_KEPT_BYTES:
+                self._kept[index] = picture
+        return picture

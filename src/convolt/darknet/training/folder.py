@@ -1,0 +1,86 @@
+"""The folder of a run, and the checkpoint from which it goes on."""
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from convolt.arrays import Array
+from convolt.darknet.layers.layer import UPDATES
+from convolt.darknet.network import Network
+from convolt.errors import blamed_on
+from convolt.files import PARTIAL_NAMES
+from convolt.train.checkpoints import read_checkpoint, write_checkpoint
+
+CHECKPOINT, FINAL = "checkpoint.safetensors", "final.weights"
+
+
+@contextlib.contextmanager
+def claimed(folder: Path, resume: bool) -> Iterator[dict[str, Array] | None]:
+    """Keeps other runs out, and gives the checkpoint. There is none after a very early kill."""
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ValueError(f"another run is training into {folder}") from None
+        except OSError:
+            pass  # some cluster file systems have no locks
+        has_checkpoint = (folder / CHECKPOINT).exists()
+        if has_checkpoint and not resume:
+            raise ValueError(f"{folder} already holds a run; add --resume, or choose another --out")
+        if not has_checkpoint and (folder / FINAL).exists():
+            raise ValueError(
+                f"{folder} already holds a run, without a checkpoint; choose another --out"
+            )
+        for left_over in folder.glob(PARTIAL_NAMES):
+            left_over.unlink()
+        with blamed_on(str(folder / CHECKPOINT)):
+            found = read_checkpoint(folder / CHECKPOINT) if has_checkpoint else None
+        yield found
+    finally:
+        os.close(descriptor)
+
+
+def _buffers(network: Network) -> dict[str, Array]:
+    return {
+        f"layers/{layer.index}.{name}": layer.buffer(name)
+        for layer in network.layers
+        for parameter in (layer.parameter_sizes if layer.owner is layer else ())
+        for name in (parameter, UPDATES.get(parameter, parameter))
+    }
+
+
+def save(folder: Path, network: Network, losses: Sequence[float]) -> None:
+    arrays = _buffers(network)
+    # A loss is from before its update, so it can be the last finite thing.
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise ValueError(
+            f"the weights are not finite after step {len(losses)}; lower learning_rate"
+        )
+    numbers = {"seed": np.array(network.seed, np.uint64), "seen": np.array(network.seen, np.uint64)}
+    write_checkpoint(
+        folder / CHECKPOINT, arrays | numbers | {"losses": np.array(losses, np.float32)}
+    )
+
+
+def restore(network: Network, checkpoint: Mapping[str, Array]) -> list[float]:
+    """Gives the losses so far."""
+    arrays, count = _buffers(network), np.zeros((), np.uint64)
+    losses = np.zeros(np.size(checkpoint.get("losses", ())), np.float32)
+    expected: dict[str, Array] = arrays | {"seed": count, "seen": count, "losses": losses}
+    for name in sorted(expected.keys() | checkpoint.keys()):
+        found, wanted = (
+            f"{one[name].dtype} {one[name].shape}" if name in one else "absent"
+            for one in (checkpoint, expected)
+        )
+        if found != wanted:
+            raise ValueError(f"it is of another network: {name} is {found}, expected {wanted}")
+    for name, array in arrays.items():
+        array[...] = checkpoint[name]
+    network.seed, network.seen = int(checkpoint["seed"]), int(checkpoint["seen"])
+    return checkpoint["losses"].tolist()  # type: ignore[no-any-return]

@@ -1,0 +1,68 @@
+"""The processes that share a run. Without a launcher such as mpiexec, there is only this one."""
+
+import functools
+import itertools
+import math
+import os
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from convolt.arrays import Array, DType, Shape
+from convolt.errors import needs_extra
+
+Value = TypeVar("Value")
+
+# Set by Open MPI, by MPICH and its kin, and by srun. The first two may start through srun.
+_SIZE_VARIABLES = "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"
+
+
+class Ranks:
+    """One process alone. All ranks must call `sum`, `gathered` and `by_first` in the same order."""
+
+    rank, size = 0, 1
+
+    def share(self, count: int) -> slice:
+        """This rank's part of so many items. Parts differ by at most one, and may be empty."""
+        return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
+    def sum(self, values: Array) -> None:
+        """Adds a flat array up over all ranks, in place."""
+
+    def gathered(self, value: Value) -> list[Value]:
+        return [value]
+
+    def by_first(self, action: Callable[[], Value]) -> Value:
+        """Only rank 0 acts. All get its result, or its error, which they can then catch alike."""
+        return action()
+
+    def fail(self, message: str) -> None:
+        """Makes the other ranks raise a `RankError` with this message."""
+
+
+@functools.cache
+def world() -> Ranks:
+    """All that the launcher started. The first call starts MPI, and divides the cores."""
+    launched = next((int(os.environ[name]) for name in _SIZE_VARIABLES if name in os.environ), 1)
+    if launched == 1:
+        return Ranks()
+    try:
+        with needs_extra("mpi"):
+            from convolt.train.mpi import MpiRanks
+    except (ImportError, RuntimeError) as error:  # the latter if mpi4py finds no MPI library
+        raise ImportError(f"this is one of {launched} ranks, but {error}") from None
+    if (ranks := MpiRanks()).size != launched:
+        raise ImportError(
+            f"{launched} ranks were launched, but MPI sees {ranks.size}: the launcher does not "
+            "belong to the MPI library that mpi4py loaded"
+        )
+    return ranks
+
+
+def joined(shapes: Sequence[Shape], dtype: DType) -> tuple[Array, list[Array]]:
+    """A flat array of zeros, and its parts in these shapes. One sum then serves them all."""
+    ends = list(itertools.accumulate(map(math.prod, shapes)))
+    whole = np.zeros(ends[-1], dtype)
+    parts = zip(np.split(whole, ends[:-1]), shapes, strict=True)
+    return whole, [part.reshape(shape) for part, shape in parts]
