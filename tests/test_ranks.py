@@ -142,6 +142,13 @@ def test_trouble_on_one_rank_ends_all(tmp_path, trouble, message):
     assert printed.count(message) == 1
 
 
+def test_an_error_before_mpi_starts_ends_all(tmp_path):
+    code = "import os, convolt.train as t; 1 / int(os.environ['PMI_RANK']); t.world().gathered(0)"
+    status, printed = finished(sys.executable, "-c", code, ranks=2)
+    assert status != 0
+    assert "rank 0: ZeroDivisionError" in printed
+
+
 def test_the_command_gives_one_line_for_any_ranks_error(tmp_path):
     for number in range(8):
         (folder := tmp_path / f"pictures/{number // 4}").mkdir(parents=True, exist_ok=True)

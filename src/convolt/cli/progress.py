@@ -14,12 +14,13 @@ _STEPS_PER_LINE = 100
 
 @contextmanager
 def shown_progress(
-    first: int, total: int | None, batch: int
+    first: int, total: int | None, batch: int, is_alone: bool
 ) -> Iterator[Callable[[Sequence[float]], None]]:
     """Gives a function to call after each step, with all losses so far."""
     console, start = Console(), time.perf_counter()
     columns = MofNCompleteColumn(), BarColumn(), "{task.description}", TimeRemainingColumn()
-    with Progress(*columns, console=console, disable=not console.is_terminal) as bar:
+    # Open MPI gives each rank a terminal, even when its own output goes to a log.
+    with Progress(*columns, console=console, disable=not (is_alone and console.is_terminal)) as bar:
         task = bar.add_task("", total=total, completed=first)
 
         def advance(losses: Sequence[float]) -> None:

@@ -112,7 +112,7 @@ def _run(
         )
     with (
         noted_signals() as signals,
-        shown_progress(saved, total, network.batch) as advance,
+        shown_progress(saved, total, network.batch, ranks.size == 1) as advance,
         contextlib.closing(batches(network, data, steps.slots)) as stream,
     ):
         try:

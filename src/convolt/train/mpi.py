@@ -10,7 +10,6 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from types import TracebackType
 from typing import Any
 
 import numpy as np
@@ -21,11 +20,9 @@ from convolt import _core
 from convolt.arrays import Array
 from convolt.errors import RankError
 from convolt.threads import get_num_threads, set_num_threads
-from convolt.train.ranks import Ranks, Value
+from convolt.train.ranks import PATIENCE_SECONDS, Ranks, Value
 
 _WORKING, _FAILED, _ENDED = range(3)
-# A rank that failed waits this long for the others to finish their step, and then kills them.
-_PATIENCE_SECONDS = 10
 # 64 MB of float32: far past what latency matters for, and a bound on MPI's own buffers.
 _MOST_CELLS = 1 << 24
 
@@ -36,9 +33,7 @@ class MpiRanks(Ranks):
         self._all = pkl5.Intracomm(MPI.COMM_WORLD.Dup())
         self.rank, self.size = self._all.rank, self._all.size
         self._ending: str | None = None
-        self._first_at_work = 0
         self._divide_cores()
-        self._show_error, sys.excepthook = sys.excepthook, self._on_uncaught_error
         atexit.register(self._meet, _ENDED, "it ended before the others")
 
     def sum(self, values: Array) -> None:
@@ -76,15 +71,6 @@ class MpiRanks(Ranks):
         if not os.environ.get("CONVOLT_NUM_THREADS"):
             set_num_threads(min(get_num_threads(), max(cores, 1)))
 
-    def _on_uncaught_error(
-        self, kind: type[BaseException], error: BaseException, trace: TracebackType | None
-    ) -> None:
-        if not isinstance(error, RankError):  # the rank that it names has shown the cause
-            self._show_error(kind, error, trace)
-        elif self.rank == self._first_at_work:
-            print(error, file=sys.stderr)
-        self.fail(f"{kind.__name__}: {error}")
-
     def _meet_at_work(self) -> None:
         self._meet(_WORKING, "")
         if self._ending:
@@ -97,7 +83,7 @@ class MpiRanks(Ranks):
         request = self._all.Iallgather(np.array([state], np.int8), states)
         while not request.Test():
             waited = time.monotonic() - start
-            if waited > (_PATIENCE_SECONDS if state == _FAILED else math.inf):
+            if waited > (PATIENCE_SECONDS if state == _FAILED else math.inf):
                 print(f"rank {self.rank}: {message}", file=sys.stderr, flush=True)
                 time.sleep(0.5)  # the launcher drops output that it has not passed on yet
                 self._all.Abort(1)
@@ -107,4 +93,4 @@ class MpiRanks(Ranks):
             messages = self._all.allgather(message)
             cause = int(np.argmax(states == (_FAILED if _FAILED in states else _ENDED)))
             self._ending = f"rank {cause}: {messages[cause]}"
-            self._first_at_work = int(np.argmin(states))
+            self.first_at_work = int(np.argmin(states))

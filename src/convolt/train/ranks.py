@@ -1,27 +1,36 @@
 """The processes that share a run. Without a launcher such as mpiexec, there is only this one."""
 
+import contextlib
 import functools
 import itertools
 import math
 import os
+import signal
+import sys
 from collections.abc import Callable, Sequence
+from types import TracebackType
 from typing import TypeVar
 
 import numpy as np
 
 from convolt.arrays import Array, DType, Shape
-from convolt.errors import needs_extra
+from convolt.errors import RankError, needs_extra
 
 Value = TypeVar("Value")
 
 # Set by Open MPI, by MPICH and its kin, and by srun. The first two may start through srun.
 _SIZE_VARIABLES = "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"
+_LAUNCHED = next((int(os.environ[name]) for name in _SIZE_VARIABLES if name in os.environ), 1)
+# A rank that failed waits this long for the others to finish their step, and then kills them.
+PATIENCE_SECONDS = 10
 
 
 class Ranks:
     """One process alone. All ranks must call `sum`, `gathered` and `by_first` in the same order."""
 
     rank, size = 0, 1
+    first_at_work = 0
+    """The one that reports a `RankError`."""
 
     def share(self, count: int) -> slice:
         """This rank's part of so many items. Parts differ by at most one, and may be empty."""
@@ -44,20 +53,40 @@ class Ranks:
 @functools.cache
 def world() -> Ranks:
     """All that the launcher started. The first call starts MPI, and divides the cores."""
-    launched = next((int(os.environ[name]) for name in _SIZE_VARIABLES if name in os.environ), 1)
-    if launched == 1:
+    if _LAUNCHED == 1:
         return Ranks()
     try:
         with needs_extra("mpi"):
             from convolt.train.mpi import MpiRanks
     except (ImportError, RuntimeError) as error:  # the latter if mpi4py finds no MPI library
-        raise ImportError(f"this is one of {launched} ranks, but {error}") from None
-    if (ranks := MpiRanks()).size != launched:
+        raise ImportError(f"this is one of {_LAUNCHED} ranks, but {error}") from None
+    if (ranks := MpiRanks()).size != _LAUNCHED:
         raise ImportError(
-            f"{launched} ranks were launched, but MPI sees {ranks.size}: the launcher does not "
+            f"{_LAUNCHED} ranks were launched, but MPI sees {ranks.size}: the launcher does not "
             "belong to the MPI library that mpi4py loaded"
         )
     return ranks
+
+
+def _on_uncaught_error(
+    kind: type[BaseException], error: BaseException, trace: TracebackType | None
+) -> None:
+    if not isinstance(error, RankError):
+        _show_error(kind, error, trace)
+    elif world().rank == world().first_at_work:
+        print(error, file=sys.stderr)
+    # MPICH's launcher overlooks a rank that dies before it starts MPI, and the others would wait
+    # for ever. So this one starts it, unless the others never come.
+    signal.alarm(PATIENCE_SECONDS)
+    with contextlib.suppress(ImportError):
+        ranks = world()
+        signal.alarm(0)
+        ranks.fail(f"{kind.__name__}: {error}")
+
+
+_show_error = sys.excepthook
+if _LAUNCHED > 1:
+    sys.excepthook = _on_uncaught_error
 
 
 def joined(shapes: Sequence[Shape], dtype: DType) -> tuple[Array, list[Array]]:
