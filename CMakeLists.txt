@@ -87,6 +87,11 @@ if(CONVOLT_TEST_RUNNER)
   target_link_libraries(runner PRIVATE convolt_core convolt)
 endif()
 
+if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
+  add_executable(fuzzer tests/native/fuzzer.cpp native/c_interface.cpp)
+  target_link_libraries(fuzzer PRIVATE convolt_core -fsanitize=fuzzer)
+endif()
+
 if(SKBUILD)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(nanobind CONFIG REQUIRED)

@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 NATIVE := $(shell find native tests examples benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
-.PHONY: demo classify digits test test-toolchains test-full lint format bench gpu clean
+.PHONY: demo classify digits test test-toolchains test-full lint docs format bench gpu fuzz clean
 
 demo: $(VENV)/with-demo
 	$(BIN)/python examples/filter_photo.py demo.png
@@ -32,6 +32,9 @@ lint: $(VENV)/with-lint
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
 
+docs: $(VENV)/group-docs
+	$(BIN)/mkdocs build --strict
+
 format: $(VENV)/with-lint
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
@@ -45,6 +48,21 @@ bench: $(VENV)/with-bench
 gpu: $(VENV)/with-gpu
 	TRITON_INTERPRET=0 $(BIN)/pytest -m 'not slow' tests/test_gpu.py tests/test_gpu_kernels.py
 	$(BIN)/python benchmarks/gpu.py
+
+# Ten minutes for each parser and for the C interface. `make -j fuzz` runs them side by side.
+FUZZ_SECONDS ?= 600
+fuzz: $(addprefix fuzz-,onnx cfg weights data names kernel checkpoint c)
+
+fuzz-c: $(VENV)/build-tools
+	CXX=clang++ cmake -S . -B build/fuzz/c -G Ninja -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="-O1 \
+		-fsanitize=fuzzer-no-link,address,signed-integer-overflow -fno-sanitize-recover=all"
+	cmake --build build/fuzz/c --target fuzzer
+	cd build/fuzz/c && ./fuzzer -timeout=10 -max_total_time=$(FUZZ_SECONDS)
+
+fuzz-%: $(VENV)/with-fuzz
+	rm -f build/fuzz/$*/finding-*
+	$(BIN)/python tests/fuzz_parsers.py $* build/fuzz/$* -max_total_time=$(FUZZ_SECONDS)
+	! ls build/fuzz/$*/finding-* 2>/dev/null
 
 clean:
 	rm -rf $(VENV) build dist demo.png

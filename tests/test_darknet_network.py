@@ -86,6 +86,12 @@ def test_stopbackward_freezes(tmp_path, stop, frozen_steps):
     assert np.array_equal(first.rolling_mean, mean) == (stop == 1)
 
 
+def test_a_loss_that_does_not_fit_the_truth_is_named(tmp_path):
+    net = network(tmp_path, f"cost | {CLASSIFIER}")
+    with pytest.raises(ShapeError, match=r"line 6: \[cost\] takes 1 of \(4, 6, 8\), but truth has"):
+        net.train_batch(images(net, 1), TRUTH[:1])
+
+
 def test_what_cannot_be_trained_says_so(tmp_path):
     for layers, message in (
         ("reorg stride=2", "cannot be trained"),

@@ -134,7 +134,8 @@ def test_a_wrong_model_is_refused_at_load(tmp_path, nodes, message):
 
 
 @pytest.mark.parametrize(
-    ("last", "message"), [("Neg", "more than 200,000 nodes"), ("f.F0", "nest without end")]
+    ("last", "message"),
+    [("Neg", "more than 100,000 nodes"), ("f.F0", "more than 64 deep")],
 )
 def test_functions_that_multiply_themselves_are_refused_before_they_grow(tmp_path, last, message):
     text = '<ir_version: 10, opset_import: ["": 21, "f": 1]> g (float[2] x) => (y) { y = f.F0(x) }'

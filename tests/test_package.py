@@ -1,15 +1,36 @@
 """The package as it is installed."""
 
+import ast
+import os
 import re
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import pytest
 
 import convolt
+from convolt.cli import app
 
 ROOT = Path(__file__).parents[1]
+# From the bottom. Those on one line do not know each other, except for conv and gpu.
+LAYERS = [
+    "_core arguments errors",
+    "arrays threads",
+    "files launcher",
+    "pictures",
+    "conv gpu",
+    "kml steps",
+    "ops",
+    "graph",
+    "train",
+    "darknet onnx paddle tf1 torch",
+    "loading",
+    "__init__",
+    "cli",
+    "__main__",
+]
 
 
 def test_importing_loads_only_numpy_and_the_core(fresh_python):
@@ -28,28 +49,65 @@ def test_the_stub_names_what_the_core_has():
     assert declared == {name for name in vars(convolt._core) if not name.startswith("_")}
 
 
+def test_each_layer_uses_only_those_below_it():
+    level = {name: at for at, names in enumerate(LAYERS) for name in names.split()}
+    package = ROOT / "src/convolt"
+    for path in package.rglob("*.py"):
+        own = path.relative_to(package).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                assert not getattr(node, "level", 0), f"{path} has a relative import"
+                names = (
+                    f"{getattr(node, 'module', '')}.{one.name}".strip(".") for one in node.names
+                )
+                for top, part, *_ in (f"{name}.__init__".split(".") for name in names):
+                    if top == "convolt" and {own, part} not in ({own}, {"conv", "gpu"}):
+                        assert level.get(part, level["__init__"]) < level[own], (
+                            f"{path} uses {part}"
+                        )
+
+
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+    ("extra", "missing", "code"),
+    [
+        ("torch", "torch", "import convolt.torch"),
+        ("gpu", "torch", "import convolt.gpu"),
+        ("gpu", "triton", "from convolt.gpu.call import back_end; back_end('triton')"),
+        ("tf1", "absl", "import convolt.tf1 as tf; tf.flags.FLAGS"),
+        ("plot", "matplotlib", "from convolt.cli.chart import write_chart; write_chart(0, [])"),
+    ],
 )
-def test_pages_run_and_link_to_real_files(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    text, scope = page.read_text(), {}
-    for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(code, scope)
-    for link in re.findall(r"\]\((?!https?:)([^)#]+)", text):
-        assert (page.parent / link).exists(), link
+def test_a_missing_extra_is_named(fresh_python, extra, missing, code):
+    message = fresh_python(f"""
+        import sys
+        sys.modules["{missing}"] = None
+        try:
+            {code}
+        except ImportError as error:
+            print(error)
+    """)
+    assert message == f"this needs {missing}, which comes with: pip install 'convolt[{extra}]'"
+    assert extra in metadata.metadata("convolt").get_all("Provides-Extra")
 
 
 @pytest.mark.slow
-def test_a_wheel_built_from_the_sdist_works_outside_the_checkout(tmp_path):
+@pytest.mark.parametrize(("source", "compiler"), [("sdist", "g++"), ("git", "clang++")])
+def test_an_installed_package_works_outside_the_checkout(tmp_path, source, compiler):
     def run(*command):
-        return subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True)
+        settings = {"cwd": tmp_path, "env": os.environ | {"CXX": compiler}}
+        return subprocess.check_output(command, text=True, **settings)
 
-    run(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT)
     run(sys.executable, "-m", "venv", "environment")
     programs = tmp_path / "environment/bin"
-    run(programs / "pip", "install", *tmp_path.glob("*.whl"))
-    assert convolt.__version__ in run(programs / "convolt", "info").stdout
+    if source == "sdist":  # the wheel is built from it
+        run(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT)
+    run(programs / "pip", "install", next(tmp_path.glob("*.whl"), f"git+{ROOT.as_uri()}"))
+    assert convolt.__version__ in run(programs / "convolt", "info")
+    assert "3x3" in run(programs / "convolt", "bench", "--seconds", "0.01")
+    for command in app.registered_commands:
+        assert "Usage" in run(
+            programs / "convolt", command.name or command.callback.__name__, "--help"
+        )
     assert len(list(tmp_path.glob("environment/lib/*/site-packages/convolt/py.typed"))) == 1
 
 

@@ -213,3 +213,10 @@ def test_the_example_learns_the_digits():
     example = Path(__file__).parents[1] / "examples/train_digits.py"
     last = subprocess.check_output([sys.executable, example], text=True).splitlines()[-1]
     assert float(last.split("%")[0]) >= 97
+
+
+@pytest.mark.parametrize("name", ["seed", "step"])
+def test_a_negative_count_is_refused(name):
+    trainer = Trainer(lambda layers, x: layers.dense(x, 2), (3,), SGD(0.1))
+    with pytest.raises(ValueError, match=f"'{name}' is -1, expected 0 to"):
+        trainer.assign({name: np.int64(-1)})

@@ -2,6 +2,7 @@
 // read where it is. The dense, depthwise and row kernels differ only in their lanes.
 #include <cstring>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "algorithms/algorithm.h"
@@ -120,7 +121,8 @@ class Direct final : public Algorithm {
 
     void enter(Index next_block) {
       const DirectSchedule& schedule = direct.schedule_;
-      const auto [corner, shape] = schedule.block(next_block);
+      Axes corner, shape;  // Clang before 16 cannot capture a structured binding
+      std::tie(corner, shape) = schedule.block(next_block);
       block = next_block;
       first_channel = -1;
       channels_with_zeros = piece_count = 0;

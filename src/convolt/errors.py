@@ -22,7 +22,8 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        message = f"this needs {error.name}, which comes with: pip install 'convolt[{extra}]'"
+        package = str(error.name).partition(".")[0]
+        message = f"this needs {package}, which comes with: pip install 'convolt[{extra}]'"
         raise ModuleNotFoundError(message, name=error.name) from None
 
 

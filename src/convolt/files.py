@@ -31,7 +31,11 @@ def mapped(path: Path) -> memoryview:
     if not path.stat().st_size:  # also a pipe or a device, on which a read could wait for ever
         return memoryview(b"")
     with path.open("rb") as file:
-        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        try:
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        except OSError as error:
+            error.filename = str(path)
+            raise
 
 
 def read_array(path: Path) -> Array:

@@ -13,6 +13,9 @@ from convolt.cli.kernels import NAMED_KERNELS, find_kernels
 from convolt.cli.terminal import printable
 from convolt.pictures import Picture, picture_format, read_picture, write_picture
 
+# Floats take up to forty bytes for each pixel, so a large picture goes band by band.
+_BAND_PIXELS = 1 << 20
+
 
 def filter_picture(
     picture: Annotated[Path, typer.Argument(help="A picture in any format that Pillow reads.")],
@@ -45,28 +48,41 @@ def filter_picture(
 
 
 def apply_kernels(picture: Picture, kernels: Array) -> Picture:
-    planes = np.ascontiguousarray(np.moveaxis(picture.color, 2, 0))
-    responses = _correlate(planes, kernels)
-    values = responses[:, 0]
+    """Edge pixels are repeated, since zeros leave a dark rim."""
+    (height, width, _), (rows, columns) = picture.color.shape, kernels.shape[1:]
+    # Where a kernel averages, the hidden color of transparent pixels must not bleed into the rest.
+    averages = kernels.min() >= 0 and kernels.sum() > 0
+    alpha = (
+        picture.alpha
+        if averages and picture.alpha is not None and picture.alpha.min() < 255
+        else None
+    )
+
+    def padded(cells: Array, band: range) -> Array:
+        chosen = np.arange(band.start, band.stop + rows - 1) - (rows - 1) // 2
+        planes = np.moveaxis(np.atleast_3d(cells).take(chosen, 0, mode="clip"), 2, 0)
+        margins = (0, 0), (0, 0), ((columns - 1) // 2, columns // 2)
+        return np.pad(planes, margins, "edge").astype(np.float32, order="C", copy=False)
+
+    result, step = np.empty_like(picture.color), max(_BAND_PIXELS // width, rows)
+    for top in range(0, height, step):
+        band = range(top, min(top + step, height))
+        opacity = None if alpha is None else padded(alpha, band) / np.float32(255)
+        values = _filtered(padded(picture.color, band), opacity, kernels)
+        if result.dtype.kind != "f":
+            np.rint(values.clip(0, picture.white, out=values), out=values)
+        result[band.start : band.stop] = np.moveaxis(values, 0, 2)
+    return picture._replace(color=result)
+
+
+def _filtered(planes: Array, opacity: Array | None, kernels: Array) -> Array:
+    responses = conv2d(planes[:, None], kernels[:, None])
+    values: Array = responses[:, 0]
     if len(kernels) > 1:
         values = np.sqrt(np.einsum("pkhw,pkhw->phw", responses, responses))
-
-    # Where a kernel averages, the hidden color of transparent pixels must not bleed into the rest.
-    total = kernels.sum()
-    if picture.alpha is not None and picture.alpha.min() < 255 and kernels.min() >= 0 and total > 0:
-        opacity = picture.alpha[None] / np.float32(255)
-        coverage = _correlate(opacity, kernels / total)[:, 0]
-        weighted = _correlate(planes * opacity, kernels)[:, 0]
+    if opacity is not None:
+        coverage = conv2d(opacity[:, None], kernels[:, None] / kernels.sum())[:, 0]
+        weighted = conv2d((planes * opacity)[:, None], kernels[:, None])[:, 0]
         # Below this, too little is visible to tell its color from rounding.
         np.divide(weighted, coverage, out=values, where=coverage > 1e-4)
-
-    if picture.color.dtype.kind != "f":
-        np.rint(values.clip(0, picture.white, out=values), out=values)
-    return picture._replace(color=np.moveaxis(values.astype(picture.color.dtype), 0, 2))
-
-
-def _correlate(planes: Array, kernels: Array) -> Array:
-    """(planes, kernels, height, width). Edge pixels are repeated, since zeros leave a dark rim."""
-    margins = [((taps - 1) // 2, taps // 2) for taps in kernels.shape[1:]]
-    padded = np.pad(planes, [(0, 0), *margins], mode="edge").astype(np.float32, copy=False)
-    return conv2d(padded[:, None], kernels[:, None])
+    return values

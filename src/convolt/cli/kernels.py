@@ -1,6 +1,7 @@
 """The kernels of `convolt filter`: named ones, and those in files."""
 
 import csv
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -14,6 +15,8 @@ from convolt.files import read_array, read_bytes
 MOST_TAPS = 1001
 # Room for the largest kernel in NumPy's wordy default notation.
 _MOST_TEXT_BYTES = 32 << 20
+# Of words, and of the marks between them. A decimal comma makes two of a number.
+_MOST_PARTS = 2_100_000
 
 # But not a spreadsheet's #DIV/0!, #NAME? or #N/A, which would take its row away unnoticed.
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A).*")
@@ -59,11 +62,18 @@ def _read_table(path: Path) -> Array:
     data = read_bytes(path, _MOST_TEXT_BYTES)
     # Numbers are ASCII or Unicode. A code page can show only in comments, which are dropped.
     text = data.decode(json.detect_encoding(data), errors="replace")
+    words = itertools.islice(re.finditer(r"[^\s,;]+", text), _MOST_PARTS, None)
+    if sum(map(text.count, ",;\t\r\n")) > _MOST_PARTS or next(words, None):
+        raise ValueError(f"{path} is too long for {MOST_TAPS} rows and columns, which is the limit")
     lines = [_COMMENT.sub("", line) for line in text.splitlines()]
     bracketed = any("[" in line for line in lines)
     rows: list[list[float]] = []
     for number, cells in _bracketed_rows(lines) if bracketed else _delimited_rows(lines, path):
         place = f"{path}, line {number}"
+        if max(len(rows) + 1, len(cells)) > MOST_TAPS:
+            raise ValueError(
+                f"{place}: too many numbers, expected 1 to {MOST_TAPS} rows and columns"
+            )
         rows.append([_number(cell, place) for cell in cells])
         if len(cells) != len(rows[0]):
             raise ValueError(

@@ -55,6 +55,11 @@ class Dimension(NamedTuple):
     def outputs(self) -> int:
         return (self.padded - self.reach) // self.stride + 1
 
+    @property
+    def exact_padding(self) -> Pair:
+        """Cells at the end that no output reads count as padding that is negative."""
+        return self.before, self.after - (self.padded - self.reach) % self.stride
+
 
 class WeightView(NamedTuple):
     """Where a convolution finds its weights in an array. All is in elements."""

@@ -12,6 +12,10 @@ from convolt.darknet.text import read_lines
 
 # Thirty times the deepest public network.
 MOST_LAYERS = 20_000
+# Darknet has under a hundred keys for any section, and its longest values are lists of anchors.
+MOST_OPTIONS, MOST_CHARACTERS = 500, 5_000
+# Far past the largest batches that have been trained with.
+MOST_BATCH = 1 << 20
 
 _ALIASES = {
     "network": "net",
@@ -23,7 +27,7 @@ _ALIASES = {
     "local_avg": "local_avgpool",
 }
 _WHOLE = re.compile(r"[-+]?\d{1,30}")
-_REAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
+_REAL = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?")
 _OFF = re.compile(r"[0.]*|none")
 
 
@@ -37,8 +41,15 @@ class Section:
     lacking: list[str] = field(default_factory=list)
     """What to say when training starts."""
     _known: set[str] = field(default_factory=set)
+    _added: int = 0
 
     def add(self, key: str, value: str, line: int) -> None:
+        self._added += 1
+        if self._added > MOST_OPTIONS or len(key + value) > MOST_CHARACTERS:
+            raise ValueError(
+                f"{self.path}, line {line}: past the limit of {MOST_OPTIONS} options in a section, "
+                f"or of {MOST_CHARACTERS:,} characters in one"
+            )
         if key in self.options:
             first = self.options[key][1]
             warnings.warn(
@@ -74,10 +85,12 @@ class Section:
             warnings.warn(f"{self.about(key)} is read as {found[0]}", stacklevel=2)
         return found[0]
 
-    def whole(self, key: str, default: int | None = None, least: int = 0) -> int:
+    def whole(
+        self, key: str, default: int | None = None, least: int = 0, most: int = LARGEST
+    ) -> int:
         text = self.text(key, None if default is None else str(default))
-        if not least <= (value := int(self._number(key, text, _WHOLE))) <= LARGEST:
-            raise ValueError(f"{self.about(key)}, expected {key} from {least} to {LARGEST}")
+        if not least <= (value := int(self._number(key, text, _WHOLE))) <= most:
+            raise ValueError(f"{self.about(key)}, expected {key} from {least} to {most}")
         return value
 
     def real(self, key: str, default: float, above: float = -math.inf) -> float:

@@ -12,7 +12,7 @@ from convolt import _core
 from convolt.arguments import real_number, whole_number
 from convolt.arrays import Array, dense, float_dtype, real_array
 from convolt.darknet import images, rates
-from convolt.darknet.cfg import read_cfg
+from convolt.darknet.cfg import MOST_BATCH, read_cfg
 from convolt.darknet.detection import Detection, suppressed
 from convolt.darknet.fusing import fuse
 from convolt.darknet.layers import check_kinds, make_layers
@@ -62,14 +62,12 @@ class Network:
             self.c, self.h, self.w = (
                 net.whole(key, least=1) for key in ("channels", "height", "width")
             )
-        self.subdivisions = net.whole("subdivisions", 1, least=1)
-        mini_batch = max(net.whole("batch", 1, least=1) // self.subdivisions, 1)
+        self.subdivisions = net.whole("subdivisions", 1, 1, MOST_BATCH)
+        mini_batch = max(net.whole("batch", 1, 1, MOST_BATCH) // self.subdivisions, 1)
         self.batch = mini_batch * self.subdivisions
         """The images of one update."""
-        self.learning_rate, self.momentum = (
-            net.real("learning_rate", 0.001),
-            net.real("momentum", 0.9),
-        )
+        self.learning_rate = net.real("learning_rate", 0.001)
+        self.momentum = net.real("momentum", 0.9)
         self.decay, self.max_batches = net.real("decay", 0.0001), net.whole("max_batches", 0)
         self.letter_box = net.flag("letter_box")
         net.warn_of_unknown()
@@ -207,9 +205,8 @@ class Network:
         planes = images.planes_of(image, self.c)
         if self.heads and self.letter_box:
             return images.letterboxed(planes, self.h, self.w)
-        return (images.stretched if self.heads else images.centre_cut)(
-            planes, self.h, self.w
-        ), np.ones(2)
+        fit = images.stretched if self.heads else images.centre_cut
+        return fit(planes, self.h, self.w), np.ones(2)
 
     def check_detecting(self) -> None:
         if len({head.classes for head in self.heads}) != 1:

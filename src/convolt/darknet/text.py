@@ -18,7 +18,7 @@ _COMMENT = re.compile(r"^#\s+[^#\s].*|\s#(?!\d).*")
 def read_lines(path: Path, most_bytes: int = MOST_BYTES) -> tuple[Iterator[tuple[int, str]], str]:
     """Those that are not blank, stripped and with their numbers, and the file's encoding."""
     decoded = charset_normalizer.from_bytes(read_bytes(path, most_bytes)).best()
-    if decoded is None:
+    if decoded is None or "\0" in str(decoded):
         raise ValueError(f"{path} is not text")
     lines = enumerate(map(str.strip, re.split(r"\r\n?|\n", str(decoded))), 1)
     return ((number, line) for number, line in lines if line), decoded.encoding

@@ -23,23 +23,24 @@ def read_weights(path: Path, layers: Sequence[Layer], partial: bool, first: int 
 
     A partial file may end after any layer.
     """
-    data = mapped(path)
-    major, minor = struct.unpack_from("<2i", data) if len(data) >= 8 else _VERSION[:2]
+    length = path.stat().st_size
+    major, minor = np.fromfile(path, "<i4", 2).tolist() if length >= 8 else _VERSION[:2]
     header = struct.Struct("<12xQ" if major * 10 + minor >= 2 else "<12xI")
     layers = layers[:first]
     lengths = (sum(_sizes(layer).values()) * _STORED.itemsize for layer in layers)
     ends = list(itertools.accumulate(lengths, initial=header.size))
-    fits = len(data) == ends[-1] or (partial and len(data) in ends)
-    if not (fits or (first is not None and len(data) > ends[-1])):
+    fits = length == ends[-1] or (partial and length in ends)
+    if not (fits or (first is not None and length > ends[-1])):
         needs = "the cfg needs" if first is None else f"the first {first} layers need"
         hint = ""
-        if len(data) in ends[1:]:
-            hint = f"; it ends after layer {ends.index(len(data)) - 1}, so load it as partial"
-        elif partial and len(data) < ends[-1]:
+        if length in ends[1:]:
+            hint = f"; it ends after layer {ends.index(length) - 1}, so load it as partial"
+        elif partial and length < ends[-1]:
             hint = ", and it does not end with a layer"
-        raise ValueError(f"{path} has {len(data):,} bytes, but {needs} {ends[-1]:,}{hint}")
+        raise ValueError(f"{path} has {length:,} bytes, but {needs} {ends[-1]:,}{hint}")
+    data = mapped(path)
     for layer, offset in zip(layers, ends, strict=False):
-        for name, size in _sizes(layer).items() if offset < len(data) else ():
+        for name, size in _sizes(layer).items() if offset < length else ():
             values = np.frombuffer(data, _STORED, size, offset)
             if name == "weights" and layer.type == "connected" and max(major, minor) > 1000:
                 values = values.reshape(layer.inputs, layer.outputs).T

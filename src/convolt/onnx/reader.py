@@ -15,7 +15,11 @@ from convolt.onnx.wire import DAMAGED, Message
 from convolt.ops.shapes import PartialShape
 
 # The largest image models have about ten thousand.
-MOST_NODES = 200_000
+MOST_NODES = 100_000
+# Exporters nest a function for each module, which makes about ten levels.
+MOST_DEPTH = 64
+# The limit of Protocol Buffers. Larger models keep their weights in other files.
+MOST_BYTES = 1 << 31
 _STANDARD = "", "ai.onnx"
 _PORTS = "input", "output"
 
@@ -41,6 +45,8 @@ class Model(NamedTuple):
 
 
 def read_model(path: Path, operators: Set[str]) -> Model:
+    if path.stat().st_size > MOST_BYTES:
+        raise ValueError(f"it is larger than the limit of {MOST_BYTES:,} bytes")
     model = Message(mapped(path), schema.MODEL)
     graph, imports = model.message("graph", schema.GRAPH), model.parts("opset_import")
     if not graph.parts("output") or not imports:
@@ -51,13 +57,9 @@ def read_model(path: Path, operators: Set[str]) -> Model:
     if not 1 <= opset <= schema.NEWEST_OPSET:
         raise ValueError(f"the opset is {opset}, expected 1 to {schema.NEWEST_OPSET}")
     reader = _Reader(path, model.messages("functions", schema.FUNCTION))
-    try:
-        used, _ = reader.survey(graph)
-        if unknown := used - operators:
-            raise ValueError(f"unsupported operators: {', '.join(sorted(unknown))}")
-        return Model(opset, reader.graph(graph, _Call("", {}, {})))
-    except RecursionError:
-        raise ValueError("its functions or branches nest without end") from None
+    if unknown := reader.survey(graph) - operators:
+        raise ValueError(f"unsupported operators: {', '.join(sorted(unknown))}")
+    return Model(opset, reader.graph(graph, _Call("", {}, {})))
 
 
 class _Call(NamedTuple):
@@ -83,11 +85,13 @@ class _Reader:
         self._functions = {_key(function, "name"): function for function in functions}
         self._calls = itertools.count(1)
 
-    def survey(self, graph: Message) -> tuple[set[str], int]:
-        """The operators and the number of nodes. Each function is read once, however often used."""
+    def survey(self, graph: Message) -> set[str]:
+        """The operators, if the model is within the limits. A function is read once per depth."""
 
         @functools.cache
-        def visit(body: Message) -> tuple[set[str], int]:
+        def visit(body: Message, depth: int) -> tuple[set[str], int]:
+            if depth > MOST_DEPTH:
+                raise ValueError(f"its functions or branches nest more than {MOST_DEPTH} deep")
             used, count = set[str](), 0
             for node in body.messages("node", schema.NODE):
                 key, count = _key(node, "op_type"), count + 1
@@ -97,14 +101,15 @@ class _Reader:
                     inner.append(self._functions[key])
                 else:
                     used.add(key[0])
-                for more, nodes in map(visit, inner):
+                for one in inner:
+                    more, nodes = visit(one, depth + 1)
                     used, count = used | more, count + nodes
                 if max(count, len(body.parts("node"))) > MOST_NODES:
                     raise ValueError(f"the model has more than {MOST_NODES:,} nodes")
             return used, count
 
         try:
-            return visit(graph)
+            return visit(graph, 0)[0]
         finally:
             visit.cache_clear()  # it refers to itself, and would keep the file mapped
 

@@ -16,7 +16,7 @@ Fields = Mapping[str, int]
 _VARINT, _WITH_LENGTH, _FIXED_SIZES = 0, 2, {1: 8, 5: 4}
 _LONGEST_VARINT = 10
 # Several times the nodes and weights of the largest graph that is accepted.
-_MOST_FIELDS = 1_000_000
+_MOST_FIELDS = 400_000
 DAMAGED = "this is not an ONNX file, or it is damaged or cut short"
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from convolt._core import Function
 from convolt.arrays import Shape
 from convolt.conv.geometry import Dimension, Geometry, check_input, check_parameters
-from convolt.conv.options import NO_ACTIVATION, Activation, Pair
+from convolt.conv.options import NO_ACTIVATION, Activation
 from convolt.conv.phases import phases
 from convolt.errors import ShapeError
 from convolt.ops import shapes
@@ -100,12 +100,10 @@ class Conv(Layer):
         return x[0], weight[0], *map(self.window.outputs, (0, 1), x[2:], weight[2:])
 
     def input_gradient(self, grad: Tensor, x: Tensor, weight: Tensor) -> Tensor:
-        def padding(axis: int) -> Pair:
-            """Cells at the end that no output reads count as padding that is negative."""
-            found = self.window.dimension(axis, x.size(2 + axis), weight.size(2 + axis))
-            return found.before, found.after - (found.padded - found.reach) % found.stride
-
-        window = self.window._replace(padding=(padding(0), padding(1)))
+        rows, columns = (
+            self.window.dimension(axis, x.size(2 + axis), weight.size(2 + axis)) for axis in (0, 1)
+        )
+        window = self.window._replace(padding=(rows.exact_padding, columns.exact_padding))
         return ConvTranspose(window, self.groups).of(grad, weight)
 
     def weight_gradient(self, grad: Tensor, x: Tensor, weight: Tensor) -> Tensor:
@@ -167,14 +165,13 @@ class ConvTranspose(Layer):
     groups: int = 1
     takes_residual: ClassVar[bool] = False
 
-    def _forward(self, axis: int, size: int, taps: int) -> Dimension:
-        stride, padding, dilation = self.window
-        assert not isinstance(padding, str)
-        return Dimension.yielding(size, taps, stride[axis], dilation[axis], padding[axis])
-
     def output_shape(self, x: PartialShape, weight: PartialShape) -> PartialShape:
         def outputs(axis: int, size: Size, taps: Size) -> Size:
-            return None if size is None or taps is None else self._forward(axis, size, taps).size
+            return (
+                None
+                if size is None or taps is None
+                else self.window.yielding(axis, size, taps).size
+            )
 
         x, weight = _check_images(x, weight, self.groups, transposed=True)
         filters = shapes.product([weight[1], self.groups])
@@ -193,7 +190,7 @@ class ConvTranspose(Layer):
 
     def record(self, recorder: Recorder, out: Place, *inputs: Place) -> None:
         x, weight, bias = inputs
-        rows, columns = map(self._forward, (0, 1), x.shape[2:], weight.shape[2:])
+        rows, columns = map(self.window.yielding, (0, 1), x.shape[2:], weight.shape[2:])
         forward = Geometry(x.shape[0], out.shape[1], x.shape[1], self.groups, rows, columns, True)
         found, reaches_all = phases(forward)
         if not reaches_all:

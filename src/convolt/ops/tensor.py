@@ -2,6 +2,7 @@
 
 import math
 import os
+import resource
 from dataclasses import dataclass
 from typing import ClassVar, cast
 
@@ -18,6 +19,8 @@ Type = tuple[DType, PartialShape]
 
 MOST_AXES = 32  # NumPy's limit
 MOST_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+if (_CAP := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+    MOST_BYTES = min(MOST_BYTES, _CAP)
 # A larger constant that is made from small ones is left for run time, so loading stays light.
 _MOST_FOLDED_BYTES = 16 << 20
 
@@ -187,7 +190,8 @@ def check_size(dtype: DType, shape: PartialShape) -> None:
         raise ShapeError(f"a tensor has shape {describe(shape)}, expected no negative size")
     if math.prod(size or 1 for size in sizes) * dtype.itemsize > MOST_BYTES:
         raise ShapeError(
-            f"a {dtype} tensor of shape {describe(shape)} is larger than this machine's memory"
+            f"a {dtype} tensor of shape {describe(shape)} is larger than the "
+            f"{MOST_BYTES / 2**30:.1f} GiB of memory that there is"
         )
 
 

@@ -22,6 +22,12 @@ class Window(NamedTuple):
             return found._replace(before=found.after, after=found.before)
         return found
 
+    def yielding(self, axis: int, outputs: int, taps: int) -> Dimension:
+        """The one with so many outputs, whose size is that of a transposed convolution's result."""
+        assert not isinstance(self.padding, str)
+        stride, dilation = self.stride[axis], self.dilation[axis]
+        return Dimension.yielding(outputs, taps, stride, dilation, self.padding[axis])
+
     def outputs(self, axis: int, size: Size, taps: Size) -> Size:
         if size is None or taps is None:
             return None

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from convolt.arguments import one_of
 from convolt.conv.devices import check_device
+from convolt.conv.geometry import Dimension
 from convolt.torch import operators
 from convolt.torch.running import DTYPES
 
@@ -37,8 +38,8 @@ def conv2d(
     if steps and gaps and _can_serve(input, weight, bias, groups, algorithm):
         sides = []
         if padding == "same" and steps == [1, 1]:
-            totals = [gap * (taps - 1) for gap, taps in zip(gaps, weight.shape[2:], strict=True)]
-            sides = [side for total in totals for side in (total // 2, total - total // 2)]
+            axes = map(Dimension.of, (1, 1), weight.shape[2:], steps, gaps, (None, None))
+            sides = [side for one in axes for side in (one.before, one.after)]
         elif pads := _pair(0 if padding == "valid" else padding, 0):
             sides = [pads[0], pads[0], pads[1], pads[1]]
         if sides:

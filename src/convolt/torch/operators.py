@@ -48,19 +48,10 @@ def _empty(like: Tensor, shape: _Numbers, channels_last: bool) -> Tensor:
     return torch.empty(shape, dtype=like.dtype, device=like.device, memory_format=chosen)
 
 
-def _reach(weight: Tensor, axis: int, padding: _Numbers, dilation: _Numbers) -> int:
-    """The cells that the taps span, less the padding."""
-    return (weight.size(2 + axis) - 1) * dilation[axis] + 1 - sum(padding[2 * axis : 2 * axis + 2])
-
-
 def _input_gradient(grad: Tensor, weight: Tensor, x: Tensor, geometry: Sequence[Any]) -> Tensor:
-    """Cells at the end that no output reads count as padding that is negative."""
     stride, padding, dilation, *rest = geometry
-    unread = [
-        (x.size(2 + axis) - _reach(weight, axis, padding, dilation)) % stride[axis]
-        for axis in (0, 1)
-    ]
-    exact = padding[0], padding[1] - unread[0], padding[2], padding[3] - unread[1]
+    axes = map(_window(stride, padding, dilation).dimension, (0, 1), x.shape[2:], weight.shape[2:])
+    exact = [side for one in axes for side in one.exact_padding]
     result: Tensor = transpose(grad, weight, None, stride, exact, dilation, *rest, False)
     return result
 
@@ -78,17 +69,13 @@ def _register_layer(name: str, op: type[Conv | ConvTranspose]) -> None:
         return run(layer, last, x, weight, shifts)
 
     def fake(x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:
-        stride, padding, dilation, groups, *_ = settings
-        axes = [
-            (x.size(2 + at), _reach(weight, at, padding, dilation), stride[at]) for at in (0, 1)
-        ]
+        """The sizes may be symbols."""
+        window, groups = _window(*settings[:3]), settings[3]
+        axes: Any = (0, 1), x.shape[2:], weight.shape[2:]
         if op is Conv:
-            sizes = [weight.size(0), *((size - reach) // step + 1 for size, reach, step in axes)]
+            sizes = [weight.size(0), *(one.outputs for one in map(window.dimension, *axes))]
         else:
-            sizes = [
-                weight.size(1) * groups,
-                *((size - 1) * step + reach for size, reach, step in axes),
-            ]
+            sizes = [weight.size(1) * groups, *(one.size for one in map(window.yielding, *axes))]
         return _empty(x, [x.size(0), *sizes], _has_channels_last(x, weight))
 
     def save(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:

@@ -27,5 +27,7 @@ def read_checkpoint(path: Path) -> dict[str, Array]:
             if version != VERSION:
                 raise ValueError(f"its format is version {version}, expected {VERSION}")
             return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (OSError, MemoryError) as error:  # safetensors leaves out the file's name
+        raise ValueError(f"it cannot be read: {error}") from error
     except safetensors.SafetensorError as error:
         raise ValueError(f"this is not a checkpoint, or it is damaged: {error}") from error

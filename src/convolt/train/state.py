@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Mapping
 
+from convolt.arguments import LARGEST
 from convolt.arrays import Array
 from convolt.graph.executor import Executor
 from convolt.ops.sources import variable
 from convolt.ops.tensor import Tensor
+
+_MOST = {"seed": 2**63, "step": LARGEST}
 
 
 class State:
@@ -35,4 +38,6 @@ class State:
                 raise ValueError(
                     f"{name!r} is {array.dtype} {array.shape}, expected {x.dtype} {x.shape}"
                 )
+            if array.dtype.kind == "i" and not 0 <= array < _MOST[name]:
+                raise ValueError(f"{name!r} is {array}, expected 0 to {_MOST[name] - 1}")
         self.executor.variables.update({self.variables[name]: arrays[name] for name in arrays})

@@ -67,7 +67,7 @@ class Trainer:
         self._x = placeholder(dtype, (None, *whole_numbers("input_shape", input_shape)), "x")
         self._rate = placeholder(dtype, (), "rate")
 
-        # Each rank drops other cells. No run gets near 2^40 steps.
+        # Each rank drops other cells. Steps stay below 2^40.
         draw = self._step + (self._ranks.rank << 40)
         key = Concat(0)(reshape(self._seed, (1,)), reshape(draw, (1,)))
         layers = Layers(self._state, seed, key)

@@ -38,11 +38,15 @@ def check_kinds(sections: Sequence[Section]) -> None:
 
 def make_layers(sections: Sequence[Section], shape: Sizes, batch: int, seed: int) -> list[Layer]:
     layers: list[Layer] = []
+    weights = 0
     for section in sections:
         layer = _CLASSES[section.kind](section, Context(layers, shape, batch, seed))
+        weights += layer.nweights * (layer.owner is layer)
         with blamed_on(section.about()):
-            for sizes in (shape, layer.out_shape, (layer.nweights,)):
-                check_size(FLOAT, sizes)
+            check_size(FLOAT, shape)
+            check_size(FLOAT, layer.out_shape)
+            with blamed_on("the weights up to here"):
+                check_size(FLOAT, (weights,))
         section.warn_of_unknown()
         layers.append(layer)
         shape = layer.out_shape

@@ -124,7 +124,6 @@ class Layer:
         """Of the parameters."""
         self.cost = np.zeros(1, FLOAT).view(OneCell)
         self.seed = context.seed
-        self.random = np.random.default_rng([self.seed, self.index, 0])
         self._parameters: dict[str, Array] = {}
         self._buffers: dict[str, Array] = {}
         self._images, self._learns = self.batch, False
@@ -150,6 +149,10 @@ class Layer:
 
     def read_activation(self, default: Activation) -> None:
         self.activation = Activation(self.section.choice("activation", default, list(Activation)))
+
+    @functools.cached_property
+    def random(self) -> np.random.Generator:
+        return np.random.default_rng([self.seed, self.index, 0])
 
     @property
     def out_shape(self) -> Sizes:
@@ -184,7 +187,8 @@ class Layer:
         if not array.size or array.size % size or images not in (-1, array.size // size):
             count = "N" if images < 0 else images
             raise ShapeError(
-                f"{name} has shape {array.shape}, but layer {self.index} takes {count} of {shape}"
+                f"{self.section.about()} takes {count} of {shape}, but {name} has shape "
+                f"{array.shape}"
             )
         return dense(array, FLOAT).reshape(-1, *shape)
 

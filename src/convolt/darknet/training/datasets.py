@@ -16,8 +16,8 @@ from convolt.errors import ShapeError, blamed_on
 from convolt.files import read_arrays
 from convolt.pictures import picture_files
 
-# ImageNet's fourteen million paths fit.
-_MOST_LIST_BYTES = 1 << 30
+# Three times the list of ImageNet's 1.3 million pictures.
+_MOST_LIST_BYTES = 256 << 20
 
 
 class DataSet(NamedTuple):

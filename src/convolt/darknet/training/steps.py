@@ -7,6 +7,8 @@ import numpy as np
 from convolt.arrays import Array
 from convolt.darknet.layers.layer import FLOAT, UPDATES
 from convolt.darknet.network import Network
+from convolt.errors import blamed_on
+from convolt.ops.tensor import check_size
 from convolt.train.ranks import Ranks, joined
 
 
@@ -24,6 +26,9 @@ class SharedSteps:
         self._pieces = pieces[ranks.share(len(pieces))]
         self.slots = [slot for piece in self._pieces for slot in piece]
         """This rank's places in a batch."""
+        with blamed_on(network.section.about("batch")):
+            check_size(FLOAT, (len(self.slots), network.inputs + network.outputs))
+            check_size(FLOAT, (self.fewest_images, sum(x.outputs for x in network.layers)))
 
         # The layers work in the very array that the ranks sum.
         owners = [layer for layer in network.layers if layer.owner is layer and layer.train]

@@ -1,0 +1,122 @@
+"""Every code block of the README and the docs, beside small files with the names that they use."""
+
+import inspect
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import convolt
+import onnx_files
+from convolt.cli.kernels import find_kernels
+from convolt.darknet import Network
+from darknet_files import cfg_text
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCKS = [
+    (page.name, language, code)
+    for page in PAGES
+    for language, code in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.S | re.M)
+]
+CLASSIFIER = "(float[N, 3, H, W] x) => (y) { p = GlobalAveragePool(x) y = Flatten(p) }"
+DETECTOR = """(float[N, 3, H, W] image, float threshold) => (boxes, classes)
+{ boxes = GlobalMaxPool(image) classes = Greater(boxes, threshold) }"""
+
+
+def blocks(language):
+    """One that builds the C library takes minutes."""
+    return [
+        pytest.param(code, id=page, marks=[pytest.mark.slow] * ("cmake" in code))
+        for page, kind, code in BLOCKS
+        if kind == language
+    ]
+
+
+def write_darknet(name, layers):
+    Path(f"{name}.cfg").write_text(cfg_text(layers, "batch=2 max_batches=2", (3, 8, 8)))
+    Network(f"{name}.cfg").save_weights(f"{name}.weights")
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("photo.jpg", "photos/1.jpg", "pictures/cat/1.jpg", "pictures/dog/1.jpg"):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (16, 12), "teal").save(name)
+    for name, text in (("resnet18", CLASSIFIER), ("detector", DETECTOR)):
+        onnx_files.save(tmp_path, text).rename(f"{name}.onnx")
+    write_darknet("yolov4-tiny", "conv filters=7 | yolo classes=2")
+    write_darknet("net", "maxpool | " * 22 + "conv | connected output=2 | softmax")
+    Path("net.weights").rename("darknet19.weights")
+    Path("coco.names").write_text("cat\ndog\n")
+    np.savez("digits.npz", x=np.zeros((20, 1, 8, 8)), y=np.arange(20) % 10)
+    Path("script.py").write_text("try: import tensorflow\nexcept ImportError: import paddle\n")
+    for name in ("examples", "CMakeLists.txt", "cmake", "native", "src"):
+        Path(name).symlink_to(ROOT / name)
+    Path("main.c").symlink_to(ROOT / "examples/kml_example.c")
+
+
+def test_every_block_is_of_a_kind_that_is_tested():
+    assert {language for _, language, _ in BLOCKS} == {"python", "sh", "c", "text"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_python_blocks_and_links(files, page):
+    scope = {}
+    for name, language, code in BLOCKS:
+        if (name, language) == (page.name, "python"):
+            exec(code, scope)
+    for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+        assert (page.parent / link).exists(), link
+    for path in re.findall(r"`((?:examples|benchmarks|tests|native)/[\w./]+)", page.read_text()):
+        assert (ROOT / path).exists(), path
+
+
+@pytest.mark.parametrize("code", blocks("sh"))
+def test_shell_blocks(files, tmp_path, code):
+    """make only plans its targets, one of which runs this test. Other tests run the examples."""
+    start = f'make() {{ command make --dry-run -C "{ROOT}" "$@"; }}\n'
+    settings = {
+        "HOME": str(tmp_path),
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+    }
+    subprocess.run(
+        ["bash", "-ec", start + code], env=os.environ | settings, check=True, timeout=900
+    )
+
+
+@pytest.mark.parametrize("code", blocks("c"))
+def test_c_declarations_agree_with_the_header(code):
+    command = ["cc", "-fsyntax-only", "-include", ROOT / "native/include/conv.h", "-xc", "-"]
+    subprocess.run(command, input=code, text=True, check=True)
+
+
+@pytest.mark.parametrize("code", blocks("text"))
+def test_text_blocks_are_signatures_or_the_source_tree_or_a_kernel(tmp_path, code):
+    if code.startswith("src/"):
+        listed = re.findall(r"\w+(?:/|\.py|\.cpp)(?= )", code)
+        assert all(
+            any((ROOT / top / one).exists() for top in ("src/convolt", "native")) for one in listed
+        )
+        assert {f"{path.parent.name}/" for path in ROOT.glob("src/convolt/*/__init__.py")} <= {
+            *listed
+        }
+    elif code.startswith("#"):
+        (tmp_path / "kernel.txt").write_text(code)
+        assert find_kernels(str(tmp_path / "kernel.txt")).sum() == 1
+    else:
+        scope = vars(convolt) | {"Network": Network, "Trainer": convolt.train.Trainer, "np": np}
+        for name, written in re.findall(r"^(\w+)(\(.*?\))$", code, re.S | re.M) or [("", "")]:
+            real = inspect.signature(scope[name]).parameters
+            exec(f"def shown{written}: ...", scope)
+            shown = inspect.signature(scope["shown"]).parameters
+            for one in shown.values():
+                if one.kind is not one.VAR_KEYWORD:
+                    assert one == real[one.name].replace(annotation=one.empty)
+            assert "geometry" in shown or [*shown] == [*real]
