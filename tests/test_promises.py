@@ -172,3 +172,14 @@ def test_memory_stays_flat_over_many_shapes(fresh_python):
         CONVOLT_NUM_THREADS="2",
     )
     assert int(growth) < 64 << 10  # KiB
+
+
+@pytest.mark.parametrize("activation", [None, "relu6", "tanh"])
+@pytest.mark.parametrize(("layout", "side"), [("NCHW", 64), ("NCHW", 61), ("NHWC", 61)])
+def test_a_result_far_past_the_caches_has_the_same_bits(layout, side, activation):
+    """Its aligned tiles are written with other instructions."""
+    image = in_layout(normal(1, 32, side, side) * 3, layout)
+    options = {"padding": 1, "groups": 32, "layout": layout, "activation": activation}
+    layer = convolt.Conv2d(normal(32, 1, 3, 3), algorithm="direct", **options)
+    batch = image.repeat(2 * _core.cache_sizes()[2] // image.nbytes + 1, 0)
+    assert (layer(batch) == layer(image)).all()

@@ -7,6 +7,7 @@
 
 #include "algorithms/algorithm.h"
 #include "algorithms/window.h"
+#include "machine.h"
 
 namespace convolt {
 namespace {
@@ -21,7 +22,8 @@ class Direct final : public Algorithm {
                  schedule.columns.largest()},
         slot_columns_(schedule.lanes == Lanes::pixels ? kernels.lanes : 1),
         window_(*this, schedule, panels_.chunk_channels()),
-        panel_size_(checked_product({problem.depth(), panels_.panel_filters()})) {
+        panel_size_(checked_product({problem.depth(), panels_.panel_filters()})),
+        streams_(should_stream()) {
     biases_ = packed_.add(panels_.count() * panels_.panel_filters() * element_);
     weights_ = packed_.add(checked_product({panels_.count(), panel_size_, element_}));
     arrange_workspace();
@@ -186,13 +188,26 @@ class Direct final : public Algorithm {
         Output sums{direct.array(workspace, direct.scratch_, direct.scratch_strides_)};
         if (in_place) sums.view = place.view;
         if (in_place && !direct.schedule_.slides) std::swap(sums.residual, place.residual);
+        const bool streams = direct.streams_ && in_place && !output.residual;
         direct.sum(packed, chunk, piece, window(piece, chunk), sums,
                    in_place ? piece.output_slots : piece.scratch_slots,
-                   direct.clamp(place.residual), upcoming(piece, chunk));
+                   direct.clamp(place.residual), streams, upcoming(piece, chunk));
         direct.finish(sums.view, place, {shape.image, chunk.filters, shape.row, shape.column});
       }
     }
   };
+
+  // If nothing reads the sums again, and they would leave the last cache before a later layer does.
+  bool should_stream() const {
+    const bool is_last_pass = problem_.activation.function == clamp(nullptr) &&
+                              (schedule_.slides || schedule_.depth >= problem_.depth());
+    // A line must fill at once. Along the channels, the next vector comes a whole tile later.
+    const bool fills_lines =
+        schedule_.lanes == Lanes::pixels ||
+        (schedule_.lanes == Lanes::channels && kernels_.lanes * element_ == kCacheLine);
+    return is_last_pass && fills_lines &&
+           elements(problem_.output_shape()) > 2 * caches().last / element_;
+  }
 
   // How many of a block's columns, on the left and on the right, cannot be read in place.
   std::pair<Index, Index> edges(const Axes& corner, const Axes& shape) const {
@@ -315,7 +330,7 @@ class Direct final : public Algorithm {
   }
 
   void sum(const Memory& packed, const Chunk& chunk, const Piece& piece, const View& window,
-           const Output& output, const Index* output_slots, Function clamp,
+           const Output& output, const Index* output_slots, Function clamp, bool streams,
            std::span<const std::byte> upcoming) const {
     const View& sums = output.view;
     const Addressing& addressing = *piece.addressing;
@@ -345,7 +360,8 @@ class Direct final : public Algorithm {
                 .stacked_weight_step = period * problem_.columns.taps * size,
                 .upcoming = upcoming.data(),
                 .upcoming_bytes = Index(upcoming.size()),
-                .clamp = clamp};
+                .clamp = clamp,
+                .streams = streams};
     if (schedule_.slides) return kernels_.slide(schedule_.lanes, job);
 
     // A lone tile has no work to hide a fetch behind, and the CPU's own prefetcher streams faster.
@@ -373,6 +389,7 @@ class Direct final : public Algorithm {
   const Index slot_columns_;
   const Window window_;
   const Index panel_size_;
+  const bool streams_;
   Axes scratch_strides_;
   Addressing in_window_, in_place_;
   Index most_slots_ = 0;  // of a block

@@ -62,6 +62,8 @@ struct TileJob {
   const void* upcoming = nullptr;
   Index upcoming_bytes = 0;
   Function clamp;  // none, relu or relu6
+  // Whether to write past the caches. Dense tiles never do, since their time goes to the products.
+  bool streams = false;
 };
 
 // Winograd tiles have 4, 6 or 8 points a side. Kernels are indexed by points / 2 - 2.

@@ -71,15 +71,30 @@ struct Tile {
     }
   }
 
-  CONVOLT_INLINE void write(T* output, const Index* slots, Index step, Function kind) {
+  CONVOLT_INLINE void write(T* output, const Index* slots, Index step, Function kind,
+                            bool streams) {
     T* target;
-    const auto put = [&](V sum, int slot, int j) CONVOLT_LAMBDA {
-      target = j ? target + step : output + slots[slot];
-      store(target, sum);
+    const auto next = [&](int slot, int j) CONVOLT_LAMBDA {
+      return target = j ? target + step : output + slots[slot];
     };
-    if (kind == Function::none) return each(put);
+    if (streams) {
+      Index offsets = Width > 1 ? step : 0;
+      unrolled<Slots>([&](int slot) CONVOLT_LAMBDA {
+        offsets |= std::uintptr_t(output + slots[slot]) / sizeof(T);
+      });
+      streams = offsets % kLanes<T> == 0;
+    }
+    if (kind == Function::none && !streams) {
+      return each([&](V sum, int slot, int j) CONVOLT_LAMBDA { store(next(slot, j), sum); });
+    }
     const Clamp<T> clamp(opaque(kind));  // or its bounds would take registers all along
-    each([&](V sum, int slot, int j) CONVOLT_LAMBDA { put(clamp(sum), slot, j); });
+    if (streams) {
+      // A branch for each sum costs nothing beside the wait for memory.
+      return each([&](V sum, int slot, int j) CONVOLT_LAMBDA {
+        stream(next(slot, j), kind == Function::none ? sum : clamp(sum));
+      });
+    }
+    each([&](V sum, int slot, int j) CONVOLT_LAMBDA { store(next(slot, j), clamp(sum)); });
   }
 };
 
@@ -181,7 +196,8 @@ void multiply_tiles(const TileJob& job, Index first, Index end, Prefetcher& shar
           sum += load(addend + output_slots[slot] + j * output_step);
         });
       }
-      tile.write(output, output_slots, output_step, job.clamp);
+      tile.write(output, output_slots, output_step, job.clamp,
+                 Kind != Lanes::filters && job.streams);
       input += job.input_panel_step;
       panel += job.weight_panel_step;
       output += job.output_panel_step;
@@ -236,7 +252,7 @@ void slide_tiles(const TileJob& job, Index first, Index end, Prefetcher& shared_
           });
         }
       });
-      tile.write(output, job.output_slots + first, job.output_step, job.clamp);
+      tile.write(output, job.output_slots + first, job.output_step, job.clamp, job.streams);
       input += job.input_panel_step;
       weights += job.weight_panel_step;
       bias += job.bias_panel_step;
@@ -263,6 +279,7 @@ CONVOLT_INLINE void cover_slots(const TileJob& job, Index prefetches, LoopFor lo
     if (kSlots == small + 1 && in_large) loop(job, 0, in_large, prefetcher);
     if (kSlots == small) loop(job, in_large, job.slots, prefetcher);
   });
+  if (job.streams) end_streams();
 }
 
 template <class T, Lanes Kind, int Width = kMostWidth>

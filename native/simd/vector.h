@@ -65,6 +65,22 @@ CONVOLT_INLINE void store(double* to, Doubles values) {
   *reinterpret_cast<UnalignedDoubles*>(to) = values;
 }
 
+// An aligned store past the caches, which spares reading the line first. Other threads see it only
+// after end_streams(). Arm's cores notice such runs of stores by themselves.
+template <class T>
+CONVOLT_INLINE void stream(T* to, Vector<T> values) {
+#if defined(__AVX2__)
+  asm volatile("vmovntps %1, %0" : "=m"(*reinterpret_cast<Vector<T>*>(to)) : "v"(values));
+#else
+  store(to, values);
+#endif
+}
+CONVOLT_INLINE void end_streams() {
+#if defined(__AVX2__)
+  asm volatile("sfence" ::: "memory");
+#endif
+}
+
 // Copies fewer elements than a vector has, in pieces of fixed size.
 template <class T, int Piece = kLanes<T> / 2>
 CONVOLT_INLINE void copy_few(const T* from, T* to, Index count) {
