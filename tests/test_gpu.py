@@ -156,7 +156,7 @@ def test_errors_are_the_cpus(wrong):
 
 def test_dtypes_that_the_kernels_lack():
     x, weight = on_device(X), on_device(WEIGHT)
-    with pytest.raises(TypeError, match=r"x has dtype torch\.bfloat16, expected float16"):
+    with pytest.raises(TypeError, match=r"x has dtype bfloat16, expected float16"):
         convolt.conv2d(x.bfloat16(), weight, algorithm="triton")
     with pytest.raises(ValueError, match="serves float16 and float32, but the dtype is float64"):
         convolt.conv2d(x.double(), weight, algorithm="triton")

@@ -75,7 +75,7 @@ def test_run_fits_a_picture_to_the_input(tmp_path, declared, options, want):
         (["inspect", "x.npy"], "x.npy: this is not an ONNX file"),
         (["inspect", "none.onnx"], "none.onnx: No such file"),
         (["inspect", "net.onnx", "--shape", "big"], "expected sizes such as"),
-        (["bench", "net.onnx", "--shape", "1x3x9999999x9999999"], "larger than this machine's"),
+        (["bench", "net.onnx", "--shape", "1x3x9999999x9999999"], "9999999) is larger than the"),
     ],
 )
 def test_bad_input_is_named_and_loses_nothing(network, monkeypatch, arguments, message):

@@ -249,8 +249,12 @@ def test_kept_weights_never_go_stale(change):
     layer(x)
     change(layer)
     x = x.to(layer.weight.dtype)
-    want = functional.conv2d(x, layer.weight, layer.bias, padding=layer.padding)
-    torch.testing.assert_close(layer(x), want)
+    got, unused = layer(x), copy.deepcopy(layer)
+    assert unused.weight not in running._kept
+    assert torch.equal(got, unused(x))
+    exact = (tensor.double() for tensor in (x, layer.weight, layer.bias))
+    want = functional.conv2d(*exact, padding=layer.padding)
+    assert_close(got.numpy(), want.numpy(), x.numpy().dtype)
 
 
 def test_weights_are_kept_only_in_eval_mode_and_die_with_their_layer():
