@@ -49,7 +49,7 @@ void Plan::run(const Parameters& parameters, const Memory& packed, const void* i
   const Output to{{output, problem_.type, problem_.output_strides},
                   static_cast<const std::byte*>(residual)};
   SuspectRows suspects(problem_.images * problem_.rows.outputs());
-  algorithm_->run(packed, from, to, suspects);
+  algorithm_->run(parameters, packed, from, to, suspects);
   if (suspects.any()) repair(parameters, suspects, from, to);
 }
 

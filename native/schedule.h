@@ -133,6 +133,8 @@ struct WinogradSchedule {
   Panels panels;  // a group here may be several of the problem's, merged to fill a vector
   TileAxis rows, columns;
   Split tiles;
+  // Whether each task packs its own weights just before it uses them, and none are kept.
+  bool packs_late = false;
 
   Index strands() const { return rows.strands * columns.strands; }
 };

@@ -111,6 +111,7 @@ def test_image_sizes_around_every_tile_edge(kernel, isa, dtype):
         (WINOGRAD, (3, 96, 33, 61), (72, 96, 3, 3), {"padding": 1, "activation": "gelu"}),
         (WINOGRAD[:2], (2, 29, 57, 150), (40, 29, 3, 3), {"stride": 2, "padding": 1}),
         (WINOGRAD, (1, 32, 65, 65), (32, 32, 3, 3), {"padding": 12, "dilation": 12}),
+        (["winograd4"], (1, 530, 4, 5), (500, 530, 3, 3), {}),  # other builds pack it late
     ],
 )
 def test_problems_of_many_blocks(isa, kernels, shape, weight_shape, options):

@@ -9,7 +9,9 @@ import pytest
 import convolt
 import reference
 from convolt import _core
-from forced import DIRECT, KERNELS, check, convolve
+from convolt.conv.options import parse_options
+from convolt.conv.plan import Plan
+from forced import DEFAULTS, DIRECT, KERNELS, check, convolve
 from reference import DTYPES, LAYOUTS, assert_close, in_layout, normal
 
 LAYERS = [  # channels, filters, groups, taps, size
@@ -73,6 +75,23 @@ def test_bits_ignore_the_threads_and_under_direct_the_batch(
         assert convolt.conv2d(x, weight, **options).tobytes() == first.tobytes()
         part = convolt.Conv2d(weight, algorithm="direct", **options)(x[threads % 5 :][:2])
         assert part.tobytes() == direct[threads % 5 :][:2].tobytes()
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("dtype", "groups"), list(zip(DTYPES, (1, 2, 1), strict=True)))
+def test_weights_packed_late_give_the_bits_of_kept_ones(set_threads, layout, dtype, groups):
+    x = in_layout(normal(2, 530 * groups, 4, 5, dtype=dtype), layout)
+    x.flat[-1] = np.nan
+    weight, bias = normal(502, 530, 3, 3, dtype=dtype), normal(502, dtype=dtype)
+    options = {"padding": 1, "groups": groups, "layout": layout, "activation": "relu"}
+    parsed = parse_options(**DEFAULTS | options, algorithm="auto")._replace(algorithm="winograd4")
+    plan = Plan(x.shape, x.dtype, weight.shape, parsed, packs_each_call=True)
+    assert plan.native.packed_bytes == 0
+    kept = convolve("winograd4", plan.native.instruction_set, x, weight, bias, **options)
+    assert_close(kept, reference.conv2d(x, weight, bias, **options), dtype)
+    for threads in (1, 3):
+        set_threads(threads)
+        np.testing.assert_array_equal(plan.run(plan.pack(weight, bias), x), kept)
 
 
 def fenced(array, at_end):

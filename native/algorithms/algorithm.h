@@ -48,7 +48,8 @@ class Algorithm : public Driver {
   using Driver::Driver;
 
   virtual Memory pack(const Parameters&) const = 0;
-  virtual void run(const Memory& packed, const View& input, const Output&, SuspectRows&) const = 0;
+  virtual void run(const Parameters&, const Memory& packed, const View& input, const Output&,
+                   SuspectRows&) const = 0;
   // Whether the residual may be the output itself.
   virtual bool adds_in_place() const { return false; }
 

@@ -40,7 +40,7 @@ class Direct final : public Algorithm {
     return packed;
   }
 
-  void run(const Memory& packed, const View& input, const Output& output,
+  void run(const Parameters&, const Memory& packed, const View& input, const Output& output,
            SuspectRows&) const override {
     const Index chunks = panels_.chunks();
     with_workspaces(schedule_.blocks() * chunks, cycles_, workspace_bytes(),

@@ -67,7 +67,7 @@ class Fourier final : public Algorithm {
     return packed;
   }
 
-  void run(const Memory& packed, const View& input, const Output& output,
+  void run(const Parameters&, const Memory& packed, const View& input, const Output& output,
            SuspectRows& suspects) const override {
     const Index pairs = divide_up(tiles_, 2), group_filters = problem_.group_filters();
     with_workspaces(problem_.filters * pairs, cycles_, workspace_bytes(),

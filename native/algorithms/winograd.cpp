@@ -20,9 +20,11 @@ class Winograd final : public Algorithm {
         transforms_(kernels.winograd[schedule.points / 2 - 2]),
         points_(schedule.points * schedule.points),
         panel_size_(panels_.group_channels * panels_.panel_filters()) {
-    biases_ = packed_.add(panels_.count() * panels_.panel_filters() * element_);
-    zeros_ = packed_.add(panels_.panel_filters() * element_);
-    weights_ = packed_.add(checked_product({panels_.count(), points_, panel_size_, element_}));
+    Arrangement& home = schedule.packs_late ? workspace_ : packed_;
+    const Index held = schedule.packs_late ? panels_.per_chunk : panels_.count();
+    biases_ = home.add(held * panels_.panel_filters() * element_);
+    weights_ = home.add(checked_product({held, points_, panel_size_, element_}));
+    if (schedule.packs_late) taps_offset_ = workspace_.add(taps_bytes());
 
     const Index tiles = schedule.tiles.largest(), filters = panels_.chunk_filters();
     product_point_step_ = spread(tiles * filters);
@@ -40,20 +42,19 @@ class Winograd final : public Algorithm {
   }
 
   Memory pack(const Parameters& parameters) const override {
+    if (schedule_.packs_late) return {};
     Memory packed(packed_bytes());
-    std::memset(packed.data() + zeros_, 0, panels_.panel_filters() * element_);
-    const Index bytes = kPackedChannels * taps_ * panels_.panel_filters() * element_;
-    with_workspaces(panels_.chunks(), double(packed_bytes()) / 8, bytes,
+    with_workspaces(panels_.chunks(), double(packed_bytes()) / 8, taps_bytes(),
                     [&](Tasks& tasks, std::byte* workspace) {
                       for (Index task; tasks.next(task);) {
-                        pack_chunk(parameters, panels_.chunk(task), packed, workspace);
+                        pack_chunk(parameters, panels_.chunk(task), packed.data(), workspace);
                       }
                     });
     return packed;
   }
 
-  void run(const Memory& packed, const View& input, const Output& output,
-           SuspectRows& suspects) const override {
+  void run(const Parameters& parameters, const Memory& kept, const View& input,
+           const Output& output, SuspectRows& suspects) const override {
     const Index chunks = panels_.chunks();
     with_workspaces(schedule_.tiles.parts * chunks, cycles_, workspace_bytes(),
                     [&](Tasks& tasks, std::byte* workspace) {
@@ -65,6 +66,10 @@ class Winograd final : public Algorithm {
                           tiles_.transform(input, block, chunk, panels_.group_channels, workspace);
                           transformed = {block, chunk.first_channel};
                         }
+                        std::byte* packed = schedule_.packs_late ? workspace : kept.data();
+                        if (schedule_.packs_late) {
+                          pack_chunk(parameters, chunk, packed, workspace + taps_offset_);
+                        }
                         multiply(packed, block, chunk, workspace);
                         transform_output(packed, output, block, chunk, workspace, suspects);
                       }
@@ -72,6 +77,7 @@ class Winograd final : public Algorithm {
   }
 
   std::string packing() const override {
+    if (schedule_.packs_late) return "none";
     return std::to_string(schedule_.points) + " points, " + std::to_string(panels_.per_chunk) +
            " panels of " + std::to_string(panels_.width) + " x " + std::to_string(panels_.unit);
   }
@@ -89,22 +95,27 @@ class Winograd final : public Algorithm {
  private:
   // Channels whose taps are transposed at a time: a few KiB.
   static constexpr Index kPackedChannels = 16;
+  Index taps_bytes() const { return kPackedChannels * taps_ * panels_.panel_filters() * element_; }
+
+  Index first_panel(const Chunk& chunk) const {
+    return schedule_.packs_late ? 0 : chunk.first_panel;
+  }
 
   // Within a chunk the weights are in the order of use: by point, panel, channel and filter.
-  View weights(const Memory& packed, const Chunk& chunk) const {
-    return array(packed.data(), weights_).shifted(chunk.first_panel * points_ * panel_size_);
+  View weights(std::byte* packed, const Chunk& chunk) const {
+    return array(packed, weights_).shifted(first_panel(chunk) * points_ * panel_size_);
   }
-  View biases(const Memory& packed, const Chunk& chunk) const {
-    return array(packed.data(), biases_).shifted(chunk.first_panel * panels_.panel_filters());
+  View biases(std::byte* packed, const Chunk& chunk) const {
+    return array(packed, biases_).shifted(first_panel(chunk) * panels_.panel_filters());
   }
 
-  void multiply(const Memory& packed, Index block, const Chunk& chunk, std::byte* workspace) const {
+  void multiply(std::byte* packed, Index block, const Chunk& chunk, std::byte* workspace) const {
     const Index size = chunk.width * panels_.unit, depth = panels_.group_channels;
     const Index point_step = chunk.panels * depth * size;
     const View chunk_weights = weights(packed, chunk);
     TileJob job{.input = nullptr,
                 .weights = nullptr,
-                .bias = packed.data() + zeros_,
+                .bias = zeros_.data(),
                 .output = nullptr,
                 .input_slots = input_slots_.data(),
                 .output_slots = product_slots_.data(),
@@ -130,7 +141,7 @@ class Winograd final : public Algorithm {
     }
   }
 
-  void transform_output(const Memory& packed, const Output& output, Index block, const Chunk& chunk,
+  void transform_output(std::byte* packed, const Output& output, Index block, const Chunk& chunk,
                         std::byte* workspace, SuspectRows& suspects) const {
     const bool in_place = output.view.type == type_ && output.view.strides.channel == 1 &&
                           chunk.filters % panels_.unit == 0;
@@ -165,7 +176,7 @@ class Winograd final : public Algorithm {
     });
   }
 
-  void pack_chunk(const Parameters& parameters, const Chunk& chunk, const Memory& packed,
+  void pack_chunk(const Parameters& parameters, const Chunk& chunk, std::byte* packed,
                   std::byte* workspace) const {
     const Index size = chunk.width * panels_.unit, depth = panels_.group_channels;
     pack_bias(parameters, chunk.first_filter, chunk.filters, biases(packed, chunk),
@@ -201,11 +212,12 @@ class Winograd final : public Algorithm {
   const Index points_, panel_size_;
   const Index taps_ = schedule_.rows.taps * schedule_.columns.taps;
   const Index output_rows_ = problem_.rows.outputs();
+  const std::vector<double> zeros_ = std::vector<double>(panels_.panel_filters());  // as a bias
   Index product_point_step_;
   std::vector<Index> offsets_, input_slots_, product_slots_;
   // Byte offsets into the packed weights, and into a workspace.
-  Index biases_, zeros_, weights_;
-  Index products_, scratch_;
+  Index biases_, weights_;
+  Index products_, scratch_, taps_offset_ = 0;
 };
 
 }  // namespace

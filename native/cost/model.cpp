@@ -12,12 +12,12 @@ constexpr double kMultiplyLatency = 4;
 // Bytes per cycle that one core streams, with software prefetching.
 constexpr double kLastCacheRate = 7, kMemoryRate = 6;
 
+}  // namespace
+
 // The last cache is shared with other cores and other guests, so only part of it counts.
 bool fits_last_cache(double bytes) {
   return bytes < 0.5 * std::min<Index>(caches().last, 32 << 20);
 }
-
-}  // namespace
 
 double streaming_cycles(double bytes, double times) {
   if (bytes < caches().second / 2) return 0;

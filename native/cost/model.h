@@ -53,6 +53,7 @@ struct Model {
 
 // Reading so many bytes so many times, from wherever they fit.
 double streaming_cycles(double bytes, double times);
+bool fits_last_cache(double bytes);
 // Work and prefetched streams overlap, but never perfectly.
 double overlapped(double work, double streaming);
 // Writing packed weights that are then read once.

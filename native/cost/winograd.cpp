@@ -41,7 +41,7 @@ double inward_cycles(const Model& model, const WinogradSchedule& schedule, Index
 
 namespace {
 
-Candidate price_winograd(const Model& model, const WinogradSchedule& schedule) {
+Candidate price_winograd(const Model& model, WinogradSchedule schedule) {
   const Problem& problem = model.problem;
   const Panels& panels = schedule.panels;
   const Index points = schedule.points, area = points * points, step = problem.columns.dilation;
@@ -71,17 +71,25 @@ Candidate price_winograd(const Model& model, const WinogradSchedule& schedule) {
   // Every block streams all weights, but a large block outgrows the second cache. Then transformed
   // tiles go to the last cache and back, and every chunk reads them from there.
   const double weights = model.weight_bytes(panels, area * panels.group_channels);
+  // Weights that serve one block of one call need not go to memory and back: a task packs its own.
+  // Those that fit the last cache gain nothing by it.
+  const double chunks = panels.chunks();
+  schedule.packs_late = model.packs_each_call && blocks == 1 && !fits_last_cache(weights);
+  const double fetching = schedule.packs_late ? streaming_cycles(weights / chunks, chunks)
+                                              : model.weight_cycles(weights, blocks);
+  const double packing =
+      schedule.packs_late ? chunks * packing_cycles(weights / chunks) : packing_cycles(weights);
   const double transformed = tiles / blocks * area * (channels + filters) * model.element;
   const double excess = std::max(0.0, 1 - 0.7 * caches().second / transformed);
   const double spilled = excess * streaming_cycles(transformed, blocks * panels.windows());
-  const double cycles = overlapped(products, model.weight_cycles(weights, blocks)) + inward +
-                        outward + spilled * (1.5 + 0.25 * panels.chunks() / panels.windows());
+  const double cycles = overlapped(products, fetching) + inward + outward +
+                        spilled * (1.5 + 0.25 * panels.chunks() / panels.windows());
   // Threads that share a block each transform it, and the last task leaves the others idle.
   const double sharing = inward / (blocks * panels.windows()) + cycles / (blocks * panels.chunks());
   // Strided taps are picked one by one.
   const double gathering = schedule.strands() > 1 ? 6.0 * problem.filters * problem.depth() : 0;
   return {"winograd", kWinogradKernels[points / 2 - 2], schedule,
-          cycles + 0.5 * sharing + model.traffic_cycles(), packing_cycles(weights) + gathering};
+          cycles + 0.5 * sharing + model.traffic_cycles(), packing + gathering};
 }
 
 }  // namespace
@@ -122,7 +130,7 @@ Candidate best_winograd(const Model& model, Index points) {
       const WinogradSchedule schedule = schedule_winograd(model, points, width, block);
       if (schedule.panels.width < width && width > 2) break;
       const Candidate other = price_winograd(model, schedule);
-      if (!best || other.cycles < best->cycles) best = other;
+      if (!best || model.total(other) < model.total(*best)) best = other;
       if (schedule.tiles.parts == 1) break;
     }
   }

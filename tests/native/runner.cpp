@@ -108,7 +108,7 @@ void convolve(const std::string& kernel, const InstructionSet& set) {
     plan.run(input, parameters.weight, output);
   } else if (kernel != "c") {
     problem.make_contiguous(channels_last);
-    const Plan plan(problem, set, {kernel});
+    const Plan plan(problem, set, {.algorithm = kernel, .packs_each_call = true});
     plan.run(parameters, plan.pack(parameters), input, output, residual);
   } else if (problem.type == Type::float16) {
     call_c<__fp16>(conv2d_fp16, problem, input, parameters, output);
