@@ -39,12 +39,14 @@ def test_the_c_interface(target):
             assert message in runner.run("c", geometry, ("none", 0), one, one, None, one)
 
 
-@pytest.mark.toolchains
-def test_kernels_export_only_their_table():
+@pytest.mark.parametrize(
+    "machine",
+    [pytest.param(OTHER, marks=pytest.mark.toolchains), pytest.param(HERE, marks=pytest.mark.slow)],
+)
+def test_kernels_export_only_their_table(machine):
     # Anything else might be the copy that the linker keeps for a CPU that cannot run it.
-    objects = list(foreign.build(OTHER).glob("CMakeFiles/kernels_*/**/*.o"))
-    objects += foreign.build(HERE).glob("CMakeFiles/kernels_*/**/*.o")
-    assert len(objects) == 5
+    objects = list(foreign.build(machine).glob("CMakeFiles/kernels_*/**/*.o"))
+    assert len(objects) == {"x86_64": 3, "aarch64": 2}[machine]
     for path in objects:
         symbols = output_of("nm", "--demangle", "--extern-only", "--defined-only", path)
         assert re.fullmatch(r"\w+ [DR] convolt::(avx512|avx2|neon|portable)\n", symbols)
@@ -80,7 +82,7 @@ def test_neon_tiles_multiply_by_lane_and_keep_their_sums_in_registers():
     assert checked > 100
 
 
-@pytest.mark.toolchains
+@pytest.mark.slow
 def test_cmake_installs_a_package_and_a_pkg_config_file(tmp_path):
     prefix, program = tmp_path / "prefix", tmp_path / "example"
     output_of("cmake", "--install", foreign.build(HERE), "--prefix", prefix)
