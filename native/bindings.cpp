@@ -82,7 +82,7 @@ struct Layout {
   Index bytes(Type type) const { return extent({.type = type, .strides = strides}, shape); }
 };
 
-// Packed weights, with the arrays that they came from if a repair of NaN could need those.
+// Packed weights, with the arrays that they came from if late packing or a repair could need those.
 struct Packed {
   std::optional<Buffer> weight, bias;
   std::string packing;

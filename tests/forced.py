@@ -21,9 +21,14 @@ DEFAULTS = {
 }
 
 
+def forced_options(kernel, **options):
+    """Public calls refuse a kernel's name, so it goes in after the parsing."""
+    return parse_options(**DEFAULTS | options, algorithm="auto")._replace(algorithm=kernel)
+
+
 def convolve(kernel, isa, x, weight, bias=None, *, out=None, residual=None, **options):
     """`isa` names an instruction set of this process, or is a `foreign.Runner`."""
-    parsed = parse_options(**DEFAULTS | options, algorithm="auto")._replace(algorithm=kernel)
+    parsed = forced_options(kernel, **options)
     geometry = resolve_geometry(x.shape, weight.shape, parsed)
     if out is None:
         out = np.full(geometry.output_shape, 12345, x.dtype)  # so that a missed cell shows

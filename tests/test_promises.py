@@ -9,9 +9,8 @@ import pytest
 import convolt
 import reference
 from convolt import _core
-from convolt.conv.options import parse_options
 from convolt.conv.plan import Plan
-from forced import DEFAULTS, DIRECT, KERNELS, check, convolve
+from forced import DIRECT, KERNELS, check, convolve, forced_options
 from reference import DTYPES, LAYOUTS, assert_close, in_layout, normal
 
 LAYERS = [  # channels, filters, groups, taps, size
@@ -84,7 +83,7 @@ def test_weights_packed_late_give_the_bits_of_kept_ones(set_threads, layout, dty
     x.flat[-1] = np.nan
     weight, bias = normal(502, 530, 3, 3, dtype=dtype), normal(502, dtype=dtype)
     options = {"padding": 1, "groups": groups, "layout": layout, "activation": "relu"}
-    parsed = parse_options(**DEFAULTS | options, algorithm="auto")._replace(algorithm="winograd4")
+    parsed = forced_options("winograd4", **options)
     plan = Plan(x.shape, x.dtype, weight.shape, parsed, packs_each_call=True)
     assert plan.native.packed_bytes == 0
     kept = convolve("winograd4", plan.native.instruction_set, x, weight, bias, **options)

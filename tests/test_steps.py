@@ -14,7 +14,6 @@ import reference
 from convolt import _core
 from convolt._core import Function
 from convolt.conv.geometry import resolve_geometry
-from convolt.conv.options import parse_options
 from convolt.ops.pooling import Pool
 from convolt.ops.windows import Window
 from convolt.steps import maps
@@ -24,7 +23,7 @@ from convolt.steps.place import Place
 from convolt.steps.recorder import Recorder
 from convolt.steps.resampling import Taps, resample, route
 from convolt.steps.step import NumpyStep
-from forced import DEFAULTS
+from forced import forced_options
 from reference import DTYPES, assert_close, normal
 from strategies import convolutions
 
@@ -197,7 +196,7 @@ def test_convolutions_between_places_with_a_residual(isa, kernel, data):
     x.flat[x.size // 2] = data.draw(st.sampled_from([1, 1, np.nan]))
     sums = reference.conv2d(x, weight, bias, **options | {"activation": None})
     residual = normal(*sums.shape, dtype=x.dtype)
-    parsed = parse_options(**DEFAULTS | options, algorithm="auto")
+    parsed = forced_options("auto", **options)
     name, slope = parsed.activation
     want = reference.ACTIVATIONS["leaky_relu"](sums + residual, 1 if name == "none" else slope)
 

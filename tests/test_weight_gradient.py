@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 import reference
 from convolt import ShapeError, conv2d, conv2d_grad_input, conv2d_grad_weight
 from convolt.conv.geometry import resolve_geometry
-from convolt.conv.options import NO_ACTIVATION, parse_options
+from convolt.conv.options import NO_ACTIVATION
 from convolt.conv.weight_gradient import GradientPlan
-from forced import DEFAULTS, WINOGRAD
+from forced import WINOGRAD, forced_options
 from reference import DTYPES, LAYOUTS, assert_close, in_layout, normal
 from strategies import convolutions
 
@@ -19,9 +19,7 @@ KERNELS = ["dense", "depthwise", *WINOGRAD]
 
 
 def plan(kernel, isa, x, shape, last=False, **options):
-    geometry = resolve_geometry(
-        x.shape, shape, parse_options(**DEFAULTS | options, algorithm="auto")
-    )
+    geometry = resolve_geometry(x.shape, shape, forced_options("auto", **options))
     return geometry, isinstance(isa, str) and GradientPlan(geometry, x.dtype, kernel, last, isa)
 
 

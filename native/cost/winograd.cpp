@@ -45,7 +45,8 @@ Candidate price_winograd(const Model& model, WinogradSchedule schedule) {
   const Problem& problem = model.problem;
   const Panels& panels = schedule.panels;
   const Index points = schedule.points, area = points * points, step = problem.columns.dilation;
-  const double tiles = schedule.tiles.total, blocks = schedule.tiles.parts;
+  const double tiles = schedule.tiles.total, blocks = schedule.tiles.parts,
+               chunks = panels.chunks();
   const double runs = blocks - 1 + tiles / schedule.columns.tiles;
   const double run_columns = tiles / runs * schedule.columns.outputs;
   const Index channels = std::min(panels.chunk_channels(), panels.channels);
@@ -54,7 +55,7 @@ Candidate price_winograd(const Model& model, WinogradSchedule schedule) {
   const double products =
       blocks * area *
       (model.product_cycles(panels, Lanes::filters, tiles / blocks, panels.group_channels, 1) +
-       panels.chunks() * kCallCycles);
+       chunks * kCallCycles);
 
   const double transform = transform_cycles(points);
   const double inward = panels.windows() * inward_cycles(model, schedule, channels);
@@ -65,27 +66,27 @@ Candidate price_winograd(const Model& model, WinogradSchedule schedule) {
                : model.copy_cycles(filters, schedule.rows.outputs, run_columns,
                                    {false, panels.chunk_filters()}, model.output_side(step));
   const double outward =
-      runs * panels.chunks() * (copy_out + 2 * kCallCycles) +
+      runs * chunks * (copy_out + 2 * kCallCycles) +
       tiles * panels.groups() * panels.units() * transform * 1.2;  // stores scatter
 
-  // Every block streams all weights, but a large block outgrows the second cache. Then transformed
-  // tiles go to the last cache and back, and every chunk reads them from there.
   const double weights = model.weight_bytes(panels, area * panels.group_channels);
   // Weights that serve one block of one call need not go to memory and back: a task packs its own.
   // Those that fit the last cache gain nothing by it.
-  const double chunks = panels.chunks();
   schedule.packs_late = model.packs_each_call && blocks == 1 && !fits_last_cache(weights);
   const double fetching = schedule.packs_late ? streaming_cycles(weights / chunks, chunks)
                                               : model.weight_cycles(weights, blocks);
   const double packing =
       schedule.packs_late ? chunks * packing_cycles(weights / chunks) : packing_cycles(weights);
+
+  // Every block streams all weights, but a large block outgrows the second cache. Then transformed
+  // tiles go to the last cache and back, and every chunk reads them from there.
   const double transformed = tiles / blocks * area * (channels + filters) * model.element;
   const double excess = std::max(0.0, 1 - 0.7 * caches().second / transformed);
   const double spilled = excess * streaming_cycles(transformed, blocks * panels.windows());
   const double cycles = overlapped(products, fetching) + inward + outward +
-                        spilled * (1.5 + 0.25 * panels.chunks() / panels.windows());
+                        spilled * (1.5 + 0.25 * chunks / panels.windows());
   // Threads that share a block each transform it, and the last task leaves the others idle.
-  const double sharing = inward / (blocks * panels.windows()) + cycles / (blocks * panels.chunks());
+  const double sharing = inward / (blocks * panels.windows()) + cycles / (blocks * chunks);
   // Strided taps are picked one by one.
   const double gathering = schedule.strands() > 1 ? 6.0 * problem.filters * problem.depth() : 0;
   return {"winograd", kWinogradKernels[points / 2 - 2], schedule,
