@@ -64,10 +64,10 @@ class Algorithm : public Driver {
   void pack_bias(const Parameters&, Index first, Index count, const View& to, Index room) const;
 
   // The part of the activation that kernels apply in registers: none, if a residual is yet to come.
-  Function clamp(const void* late_residual) const {
-    const Function function = problem_.activation.function;
-    const bool clamps = function == Function::relu || function == Function::relu6;
-    return clamps && !late_residual ? function : Function::none;
+  Activation clamp(const void* late_residual) const;
+  bool clamp_is_all() const {
+    return problem_.activation.function == Function::none ||
+           clamp(nullptr).function != Function::none;
   }
 
   // What is left to do for a block of sums: the move to the output unless it was computed there, a

@@ -130,8 +130,7 @@ class Winograd final : public Algorithm {
                 .weight_panel_step = depth * size,
                 .bias_panel_step = 0,
                 .output_panel_step = size,
-                .upcoming_bytes = weights_stay_near(4) ? 0 : point_step * element_,
-                .clamp = Function::none};
+                .upcoming_bytes = weights_stay_near(4) ? 0 : point_step * element_};
     for (Index point = 0; point < points_; ++point) {
       job.input = tiles_.transformed(workspace, point).data;
       job.weights = chunk_weights.shifted(point * point_step).data;

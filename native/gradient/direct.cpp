@@ -47,8 +47,7 @@ class DirectGradient final : public WeightGradient {
                 .input_panel_step = piece.channels_per_panel * window.strides.channel,
                 .weight_panel_step = gradient_panel_step_,
                 .bias_panel_step = 0,
-                .output_panel_step = panel_size_,
-                .clamp = Function::none};
+                .output_panel_step = panel_size_};
     Axes listed;
     for (Index block = first; block < end; ++block) {
       auto [corner, shape] = form_.block(block);

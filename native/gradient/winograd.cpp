@@ -109,8 +109,7 @@ class WinogradGradient final : public WeightGradient {
            .input_panel_step = piece.channels_per_panel,
            .weight_panel_step = factor_panel_step_,
            .bias_panel_step = 0,
-           .output_panel_step = product_panel_step_,
-           .clamp = Function::none});
+           .output_panel_step = product_panel_step_});
     }
   }
 

@@ -61,7 +61,8 @@ struct TileJob {
   // Memory that the next job will read, to fetch meanwhile.
   const void* upcoming = nullptr;
   Index upcoming_bytes = 0;
-  Function clamp;  // none, relu or relu6
+  // None, leaky_relu with a slope above 0 and up to 1, or relu with the highest value it may give.
+  Activation clamp{};
   // Whether to write past the caches. Dense tiles never do, since their time goes to the products.
   bool streams = false;
 };
@@ -80,7 +81,7 @@ struct WinogradJob {
   // For the output transform only.
   Index tile_rows = 0, rows = 0, columns = 0;     // only `rows` and `columns` of the outputs exist
   const void *bias = nullptr, *addend = nullptr;  // the addend has the strides of `space`
-  Function clamp = Function::none;
+  Activation clamp{};
 };
 
 // Transforms part of a panel.

@@ -8,35 +8,42 @@
 namespace convolt {
 namespace {
 
+template <class V>
+CONVOLT_INLINE V limited(V x, V high) {
+  return at_most(at_least(x, V{}), high);
+}
+
+// Applies an activation that is cheap enough for registers. See TileJob::clamp.
 template <class T>
 struct Clamp {
-  Vector<T> high;
+  using V = Vector<T>;
+  Function kind;
+  V parameter;  // the slope, or the highest value
 
-  CONVOLT_INLINE explicit Clamp(Function kind)
-      : high(broadcast(kind == Function::relu6 ? T(6) : T(__builtin_inf()))) {}
-  CONVOLT_INLINE Vector<T> operator()(Vector<T> x) const {
-    return at_most(at_least(x, Vector<T>{}), high);
+  CONVOLT_INLINE explicit Clamp(const Activation& activation)
+      : kind(activation.function), parameter(broadcast(T(activation.parameter))) {}
+
+  CONVOLT_INLINE V leak(V x) const { return at_least(x, x * parameter); }
+  CONVOLT_INLINE V limit(V x) const { return limited(x, parameter); }
+  CONVOLT_INLINE V operator()(V x) const {
+    return kind == Function::none ? x : kind == Function::leaky_relu ? leak(x) : limit(x);
   }
 };
 
-template <class V>
-CONVOLT_INLINE V sigmoid(V x) {
-  const V decay = Exponential(negative_magnitude(x)).value();
-  return (x < 0 ? decay : constant<V>(1)) / (decay + 1);
-}
+// From this x on, tanh(x / 2) and tanh(softplus(x)) round to one, and e^2x is still a float.
+constexpr double kSaturation = 40;
 
 template <class V>
 CONVOLT_INLINE V hyperbolic_tangent(V x) {
-  const V rest = Exponential(negative_magnitude(x + x)).minus_one(), ratio = rest / (rest + 2);
-  return x < 0 ? ratio : V{} - ratio;
+  const V rest = Exponential<V>::up_to(x + x, kSaturation).minus_one();
+  return rest / (rest + 2);
 }
 
-// tanh(softplus(x)) is n / (n + 2) with n = e^x (e^x + 2). Above zero both are divided by e^2x.
+// tanh(softplus(x)) is n / (n + 2) with n = e^x (e^x + 2).
 template <class V>
 CONVOLT_INLINE V mish(V x) {
-  const V decay = Exponential(negative_magnitude(x)).value();
-  const V top = x < 0 ? decay * (decay + 2) : decay + decay + 1;
-  return x * (top / (top + 2 * (x < 0 ? constant<V>(1) : decay * decay)));
+  const V power = Exponential<V>::up_to(x, kSaturation).value(), top = power * (power + 2);
+  return x * (top / (top + 2));
 }
 
 // Both keep a NaN on either side.
@@ -89,18 +96,18 @@ void map(const MapJob& job) {
     case Function::relu:
       return apply([](V x, V) { return at_least(x, V{}); });
     case Function::relu6:
-      return apply([](V x, V) { return Clamp<T>(Function::relu6)(x); });
+      return apply([](V x, V) { return limited(x, constant<V>(6)); });
     case Function::leaky_relu:
       return apply([](V x, V slope) { return x < 0 ? x * slope : x; });
     case Function::sigmoid:
-      return apply([](V x, V) { return sigmoid(x); });
+      return apply([](V x, V) { return 1 / Exponential<V>::up_to(-x).plus_one(); });
     case Function::tanh:
       return apply([](V x, V) { return hyperbolic_tangent(x); });
     case Function::swish:
-      return apply([](V x, V) { return x * sigmoid(x); });
+      return apply([](V x, V) { return x / Exponential<V>::up_to(-x).plus_one(); });
     case Function::hard_swish:
       return apply(
-          [](V x, V) { return x * (Clamp<T>(Function::relu6)(x + 3) * constant<V>(1.0 / 6)); });
+          [](V x, V) { return x * (limited(x + 3, constant<V>(6)) * constant<V>(1.0 / 6)); });
     case Function::mish:
       return apply([](V x, V) { return mish(x); });
     case Function::gelu:

@@ -71,7 +71,7 @@ struct Tile {
     }
   }
 
-  CONVOLT_INLINE void write(T* output, const Index* slots, Index step, Function kind,
+  CONVOLT_INLINE void write(T* output, const Index* slots, Index step, const Activation& activation,
                             bool streams) {
     T* target;
     const auto next = [&](int slot, int j) CONVOLT_LAMBDA {
@@ -84,17 +84,21 @@ struct Tile {
       });
       streams = offsets % kLanes<T> == 0;
     }
-    if (kind == Function::none && !streams) {
-      return each([&](V sum, int slot, int j) CONVOLT_LAMBDA { store(next(slot, j), sum); });
+    const auto store_all = [&](const auto& function) CONVOLT_LAMBDA {
+      each([&](V sum, int slot, int j) CONVOLT_LAMBDA { store(next(slot, j), function(sum)); });
+    };
+    if (activation.function == Function::none && !streams) {
+      return store_all([](V sum) CONVOLT_LAMBDA { return sum; });
     }
-    const Clamp<T> clamp(opaque(kind));  // or its bounds would take registers all along
+    const Clamp<T> clamp(*opaque(&activation));  // or its bounds would take registers all along
     if (streams) {
       // A branch for each sum costs nothing beside the wait for memory.
-      return each([&](V sum, int slot, int j) CONVOLT_LAMBDA {
-        stream(next(slot, j), kind == Function::none ? sum : clamp(sum));
-      });
+      each([&](V sum, int slot, int j) CONVOLT_LAMBDA { stream(next(slot, j), clamp(sum)); });
+    } else if (clamp.kind == Function::leaky_relu) {
+      store_all([&](V sum) CONVOLT_LAMBDA { return clamp.leak(sum); });
+    } else {
+      store_all([&](V sum) CONVOLT_LAMBDA { return clamp.limit(sum); });
     }
-    each([&](V sum, int slot, int j) CONVOLT_LAMBDA { store(next(slot, j), clamp(sum)); });
   }
 };
 

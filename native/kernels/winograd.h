@@ -196,7 +196,6 @@ bool transform_output(const WinogradJob& job) {
   using V = Vector<T>;
   const Index point_step = job.point_step, column_step = job.column_step, rows = job.rows;
   const Index tile_rows = job.tile_rows, tile_columns = job.tile_columns;
-  const bool clamps = job.clamp != Function::none;
   const Clamp<T> clamp(job.clamp);
   T* const start = static_cast<T*>(job.space);
   const T* const addend = static_cast<const T*>(job.addend);
@@ -224,7 +223,7 @@ bool transform_output(const WinogradJob& job) {
               total += value;
               value += bias;
               if (addend) value += load(addend + (space - start) + j * column_step);
-              store(space + j * column_step, clamps ? clamp(value) : value);
+              store(space + j * column_step, clamp(value));
             });
         check.add(total);
       }

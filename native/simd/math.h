@@ -33,32 +33,41 @@ CONVOLT_INLINE V polynomial(V x, Coefficient) {
   return sum;
 }
 
-// e^x as scale * (1 + rest), for x <= 0. No activation needs more, so nothing can overflow.
+// e^x as scale * (1 + step * slope), for x up to kOverflow.
 template <class V>
 struct Exponential {
-  V scale, rest;
+  using Limits = std::numeric_limits<Element<V>>;
+  static constexpr int kFraction = Limits::digits - 1, kBias = Limits::max_exponent - 1;
+  static constexpr double kLog2 = 0.6931471805599453;
+  // At these two the scale becomes exactly zero, and infinite.
+  static constexpr double kUnderflow = -kBias * kLog2, kOverflow = (kBias + 1) * kLog2;
+
+  V scale, step, slope;
 
   CONVOLT_INLINE explicit Exponential(V x) {
-    using Limits = std::numeric_limits<Element<V>>;
-    constexpr int kFraction = Limits::digits - 1, kBias = Limits::max_exponent - 1;
-    constexpr double kLog2 = 0.6931471805599453;
     // Adding this rounds to a whole number, and leaves it in the low bits as a biased exponent.
     const V rounder = constant<V>(1.5 * (Index{1} << kFraction) + kBias);
-    x = at_least(x, constant<V>(-kBias * kLog2));  // here the scale becomes exactly zero
+    x = at_least(x, constant<V>(kUnderflow));
     const V rounded = multiply_add(x, constant<V>(1 / kLog2), rounder), power = rounded - rounder;
     // log 2 in two parts, of which the first multiplies exactly.
-    x = multiply_add(power, constant<V>(-0.693359375), x);
-    x = multiply_add(power, constant<V>(2.1219444005469058e-4), x);
-    scale = V((Bits<V>(rounded) & (2 * kBias + 1)) << kFraction);
-    rest = x * polynomial<kIsDouble<V> ? 12 : 6>(x, [](int term) {
-             double factorial = 1;
-             for (int factor = 2; factor <= term + 1; ++factor) factorial *= factor;
-             return 1 / factorial;
-           });
+    step = multiply_add(power, constant<V>(-0.693359375), x);
+    step = multiply_add(power, constant<V>(2.1219444005469058e-4), step);
+    scale = V(Bits<V>(rounded) << kFraction);
+    slope = polynomial<kIsDouble<V> ? 12 : 6>(step, [](int term) {
+      double factorial = 1;
+      for (int factor = 2; factor <= term + 1; ++factor) factorial *= factor;
+      return 1 / factorial;
+    });
+  }
+  // Of any x, which counts as no more than `most`.
+  CONVOLT_INLINE static Exponential up_to(V x, double most = kOverflow) {
+    return Exponential(at_most(x, constant<V>(most)));
   }
 
-  CONVOLT_INLINE V value() const { return multiply_add(scale, rest, scale); }
-  CONVOLT_INLINE V minus_one() const { return multiply_add(scale, rest, scale - 1); }
+  CONVOLT_INLINE V growth() const { return multiply_add(step, slope, constant<V>(1)); }
+  CONVOLT_INLINE V value() const { return scale * growth(); }
+  CONVOLT_INLINE V plus_one() const { return multiply_add(scale, growth(), constant<V>(1)); }
+  CONVOLT_INLINE V minus_one() const { return multiply_add(scale, step * slope, scale - 1); }
 };
 
 // log(1 + x) for x from 0 to 1, by the series of 2 atanh(x / (2 + x)).
@@ -104,11 +113,10 @@ CONVOLT_INLINE V error_function(V x) {
              : 2 * normal_distribution(x * constant<V>(1.4142135623730951)) - 1;
 }
 
-// For any x. The square of e^(x/2), whose inverse is a normal number whenever e^x is finite.
+// The square of e^(x/2), because the scale of e^x itself overflows a little before e^x does.
 template <class V>
 CONVOLT_INLINE V exponential(V x) {
-  const V decay = Exponential(negative_magnitude(x) * constant<V>(0.5)).value();
-  const V root = x < 0 ? decay : 1 / decay;
+  const V root = Exponential<V>::up_to(x * constant<V>(0.5)).value();
   return root * root;
 }
 
