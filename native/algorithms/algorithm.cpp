@@ -16,14 +16,13 @@ void Algorithm::pack_bias(const Parameters& parameters, Index first, Index count
   kernels_.copy(bias.shifted(first), {to.data, type_, run}, {1, 1, 1, count});
 }
 
-Activation Algorithm::clamp(const void* late_residual) const {
+Rectifier Algorithm::clamp(const void* late_residual) const {
   const auto [function, slope] = problem_.activation;
   if (late_residual) return {};
-  if (function == Function::relu) return {function, std::numeric_limits<double>::infinity()};
-  if (function == Function::relu6) return {Function::relu, 6};
-  // It is then the larger of x and x times the slope. A slope of zero would make NaN of infinity.
+  if (function == Function::relu || function == Function::relu6) return {function};
+  // Kernels take the larger of x and x times the slope. A slope of zero would make NaN of infinity.
   const bool leaks = slope >= std::numeric_limits<float>::min() && slope <= 1;
-  return function == Function::leaky_relu && leaks ? problem_.activation : Activation{};
+  return function == Function::leaky_relu && leaks ? Rectifier{function, slope} : Rectifier{};
 }
 
 void Algorithm::finish(const View& block, const Output& output, const Axes& shape) const {

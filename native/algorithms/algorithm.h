@@ -64,7 +64,7 @@ class Algorithm : public Driver {
   void pack_bias(const Parameters&, Index first, Index count, const View& to, Index room) const;
 
   // The part of the activation that kernels apply in registers: none, if a residual is yet to come.
-  Activation clamp(const void* late_residual) const;
+  Rectifier clamp(const void* late_residual) const;
   bool clamp_is_all() const {
     return problem_.activation.function == Function::none ||
            clamp(nullptr).function != Function::none;

@@ -199,8 +199,8 @@ class Direct final : public Algorithm {
 
   // If nothing reads the sums again, and they would leave the last cache before a later layer does.
   bool should_stream() const {
-    const bool is_last_pass = clamp_is_all() &&
-                              (schedule_.slides || schedule_.depth >= problem_.depth());
+    const bool is_last_pass =
+        clamp_is_all() && (schedule_.slides || schedule_.depth >= problem_.depth());
     // A line must fill at once. Along the channels, the next vector comes a whole tile later.
     const bool fills_lines =
         schedule_.lanes == Lanes::pixels ||
@@ -330,7 +330,7 @@ class Direct final : public Algorithm {
   }
 
   void sum(const Memory& packed, const Chunk& chunk, const Piece& piece, const View& window,
-           const Output& output, const Index* output_slots, Activation clamp, bool streams,
+           const Output& output, const Index* output_slots, Rectifier clamp, bool streams,
            std::span<const std::byte> upcoming) const {
     const View& sums = output.view;
     const Addressing& addressing = *piece.addressing;
@@ -375,7 +375,7 @@ class Direct final : public Algorithm {
       job.weights = panel.shifted(done * size).data;
       // A later part of a long sum starts from zero, which also keeps its rounding error down.
       if (done) job.bias = nullptr, job.addend = sums.data;
-      job.clamp = done + count == depth ? clamp : Activation{};
+      job.clamp = done + count == depth ? clamp : Rectifier{};
       const Index read = count * size * chunk.panels;
       job.upcoming = panel.shifted(done * size + (near ? 0 : read)).data;
       job.upcoming_bytes = near ? 0 : read * element_;

@@ -31,6 +31,14 @@ struct TapStack {
   Index taps, input, weight;
 };
 
+// An activation that is cheap enough to apply in registers.
+struct Rectifier {
+  Function function = Function::none;  // or relu, relu6 or leaky_relu
+  double slope = 0;                    // for leaky_relu, above 0 and up to 1
+  // For a conversion in a tile, GCC would set a register aside and spill a sum.
+  float float_slope = float(slope);
+};
+
 // Registers hold the sums, the shorter side of the tile, and one value of the longer side.
 consteval int most_slots(int registers, int width) {
   int slots = kMostSlots;
@@ -61,8 +69,7 @@ struct TileJob {
   // Memory that the next job will read, to fetch meanwhile.
   const void* upcoming = nullptr;
   Index upcoming_bytes = 0;
-  // None, leaky_relu with a slope above 0 and up to 1, or relu with the highest value it may give.
-  Activation clamp{};
+  Rectifier clamp{};
   // Whether to write past the caches. Dense tiles never do, since their time goes to the products.
   bool streams = false;
 };
@@ -81,7 +88,7 @@ struct WinogradJob {
   // For the output transform only.
   Index tile_rows = 0, rows = 0, columns = 0;     // only `rows` and `columns` of the outputs exist
   const void *bias = nullptr, *addend = nullptr;  // the addend has the strides of `space`
-  Activation clamp{};
+  Rectifier clamp{};
 };
 
 // Transforms part of a panel.

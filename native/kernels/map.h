@@ -9,22 +9,29 @@ namespace convolt {
 namespace {
 
 template <class V>
-CONVOLT_INLINE V limited(V x, V high) {
-  return at_most(at_least(x, V{}), high);
+CONVOLT_INLINE V relu6(V x) {
+  return at_most(at_least(x, V{}), constant<V>(6));
 }
 
-// Applies an activation that is cheap enough for registers. See TileJob::clamp.
 template <class T>
 struct Clamp {
   using V = Vector<T>;
   Function kind;
-  V parameter;  // the slope, or the highest value
+  V slope, high;
 
-  CONVOLT_INLINE explicit Clamp(const Activation& activation)
-      : kind(activation.function), parameter(broadcast(T(activation.parameter))) {}
+  CONVOLT_INLINE explicit Clamp(const Rectifier& rectifier)
+      : kind(rectifier.function),
+        high(broadcast(kind == Function::relu6 ? T(6) : T(__builtin_inf()))) {
+    if constexpr (std::is_same_v<T, float>) {
+      slope = broadcast(rectifier.float_slope);
+    } else {
+      slope = broadcast(rectifier.slope);
+    }
+  }
 
-  CONVOLT_INLINE V leak(V x) const { return at_least(x, x * parameter); }
-  CONVOLT_INLINE V limit(V x) const { return limited(x, parameter); }
+  CONVOLT_INLINE V leak(V x) const { return at_least(x, x * slope); }
+  // The slope is zero here. A constant would hold a register all through a tile.
+  CONVOLT_INLINE V limit(V x) const { return at_most(at_least(x, slope), high); }
   CONVOLT_INLINE V operator()(V x) const {
     return kind == Function::none ? x : kind == Function::leaky_relu ? leak(x) : limit(x);
   }
@@ -96,7 +103,7 @@ void map(const MapJob& job) {
     case Function::relu:
       return apply([](V x, V) { return at_least(x, V{}); });
     case Function::relu6:
-      return apply([](V x, V) { return limited(x, constant<V>(6)); });
+      return apply([](V x, V) { return relu6(x); });
     case Function::leaky_relu:
       return apply([](V x, V slope) { return x < 0 ? x * slope : x; });
     case Function::sigmoid:
@@ -106,8 +113,7 @@ void map(const MapJob& job) {
     case Function::swish:
       return apply([](V x, V) { return x / Exponential<V>::up_to(-x).plus_one(); });
     case Function::hard_swish:
-      return apply(
-          [](V x, V) { return x * (limited(x + 3, constant<V>(6)) * constant<V>(1.0 / 6)); });
+      return apply([](V x, V) { return x * (relu6(x + 3) * constant<V>(1.0 / 6)); });
     case Function::mish:
       return apply([](V x, V) { return mish(x); });
     case Function::gelu:

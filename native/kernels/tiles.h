@@ -71,7 +71,7 @@ struct Tile {
     }
   }
 
-  CONVOLT_INLINE void write(T* output, const Index* slots, Index step, const Activation& activation,
+  CONVOLT_INLINE void write(T* output, const Index* slots, Index step, const Rectifier& rectifier,
                             bool streams) {
     T* target;
     const auto next = [&](int slot, int j) CONVOLT_LAMBDA {
@@ -84,21 +84,18 @@ struct Tile {
       });
       streams = offsets % kLanes<T> == 0;
     }
-    const auto store_all = [&](const auto& function) CONVOLT_LAMBDA {
-      each([&](V sum, int slot, int j) CONVOLT_LAMBDA { store(next(slot, j), function(sum)); });
-    };
-    if (activation.function == Function::none && !streams) {
-      return store_all([](V sum) CONVOLT_LAMBDA { return sum; });
+    if (rectifier.function != Function::none) {
+      const Clamp<T> clamp(*opaque(&rectifier));  // or its bounds would take registers all along
+      if (clamp.kind == Function::leaky_relu) {
+        each([&](V& sum, int, int) CONVOLT_LAMBDA { sum = clamp.leak(sum); });
+      } else {
+        each([&](V& sum, int, int) CONVOLT_LAMBDA { sum = clamp.limit(sum); });
+      }
     }
-    const Clamp<T> clamp(*opaque(&activation));  // or its bounds would take registers all along
     if (streams) {
-      // A branch for each sum costs nothing beside the wait for memory.
-      each([&](V sum, int slot, int j) CONVOLT_LAMBDA { stream(next(slot, j), clamp(sum)); });
-    } else if (clamp.kind == Function::leaky_relu) {
-      store_all([&](V sum) CONVOLT_LAMBDA { return clamp.leak(sum); });
-    } else {
-      store_all([&](V sum) CONVOLT_LAMBDA { return clamp.limit(sum); });
+      return each([&](V sum, int slot, int j) CONVOLT_LAMBDA { stream(next(slot, j), sum); });
     }
+    each([&](V sum, int slot, int j) CONVOLT_LAMBDA { store(next(slot, j), sum); });
   }
 };
 
@@ -235,7 +232,9 @@ void slide_tiles(const TileJob& job, Index first, Index end, Prefetcher& shared_
       const TapStack* stack = job.stacks;
       unrolled<kTallestStack>([&](auto shorter) CONVOLT_LAMBDA {
         static constexpr int kTaps = kTallestStack - shorter;
-        for (; stack->taps == kTaps; ++stack) {
+        // As a plain `for`, GCC spills a sum here.
+        if (stack->taps != kTaps) return;
+        do {
           decltype(read_factor<Kind == Lanes::pixels>(weights)) factors[kTaps];
           unrolled<kTaps>([&](auto tap) CONVOLT_LAMBDA {
             factors[tap] =
@@ -254,7 +253,7 @@ void slide_tiles(const TileJob& job, Index first, Index end, Prefetcher& shared_
               });
             });
           });
-        }
+        } while ((++stack)->taps == kTaps);
       });
       tile.write(output, job.output_slots + first, job.output_step, job.clamp, job.streams);
       input += job.input_panel_step;
