@@ -158,6 +158,27 @@ def test_activations_are_accurate_value_by_value(isa, activation, dtype):
         np.testing.assert_allclose(got, want, rtol=8 * limits.eps, atol=2 * limits.eps)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("activation", ["sigmoid", "swish", "mish"])
+def test_tails_keep_their_digits_up_to_where_the_exponential_overflows(isa, activation, dtype):
+    limits = np.finfo(dtype)
+    sizes = np.log(limits.max) * np.linspace(0.1, 1.1, 3001)
+    x = np.concatenate([sizes, -sizes]).astype(dtype).reshape(1, 1, 1, -1)
+    one = np.ones((1, 1, 1, 1), dtype)
+    got = convolve("row", isa, x, one, activation=activation)
+    want = reference.conv2d(x, one, activation=activation)
+    # An e^x that is flushed to zero is still to be multiplied by x.
+    np.testing.assert_allclose(got, want, rtol=8 * limits.eps, atol=limits.tiny * sizes[-1])
+
+
+@pytest.mark.parametrize("slope", [-0.5, 0, 1e-50, 0.1, 1, 3])
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_leaky_relu_takes_any_slope(kernel, isa, slope):
+    x, weight = normal(1, 16, 13, 20), np.abs(normal(16, 1, 3, 3))
+    x[0, :2, 0, 0] = np.inf, np.nan
+    check(kernel, isa, x, weight, groups=16, activation=("leaky_relu", slope))
+
+
 def test_float16_converts_exactly_both_ways(isa):
     every = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(1, 1, 1, -1)
     for factor in np.float16([1, 0.3, 1.0009765625, 3, 2**-7]):

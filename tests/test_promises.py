@@ -192,7 +192,7 @@ def test_memory_stays_flat_over_many_shapes(fresh_python):
     assert int(growth) < 64 << 10  # KiB
 
 
-@pytest.mark.parametrize("activation", [None, "relu6", "tanh"])
+@pytest.mark.parametrize("activation", [None, "relu6", "leaky_relu", "tanh"])
 @pytest.mark.parametrize(("layout", "side"), [("NCHW", 64), ("NCHW", 61), ("NHWC", 61)])
 def test_a_result_far_past_the_caches_has_the_same_bits(layout, side, activation):
     """Its aligned tiles are written with other instructions."""

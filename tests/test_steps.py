@@ -129,7 +129,8 @@ def test_functions_are_accurate_value_by_value(any_build, name, dtype):
     from scipy.special import erf
 
     sizes = np.concatenate([np.geomspace(1e-4, 6e4, 300), np.linspace(0, 9, 301), [np.nan, np.inf]])
-    x = np.concatenate([sizes, -sizes]).astype(dtype)
+    overflowing = np.log(np.finfo(dtype).max, dtype=float) + np.linspace(-1, 1, 20)
+    x = np.concatenate([sizes, overflowing, -sizes, -overflowing]).astype(dtype)
     arrays = [x, np.roll(x, 7)] if name in ("divide", "maximum", "minimum") else [x]
     bench = Bench(any_build)
     out, *inputs = map(bench.place, [x, *arrays])

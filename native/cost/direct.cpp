@@ -143,7 +143,11 @@ struct DirectModel : Model {
       Split& outer = schedule.rows.parts > 1 ? schedule.rows : schedule.columns;
       outer = outer.evened();
     }
-    const Index images = std::max<Index>(1, 1 / fullness(all_rows, all_columns));
+    // Tasks that each take their own planes of one image go through memory in order, and each can
+    // fetch the input of the next.
+    const bool by_plane =
+        schedule.slides && schedule.planar_window && planar_input && panels.windows() > 1;
+    const Index images = by_plane ? 1 : std::max<Index>(1, 1 / fullness(all_rows, all_columns));
     schedule.images = Split::into(problem.images, 1, images);
   }
 
