@@ -5,7 +5,7 @@ from pathlib import Path
 
 import safetensors.numpy
 
-from convolt.arrays import Array
+from convolt.arrays import Array, dense
 from convolt.files import atomic_write
 
 # A single key, since safetensors writes several in any order, and equal runs give equal files.
@@ -13,8 +13,11 @@ _KEY, VERSION = "convolt-checkpoint", "1"
 
 
 def write_checkpoint(path: Path, arrays: Mapping[str, Array]) -> None:
+    """Stores the arrays' values, whatever their strides and byte order."""
+    # safetensors writes an array's memory as it lies, without a look at the strides.
+    stored = {name: dense(array, array.dtype.newbyteorder("=")) for name, array in arrays.items()}
     with atomic_write(path) as file:
-        file.write(safetensors.numpy.save(dict(arrays), {_KEY: VERSION}))
+        file.write(safetensors.numpy.save(stored, {_KEY: VERSION}))
 
 
 def read_checkpoint(path: Path) -> dict[str, Array]:

@@ -134,8 +134,20 @@ class Trainer:
         return {name: array.copy() for name, array in self._state.arrays().items()}
 
     def assign(self, arrays: Mapping[str, ArrayLike]) -> None:
-        """Sets some of those. They must have the same shapes and dtypes."""
-        self._state.replace({name: np.array(values) for name, values in arrays.items()})
+        """Sets some of the state, or none of it if one array does not fit.
+
+        Args:
+            arrays: With the names, shapes and dtypes that `arrays()` gives, in any strides and
+                byte order. They are copied.
+
+        Raises:
+            ValueError: A name, a shape or a dtype does not fit.
+        """
+        copies = {}
+        for name, values in arrays.items():
+            array = np.asarray(values)
+            copies[name] = array.astype(array.dtype.newbyteorder("="), order="C")
+        self._state.replace(copies)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """The file is replaced only once the new one is complete. Only rank 0 writes."""
