@@ -39,10 +39,10 @@ class _Entry:
 class Executor:
     """Any number of threads may run it. They may race to plan, which at worst repeats the work."""
 
-    def __init__(self, instruction_set: str = "") -> None:
+    def __init__(self, instruction_set: str = "", algorithm: str = "auto") -> None:
         self.variables: dict[Tensor, Array] = {}
         """A run replaces these arrays, and never writes into them."""
-        self._instruction_set = instruction_set
+        self._instruction_set, self._algorithm = instruction_set, algorithm
         self._tasks: dict[object, Task | list[Tensor]] = {}
         """Or the conditions that are still to be found."""
         self._plans: dict[object, _Entry] = {}
@@ -70,7 +70,7 @@ class Executor:
         if entry is None:
             for tensor, array in zip([*feeds, *task.reads], inputs, strict=True):
                 _check_shape(tensor, array)
-            routine = task.plan(inputs, self._packings, self._instruction_set)
+            routine = task.plan(inputs, self._packings, self._instruction_set, self._algorithm)
             steps = (step for step in routine.steps if isinstance(step, ConvolutionStep))
             entry = _Entry(routine, {step.packing for step in steps if step.packing}, 0)
             self._evict(entry)

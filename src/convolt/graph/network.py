@@ -6,13 +6,17 @@ from typing import Any, NamedTuple, Self, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike
 
+from convolt.arguments import one_of
 from convolt.arrays import Array, DType
+from convolt.conv.options import ALGORITHMS, GPU_ALGORITHMS
 from convolt.errors import blamed_on
 from convolt.graph.executor import Executor
 from convolt.graph.passes import simplify
 from convolt.ops.shapes import PartialShape, describe
 from convolt.ops.tensor import Tensor
 from convolt.steps.step import Summary
+
+CPU_ALGORITHMS = tuple(name for name in ALGORITHMS if name not in GPU_ALGORITHMS)
 
 
 class Port(NamedTuple):
@@ -51,9 +55,30 @@ class Network:
     ) -> None:
         self._source, self._fed = source, dict(inputs)
         self._fetches = tuple(simplify(list(outputs.values())))
-        self._executor = Executor()
+        self._algorithm, self._executor = "auto", Executor()
         self.inputs = {name: Port(x.dtype, x.shape) for name, x in inputs.items()}
         self.outputs = {name: Port(x.dtype, x.shape) for name, x in outputs.items()}
+
+    @property
+    def algorithm(self) -> str:
+        """The one that its convolutions use: "auto", "direct", "winograd" or "fft"."""
+        return self._algorithm
+
+    def with_algorithm(self, algorithm: str) -> Self:
+        """Returns a network that shares these weights, and makes plans of its own.
+
+        Args:
+            algorithm: "auto", or "direct", "winograd" or "fft" for each convolution that it can
+                serve. The others are direct.
+
+        Raises:
+            ValueError: There is no such algorithm.
+        """
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        other._algorithm = one_of("algorithm", algorithm, CPU_ALGORITHMS)
+        other._executor = Executor(algorithm=algorithm)
+        return other
 
     def __call__(self, /, *arrays: ArrayLike, **named: ArrayLike) -> Any:
         """One array, or `Outputs` if the model has several."""

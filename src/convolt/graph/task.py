@@ -44,12 +44,18 @@ class Task:
         inputs: Sequence[Array],
         packings: "WeakValueDictionary[object, Any]",
         instruction_set: str,
+        algorithm: str,
     ) -> Routine:
         sources, outputs = self._specialize(inputs)
         outputs = fuse(simplify(outputs))
         weights = {x.inputs[1] for x in walk(outputs) if isinstance(x.op, Layer)}
         weight_bytes = sum(x.value.nbytes for x in weights if x.value is not None)
-        recorder = Recorder(packings, weight_bytes=weight_bytes, instruction_set=instruction_set)
+        recorder = Recorder(
+            packings,
+            weight_bytes=weight_bytes,
+            instruction_set=instruction_set,
+            algorithm=algorithm,
+        )
         layout.record(recorder, outputs, {x: recorder.input(x.sizes, x.dtype) for x in sources})
         return recorder.finish()
 

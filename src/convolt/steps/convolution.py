@@ -89,7 +89,14 @@ def convolve(
         problem = native_problem(
             geometry, x.dtype, fused, strides=strides, weights=view, rival_bytes=rival_bytes
         )
-        return _core.Plan(problem, "auto", not constant, recorder.instruction_set)
+        # FFT would accept a 1x1 kernel or a matrix product, and only add work and rounding.
+        is_pointwise = geometry.rows.taps == geometry.columns.taps == 1
+        forced = recorder.algorithm != "auto"
+        algorithm = "direct" if forced and is_pointwise else recorder.algorithm
+        try:
+            return _core.Plan(problem, algorithm, not constant, recorder.instruction_set)
+        except ValueError:  # it cannot serve this layer; any other fault is raised again
+            return _core.Plan(problem, "direct", not constant, recorder.instruction_set)
 
     plan = plan_with(activation)
     late = residual and not (plan.takes_residual and residual.strides == out.strides)

@@ -17,12 +17,15 @@ class Recorder:
         *,
         weight_bytes: int = 0,
         instruction_set: str = "",
+        algorithm: str = "auto",
     ) -> None:
         self.packings = WeakValueDictionary() if packings is None else packings
         """Packed weights that other plans have made, and where this one leaves its own."""
         self.weight_bytes = weight_bytes
         """Of all layers together, which decides how far away each layer's weights will be."""
         self.instruction_set = instruction_set
+        self.algorithm = algorithm
+        """For each convolution that it can serve. The others are direct."""
         self.name = ""
         """For the steps that follow."""
         self._steps: list[Step] = []
@@ -62,6 +65,7 @@ class Recorder:
 
 def run_now(record: Callable[..., None], out: Array, inputs: Sequence[Array]) -> None:
     """Calls record(recorder, out, *inputs) on the places of these arrays, and runs its steps."""
-    recorder = Recorder()
+    # This folds constants, before it is known which algorithm the graph will be asked to use.
+    recorder = Recorder(algorithm="direct")
     record(recorder, recorder.input(out.shape, out.dtype), *map(Place.of, inputs))
     recorder.finish().run([out])
