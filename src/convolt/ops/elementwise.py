@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from convolt._core import Function
-from convolt.arrays import Array, DType, Shape
+from convolt.arrays import Array, DType, Shape, summing_dtype
 from convolt.conv.options import ACTIVATIONS
 from convolt.ops import shapes
 from convolt.ops.tensor import Op, Tensor, Type, common_dtype, constant
@@ -17,7 +17,7 @@ from convolt.steps import maps
 from convolt.steps.place import Order, Place
 from convolt.steps.recorder import Recorder
 
-_BOOL = np.dtype(bool)
+_BOOL, _HALF = np.dtype(bool), np.dtype(np.float16)
 
 
 class _Rule(NamedTuple):
@@ -132,6 +132,13 @@ class Cast(Broadcasting):
 
 
 @dataclass(frozen=True)
+class Round(Cast):
+    """A cast to float16 that always rounds. After a plain one, other ops still read float32."""
+
+    dtype: DType = _HALF
+
+
+@dataclass(frozen=True)
 class Where(Broadcasting):
     def infer(self, *inputs: Tensor) -> Type:
         condition, *choices = inputs
@@ -151,8 +158,13 @@ class Where(Broadcasting):
 def _tensors(*inputs: Tensor | float) -> list[Tensor]:
     """Numbers take the dtype of the tensors beside them."""
     dtype = next(x.dtype for x in inputs if isinstance(x, Tensor))
-    with np.errstate(over="ignore"):
-        return [x if isinstance(x, Tensor) else constant(np.array(x).astype(dtype)) for x in inputs]
+
+    def of_number(number: float) -> Tensor:
+        # By way of float32, so that a plan still has a small epsilon that float16 would lose.
+        with np.errstate(over="ignore"):
+            return cast(constant(np.array(number).astype(summing_dtype(dtype))), dtype)
+
+    return [x if isinstance(x, Tensor) else of_number(x) for x in inputs]
 
 
 def apply(function: str, *inputs: Tensor | float) -> Tensor:
@@ -165,6 +177,16 @@ def where(condition: Tensor, chosen: Tensor | float, otherwise: Tensor | float) 
 
 def cast(x: Tensor, dtype: DTypeLike) -> Tensor:
     return x if x.dtype == dtype else Cast(np.dtype(dtype))(x)
+
+
+def rounded(x: Tensor) -> Tensor:
+    """If `x` is float16, its readers get that precision and no more."""
+    return Round()(x) if x.dtype == _HALF else x
+
+
+def strict_cast(x: Tensor, dtype: DTypeLike) -> Tensor:
+    """A cast that a user wrote. One to float16 rounds even between two ops."""
+    return x if x.dtype == dtype else rounded(cast(x, dtype))
 
 
 def clip(x: Tensor, low: Tensor | float | None, high: Tensor | float | None) -> Tensor:

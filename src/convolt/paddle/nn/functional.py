@@ -32,7 +32,7 @@ def elu(x: Tensor, alpha: float = 1.0, name: Name = None) -> Tensor:
     return apply("unary", x, name=name, function="elu", alpha=alpha)
 
 
-def gelu(x: Tensor, approximate: bool = False, name: Name = None) -> Tensor:
+def gelu(x: Tensor, approximate: bool | str = False, name: Name = None) -> Tensor:
     return apply("unary", x, name=name, function="gelu", approximate=approximate)
 
 

@@ -29,6 +29,12 @@ def _kept(x: Node, margin: Node) -> Node:
     return apply("gate", x, margin)
 
 
+def _gelu(x: Node, approximate: bool | str = False) -> Node:
+    if isinstance(approximate, str):
+        approximate = one_of("approximate", approximate, ("none", "tanh")) == "tanh"
+    return activations.tanh_gelu(x) if approximate else apply("gelu", x)
+
+
 def _plain(function: str) -> Callable[[Node], Node]:
     return lambda x: apply(function, x)
 
@@ -40,9 +46,7 @@ FUNCTIONS: dict[str, Any] = {
     "abs": _plain("absolute"),
     "brelu": lambda x, t_min=0.0, t_max=24.0: clip(x, t_min, t_max),
     "elu": lambda x, alpha=1.0: apply("elu", x, alpha),
-    "gelu": lambda x, approximate=False: (
-        activations.tanh_gelu(x) if approximate else apply("gelu", x)
-    ),
+    "gelu": _gelu,
     "hard_shrink": lambda x, threshold=0.5: _kept(x, apply("absolute", x) - threshold),
     "hard_sigmoid": lambda x, slope=0.2, offset=0.5: clip(x * slope + offset, 0, 1),
     "hard_swish": lambda x, threshold=6.0, scale=6.0, offset=3.0: (
@@ -115,7 +119,7 @@ def select(condition: Node, x: Node, y: Node) -> Node:
 
 @primitive
 def cast(x: Node, *, dtype: str) -> Node:
-    return elementwise.cast(x, checked_dtype(dtype))
+    return elementwise.strict_cast(x, checked_dtype(dtype))
 
 
 def checked_dtype(name: str) -> str:

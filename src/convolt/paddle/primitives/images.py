@@ -12,7 +12,7 @@ from convolt.ops import normalization, reduction, resizing
 from convolt.ops.convolution import Conv, ConvTranspose
 from convolt.ops.layouts import Layout
 from convolt.ops.pooling import Pool
-from convolt.ops.shapes import of_rank
+from convolt.ops.shapes import Size, of_rank
 from convolt.ops.tensor import Tensor as Node
 from convolt.ops.windows import Window
 from convolt.paddle.primitives.registry import frozen, primitive
@@ -87,19 +87,51 @@ def conv2d_transpose(
 
 @primitive
 def pool2d(x: Node, *, kind: str, size: Any, ceil: bool, data_format: str, **geometry: Any) -> Node:
-    """The kinds are the engine's, and "fixed_average", which always divides by the whole window."""
+    """Averages differ in what they divide by.
+
+    "average" counts a window's cells in the image, "fixed_average" all of the window, and
+    "padded_average" its cells in the image and in the padding, as Paddle 3 reckons that.
+    """
     layout = Layout(data_format)
     given, taps = window(layout, **geometry), pair("the size", size)
     one_of("the kind of pooling", kind, ("max", "average", "padded_average", "fixed_average"))
-    if kind == "padded_average":
-        return layout.around(Pool(kind, taps, given, ceil), x)
-    if ceil and not isinstance(given.padding, str):  # Paddle keeps a last window without cells
+
+    def build(x: Node) -> Node:
+        sizes = of_rank("x", x.shape, 4)[2:]
         rows, columns = (
-            (before, after + step - 1)
-            for (before, after), step in zip(given.padding, given.stride, strict=True)
+            _pool_padding(given, axis, sizes[axis], taps[axis], ceil) for axis in (0, 1)
         )
-        given = given._replace(padding=(rows, columns))
-    return layout.around(Pool(kind.replace("fixed", "padded"), taps, given), x)
+        exact = given._replace(padding=(rows, columns))
+        is_symmetric = rows[0] == rows[1] and columns[0] == columns[1]
+        if kind != "padded_average" or is_symmetric or None in sizes:
+            return Pool(kind.replace("fixed", "padded"), taps, exact)(x)
+        sums = Pool("sum", taps, exact)
+        return resizing.Resize(
+            *(_padded_averages(sums, axis, x.size(2 + axis)) for axis in (0, 1))
+        )(x)
+
+    return layout.around(build, x)
+
+
+def _pool_padding(given: Window, axis: int, size: Size, taps: int, ceil: bool) -> Pair:
+    """With as much more at the end as Paddle's last window needs, even if that holds no cell."""
+    if size is None:  # only while a program is built, and any padding leaves the result's size open
+        return 0, 0
+    found = given.dimension(axis, size, taps)
+    spare = found.padded - taps + (found.stride - 1 if ceil else 0)
+    # Paddle's division rounds towards zero, so a window may pass the end by less than a stride.
+    if spare <= -found.stride:
+        return found.before, found.after
+    last_start = max(spare, 0) // found.stride * found.stride
+    return found.before, max(found.after, last_start + taps - size - found.before)
+
+
+def _padded_averages(sums: Pool, axis: int, size: int) -> Taps:
+    """Paddle takes the padding at the end to be as wide as that at the start, whatever it is."""
+    cells, weights = sums.taps(axis, size)
+    found = sums.window.dimension(axis, size, sums.size[axis])
+    starts = np.arange(len(cells))[:, None] * found.stride - found.before
+    return Taps(cells, weights / np.clip(size + found.before - starts, 1, found.taps))
 
 
 @primitive
@@ -112,7 +144,10 @@ def adaptive_pool2d(x: Node, *, largest: bool, size: Any, data_format: str) -> N
         return Taps(cells, inside / inside.sum(1, keepdims=True))
 
     def build(x: Node) -> Node:
-        rows, columns = pair("the size", size)
+        wanted = size
+        if isinstance(size, tuple) and len(size) == 2:  # None keeps an axis as it is
+            wanted = [x.size(2 + axis) if new is None else new for axis, new in enumerate(size)]
+        rows, columns = pair("the size", wanted)
         if rows == columns == 1:
             return reduction.reduce("maximum", x, [2, 3]) if largest else reduction.mean(x, [2, 3])
         taps = averages(x.size(2), rows), averages(x.size(3), columns)
@@ -141,12 +176,22 @@ def resize(
     if (size is None) == (scale is None):
         raise ValueError("give either a size or a scale")
 
-    def taps(axis: int, old: int) -> Taps:
-        factor = scale[axis] if isinstance(scale, tuple) else scale
-        new = int(old * factor) if size is None else pair("the size", size)[axis]
-        check_taps(whole_number("the new size", new, least=1), 2)
-        step = old / new if rescales or not factor else 1 / factor
-        step = (old - 1) / max(new - 1, 1) if corners else step
+    def factor(axis: int) -> Any:
+        return scale[axis] if isinstance(scale, tuple) else scale
+
+    def new_size(axis: int, old: int) -> int:
+        if size is not None:
+            return pair("the size", size)[axis]
+        return whole_number("the new size", int(old * factor(axis)), least=1)
+
+    def taps(axis: int, old: int, new: int) -> Taps:
+        check_taps(new, 2)
+        if new == 1:  # Paddle takes the first cell, and not the middle
+            step = 0.0
+        elif corners:
+            step = (old - 1) / (new - 1)
+        else:
+            step = old / new if rescales or scale is None else 1 / factor(axis)
         shift = 0.5 if centers and not corners and not nearest else 0
         cells = (np.arange(new, dtype=np.float32) + shift) * np.float32(step) - shift
         if nearest:
@@ -154,7 +199,11 @@ def resize(
         return resizing.kernel_taps(cells.astype(float), old, resizing.linear_kernel, 1)
 
     def build(x: Node) -> Node:
-        return resizing.Resize(taps(0, x.size(2)), taps(1, x.size(3)))(x)
+        old = x.size(2), x.size(3)
+        new = new_size(0, old[0]), new_size(1, old[1])
+        if new == old:  # Paddle copies, even at a scale such as 1.1
+            return resizing.Resize(*map(Taps.identity, old))(x)
+        return resizing.Resize(*map(taps, (0, 1), old, new))(x)
 
     return Layout(data_format).around(build, x)
 

@@ -41,7 +41,7 @@ def dropout(x: Node, key: Node, *, rate: float, mode: str, stream: int, is_test:
     if rate != 1:
         real_number("the dropout rate", rate, below=1)
     if not is_test and rate:
-        x = x * 0 if rate == 1 else dropping.dropout(x, rate, key, stream)
+        x = apply("gate", x, 0) if rate == 1 else dropping.dropout(x, rate, key, stream)
     return x if kept == 1 else x * kept
 
 
