@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from convolt import ShapeError
-from convolt.graph import executor
+from convolt.graph import cache
 from convolt.graph.executor import Executor
 from convolt.ops.convolution import Linear
 from convolt.ops.deferred import deferred
@@ -187,7 +187,7 @@ def network():
 
 def test_many_threads_get_the_same_bits_while_plans_come_and_go(network, monkeypatch):
     (x, fetches), shared = network, Executor()
-    monkeypatch.setattr(executor, "MOST_PLANS", 3)
+    monkeypatch.setattr(cache, "SPARE_BYTES", 0)
     inputs = [normal(1, 8, size, 40) for size in range(30, 36)]
     want = [Executor().run(fetches, {x: values})[0] for values in inputs]
     with ThreadPoolExecutor(6) as pool:
@@ -203,18 +203,10 @@ def test_the_thread_count_never_changes_the_bits(network, set_threads):
     assert len(results) == 1
 
 
-def test_plans_are_kept_up_to_a_bound_and_share_their_weights(network):
+def test_plans_share_their_weights(network):
     (x, fetches), session = network, Executor()
-
-    def plan(images):
-        return session.prepare(fetches, {x: np.zeros((images, 8, 2, 2))})[1]
-
-    first, second = plan(1), plan(2)
+    first, second = (session.prepare(fetches, {x: np.zeros((n, 8, 2, 2))})[1] for n in (1, 2))
     assert first.steps[1].packing is second.steps[1].packing
-    for images in range(3, 3 + executor.MOST_PLANS):
-        plan(images)
-        assert plan(1) is first
-    assert plan(2) is not second
 
 
 def test_a_run_allocates_no_array_but_its_results(network):

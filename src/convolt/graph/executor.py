@@ -1,8 +1,6 @@
 """Runs graphs, and keeps their plans and their variables."""
 
-import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -11,29 +9,17 @@ from numpy.typing import ArrayLike
 
 from convolt.arrays import Array, dense
 from convolt.errors import ShapeError, UnsetVariableError
+from convolt.graph.cache import Blocks, Cache, array_blocks, graph_blocks
 from convolt.graph.choices import open_conditions
 from convolt.graph.task import Task
 from convolt.ops.shapes import compatible, describe, of_rank
 from convolt.ops.sources import IsSet, Variable
 from convolt.ops.tensor import Tensor
-from convolt.steps.convolution import ConvolutionStep, Packing
+from convolt.steps.convolution import ConvolutionStep
 from convolt.steps.routine import Routine
 
-# A plan is about a KiB per layer, and takes a tenth of a millisecond per layer to make again.
-MOST_PLANS = 32
-# A run with branches takes three entries or more.
-_MOST_TASKS = 4 * MOST_PLANS
-# Another image size may want some weights packed in another way. All plans together may hold this
-# many times what the largest needs, and at least the floor.
-_PACKED_SHARE = 2
-_PACKED_FLOOR = 32 << 20
-
-
-@dataclass(slots=True)
-class _Entry:
-    routine: Routine
-    packings: set[Packing]
-    last_use: int
+# A step with its places and its native plan, as the resident size of a process shows it.
+_STEP_BYTES = 4096
 
 
 class Executor:
@@ -43,11 +29,12 @@ class Executor:
         self.variables: dict[Tensor, Array] = {}
         """A run replaces these arrays, and never writes into them."""
         self._instruction_set, self._algorithm = instruction_set, algorithm
-        self._tasks: dict[object, Task | list[Tensor]] = {}
-        """Or the conditions that are still to be found."""
-        self._plans: dict[object, _Entry] = {}
+        self._plans: Cache[Routine] = Cache()
+        self._tasks: WeakValueDictionary[object, Task] = WeakValueDictionary()
+        """Each lives as long as one of its plans, in whose key it is."""
+        self._conditions: Cache[list[Tensor]] = Cache()
+        """Those that a run with branches has to find next."""
         self._packings: WeakValueDictionary[object, Any] = WeakValueDictionary()
-        self._clock = itertools.count()
 
     def run(
         self, fetches: Sequence[Tensor], feeds: Mapping[Tensor, ArrayLike] | None = None
@@ -66,17 +53,15 @@ class Executor:
         task = self._task(tuple(fetches), feeds)
         inputs = [dense(np.asarray(values), x.dtype) for x, values in feeds.items()]
         inputs += map(self.read, task.reads)
-        entry = self._plans.get(task.key(inputs))
-        if entry is None:
+        routine = self._plans.get(task.key(inputs))
+        if routine is None:
             for tensor, array in zip([*feeds, *task.reads], inputs, strict=True):
                 _check_shape(tensor, array)
             routine = task.plan(inputs, self._packings, self._instruction_set, self._algorithm)
-            steps = (step for step in routine.steps if isinstance(step, ConvolutionStep))
-            entry = _Entry(routine, {step.packing for step in steps if step.packing}, 0)
-            self._evict(entry)
-            self._plans[task.key(inputs)] = entry
-        entry.last_use = next(self._clock)
-        return task, entry.routine, inputs
+            blocks = task.blocks | _routine_blocks(routine)
+            blocks[id(routine)] += task.key_bytes(inputs)
+            self._plans.add(task.key(inputs), routine, blocks)
+        return task, routine, inputs
 
     def _task(self, fetches: tuple[Tensor, ...], feeds: Mapping[Tensor, ArrayLike]) -> Task:
         """Finds the conditions of any branches first, in runs that assign nothing."""
@@ -84,14 +69,15 @@ class Executor:
         answers: dict[Tensor, bool] = {}
         while True:
             key = fetches, fed, *answers.values()
-            found = self._tasks.get(key)
+            if (task := self._tasks.get(key)) is not None:
+                return task
+            found = self._conditions.get(key)
             if found is None:
-                if len(self._tasks) >= _MOST_TASKS:
-                    self._tasks.clear()
-                found = open_conditions(fetches, fed, answers) or Task(fetches, fed, answers)
-                self._tasks[key] = found
-            if isinstance(found, Task):
-                return found
+                found = open_conditions(fetches, fed, answers)
+                if not found:
+                    task = self._tasks[key] = Task(fetches, fed, answers)
+                    return task
+                self._conditions.add(key, found, graph_blocks(found, found))
             _, routine, inputs = self.prepare(found, feeds)
             for condition, value in zip(found, routine.run(inputs), strict=False):
                 of_rank("the condition", value.shape, 0)
@@ -108,21 +94,13 @@ class Executor:
             f"the variable {variable} is read before anything was assigned to it"
         )
 
-    def _evict(self, new: _Entry) -> None:
-        """Keeps the latest plans that fit beside the new one."""
-        entries = sorted(self._plans.copy().items(), key=lambda item: -item[1].last_use)
-        largest = max(_bytes(entry.packings) for entry in [new, *(entry for _, entry in entries)])
-        held = set(new.packings)
-        for count, (key, entry) in enumerate(entries, 2):
-            needed = _bytes(held | entry.packings)
-            if count > MOST_PLANS or needed > max(_PACKED_FLOOR, _PACKED_SHARE * largest):
-                self._plans.pop(key, None)
-            else:
-                held |= entry.packings
 
-
-def _bytes(packings: set[Packing]) -> int:
-    return sum(packing.nbytes for packing in packings)
+def _routine_blocks(routine: Routine) -> Blocks:
+    blocks = array_blocks(array for step in routine.steps for array in step.arrays())
+    for step in routine.steps:
+        if isinstance(step, ConvolutionStep) and step.packing:
+            blocks[id(step.packing)] = step.packing.nbytes
+    return blocks | {id(routine): (1 + len(routine.steps)) * _STEP_BYTES}
 
 
 def _check_shape(tensor: Tensor, array: Array) -> None:

@@ -36,16 +36,29 @@ def gradients(
         if y not in shares or y not in reached:
             continue
         totals[y] = grad = functools.reduce(Tensor.__add__, shares.pop(y))
-        for index, x in () if y in stops else _paths(y):
-            if x in reached:
-                inputs, name = (grad, y, *y.inputs), y.label and f"gradient of {y.label}"
-                with blamed_on(name):
-                    share = deferred(
-                        functools.partial(_share, y.op, index), inputs, [(x.dtype, x.shape)]
-                    )
-                label(share, name, inputs)
-                shares[x] += share
+        paths = [] if y in stops else [(index, x) for index, x in _paths(y) if x in reached]
+        for x, share in _shares(y, grad, paths):
+            shares[x].append(share)
     return [totals.get(x) for x in xs]
+
+
+def _shares(
+    y: Tensor, grad: Tensor, paths: Sequence[tuple[int, Tensor]]
+) -> list[tuple[Tensor, Tensor]]:
+    """Each of these inputs of `y`, with its share of the gradient."""
+    if not paths:
+        return []
+    inputs, name = (grad, y, *y.inputs), y.label and f"gradient of {y.label}"
+    with blamed_on(name):
+        if together := y.op.all_gradients(grad, *y.inputs):
+            found = [together[index] for index, _ in paths]
+        else:
+            found = [
+                deferred(functools.partial(_share, y.op, index), inputs, [(x.dtype, x.shape)])[0]
+                for index, x in paths
+            ]
+    label(found, name, set(inputs))
+    return [(x, share) for (_, x), share in zip(paths, found, strict=True)]
 
 
 def _paths(y: Tensor) -> list[tuple[int, Tensor]]:

@@ -1,7 +1,7 @@
 """The order in which a plan computes its tensors."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from convolt.ops.tensor import Tensor
@@ -15,20 +15,25 @@ def schedule(tensors: Sequence[Tensor], outputs: Sequence[Tensor]) -> list[Tenso
     """
     pending, results = set(tensors), set(outputs)
     readers: defaultdict[Tensor, list[Tensor]] = defaultdict(list)
+    missing: Counter[Tensor] = Counter()  # how many of each one's inputs are still to come
     for tensor in tensors:
-        for source in tensor.inputs:
+        for source in pending.intersection(tensor.inputs):
             readers[source].append(tensor)
+            missing[tensor] += 1
 
-    def is_eager(tensor: Tensor) -> bool:
+    def is_small(tensor: Tensor) -> bool:
         largest = max(math.prod(source.sizes) for source in tensor.inputs)
-        small = tensor in results or math.prod(tensor.sizes) < largest
-        return small and pending.isdisjoint(tensor.inputs)
+        return tensor in results or math.prod(tensor.sizes) < largest
 
     ordered, stack = [], list(reversed(tensors))
     while stack:
         tensor = stack.pop()
-        if tensor in pending:
-            pending.remove(tensor)
-            ordered.append(tensor)
-            stack += filter(is_eager, reversed(readers[tensor]))
+        if tensor not in pending:
+            continue
+        pending.remove(tensor)
+        ordered.append(tensor)
+        for reader in reversed(readers[tensor]):
+            missing[reader] -= 1
+            if not missing[reader] and is_small(reader):
+                stack.append(reader)
     return ordered

@@ -6,12 +6,14 @@ from weakref import WeakValueDictionary
 
 from convolt.arrays import Array
 from convolt.graph import layout
+from convolt.graph.cache import graph_blocks
 from convolt.graph.choices import Answers, branch_taker
 from convolt.graph.passes import fuse, simplify
 from convolt.graph.passes.constants import specialize
 from convolt.graph.walk import rewrite, walk
 from convolt.ops.control import Current
 from convolt.ops.convolution import Layer
+from convolt.ops.elementwise import rounded
 from convolt.ops.sources import Assign, Placeholder, Variable, placeholder
 from convolt.ops.tensor import NotKnownError, Tensor, constant
 from convolt.ops.views import expect
@@ -34,10 +36,14 @@ class Task:
             raise ValueError(f"no value was fed for {', '.join(sorted(map(repr, missing)))}")
         self._deciding: tuple[int, ...] = ()
         """The inputs whose values decide shapes. Planning finds them."""
+        self.blocks = graph_blocks(self, self._outputs)
 
     def key(self, inputs: Sequence[Array]) -> object:
         values = [(index, inputs[index].tobytes()) for index in self._deciding]
         return self, *(array.shape for array in inputs), *values
+
+    def key_bytes(self, inputs: Sequence[Array]) -> int:
+        return sum(inputs[index].nbytes for index in self._deciding)
 
     def plan(
         self,
@@ -84,7 +90,7 @@ def _settle_assignments(outputs: Sequence[Tensor]) -> tuple[list[Tensor], dict[T
 
     def rule(tensor: Tensor, _shared: Container[Tensor]) -> Tensor | None:
         if isinstance(tensor.op, Assign):
-            assigned[tensor.op.variable] = expect(tensor.inputs[0], tensor.shape)
+            assigned[tensor.op.variable] = rounded(expect(tensor.inputs[0], tensor.shape))
             return assigned[tensor.op.variable]
         return assigned.get(tensor.inputs[0]) if isinstance(tensor.op, Current) else None
 

@@ -16,21 +16,28 @@ def walk(
 ) -> Iterator[Tensor]:
     """Each tensor after its inputs. The inputs of one that `stops` are not visited."""
     seen: set[Tensor] = set()
-    stack = [(tensor, False) for tensor in reversed(list(outputs))]
-    while stack:
-        tensor, ready = stack.pop()
-        if ready:
-            yield tensor
-        elif tensor not in seen:
+    path: list[Tensor] = []
+    waiting = [iter(outputs)]  # the outputs, and then the inputs of each tensor on the path
+    while waiting:
+        for tensor in waiting[-1]:
+            if tensor in seen:
+                continue
             seen.add(tensor)
-            stack.append((tensor, True))
-            if not stops(tensor):
-                stack += ((source, False) for source in reversed(tensor.inputs))
+            if tensor.inputs and not stops(tensor):
+                path.append(tensor)
+                waiting.append(iter(tensor.inputs))
+                break
+            yield tensor
+        else:
+            waiting.pop()
+            if path:
+                yield path.pop()
 
 
 def readers(tensors: Iterable[Tensor], outputs: Iterable[Tensor]) -> Counter[Tensor]:
     """How many tensors read each. Being fetched counts as one more."""
-    return Counter([*outputs, *(source for tensor in tensors for source in set(tensor.inputs))])
+    sources = [source for tensor in tensors if tensor.inputs for source in set(tensor.inputs)]
+    return Counter([*outputs, *sources])
 
 
 def rewrite(
@@ -42,13 +49,16 @@ def rewrite(
     counts = readers(tensors, outputs)
     shared = {result for tensor, result in new.items() if counts[tensor] > 1}
     for tensor in tensors:
-        inputs = tuple(new[source] for source in tensor.inputs)
-        with blamed_on(tensor.label):
+        inputs = tuple(map(new.__getitem__, tensor.inputs))
+        try:
             rebuilt = tensor if inputs == tensor.inputs else tensor.op(*inputs)
             rebuilt.label = tensor.label
             result = new[tensor] = rule(rebuilt, shared) or rebuilt
+        except Exception:
+            with blamed_on(tensor.label):  # only now, since entering it costs as much as a rule
+                raise
         if result is not rebuilt:
-            label([result], tensor.label, inputs)
+            label([result], tensor.label, set(inputs))
         if counts[tensor] > 1:
             shared.add(result)
     return [new[tensor] for tensor in outputs]

@@ -8,9 +8,10 @@ from convolt.arrays import Array, Shape
 from convolt.conv.options import Pair
 from convolt.errors import ShapeError
 from convolt.ops import shapes
-from convolt.ops.indexing import Gather, scattered
+from convolt.ops.deferred import deferred
+from convolt.ops.indexing import INDEX, Gather, scattered
 from convolt.ops.tensor import Op, Tensor, Type, common_dtype, constant
-from convolt.ops.views import Slice, filled_like, unbroadcast
+from convolt.ops.views import Slice, expect, filled_like, unbroadcast
 from convolt.steps import maps
 from convolt.steps.place import Order, Place
 from convolt.steps.recorder import Recorder
@@ -50,9 +51,21 @@ class Concat(Joining):
         total = sum(lengths) if len(lengths) == len(inputs) else None
         return dtype, shapes.replaced(common, self.axis, total)
 
-    def gradient(self, index: int, grad: Tensor, y: Tensor, *inputs: Tensor) -> Tensor:
-        start = sum(x.size(self.axis) for x in inputs[:index])
-        return Slice(self.axis, start, start + inputs[index].size(self.axis))(grad)
+    def all_gradients(self, grad: Tensor, *inputs: Tensor) -> list[Tensor]:
+        def length(x: Tensor) -> list[Tensor]:
+            return [constant(x.size(self.axis), INDEX)]
+
+        def part(whole: Tensor, start: Tensor, stop: Tensor) -> list[Tensor]:
+            return [Slice(self.axis, int(start.known()), int(stop.known()))(whole)]
+
+        # The offsets are tensors, so a part that has to wait for sizes still has only three inputs.
+        start, parts = constant(0, INDEX), []
+        for x in inputs:
+            stop = start + deferred(length, [x], [(INDEX, ())])[0]
+            (share,) = deferred(part, [grad, start, stop], [(x.dtype, x.shape)])
+            parts.append(expect(share, x.shape))
+            start = stop
+        return parts
 
     def parts(self, out: Place, *inputs: Shape) -> list[Place]:
         ends = np.cumsum([shape[self.axis] for shape in inputs]).tolist()

@@ -160,6 +160,10 @@ class Op:
         """That of one input, given that of the result `y`. It may ask for any size."""
         raise NotImplementedError(f"{self.name} has no gradient")
 
+    def all_gradients(self, grad: Tensor, *inputs: Tensor) -> "list[Tensor] | None":
+        """Those of all inputs at once, for an op that may have thousands. It asks for no size."""
+        return None
+
     def order(self, shape: Shape, *inputs: Place) -> Order | None:
         """The layout that suits the result, if that is not C's."""
         return None

@@ -10,6 +10,7 @@ import numpy as np
 from convolt.arrays import Array
 from convolt.errors import ShapeError
 from convolt.graph import executor as engine
+from convolt.graph.cache import Cache, array_blocks, graph_blocks
 from convolt.launcher import lacking
 from convolt.ops.shapes import compatible, describe
 from convolt.paddle.lowering import Lowered, lower
@@ -55,10 +56,10 @@ class Executor:
     def __init__(self, place: object = None) -> None:
         self.place = checked_place(place)
         self._engine, self._runs = engine.Executor(), itertools.count()
-        self._lowered: dict[object, tuple[Lowered, object]] = {}
+        self._lowered: Cache[tuple[Lowered, object]] = Cache()
 
     def close(self) -> None:
-        self._engine, self._lowered = engine.Executor(), {}
+        self._engine, self._lowered = engine.Executor(), Cache()
 
     def run(
         self,
@@ -116,12 +117,13 @@ class Executor:
         fixed = {name: scope.read(name) for name in stored if name not in feeds}
         shapes = ((name, array.shape) for name, array in feeds.items())
         key = program, len(program.instructions), *fetches, *shapes, *map(id, fixed.values())
-        if key not in self._lowered:
-            if len(self._lowered) >= engine.MOST_PLANS:
-                del self._lowered[next(iter(self._lowered))]
-            # The arrays are kept, so that no other takes their identity.
-            self._lowered[key] = lower(program, feeds, fetches, fixed), fixed
-        return self._lowered[key][0]
+        if known := self._lowered.get(key):
+            return known[0]
+        lowered = lower(program, feeds, fetches, fixed)
+        blocks = graph_blocks(lowered, lowered.outputs) | array_blocks(fixed.values())
+        # The arrays are kept, so that no other takes their identity.
+        self._lowered.add(key, (lowered, fixed), blocks)
+        return lowered
 
 
 def _fed_array(variable: Tensor, value: Any) -> Array:

@@ -1,6 +1,7 @@
 """Gives each buffer an offset in one arena, so that buffers whose lives do not overlap share it."""
 
 import bisect
+import sys
 from collections.abc import Sequence
 
 from convolt.steps.place import Buffer, Place
@@ -16,7 +17,7 @@ def arrange(steps: Sequence[Step]) -> tuple[dict[Buffer, int], int]:
     }
     offsets: dict[Buffer, int] = {}
     spans: dict[Buffer, tuple[int, int]] = {}  # of the buffers that are alive
-    taken: list[tuple[int, int]] = []  # the same, sorted
+    gaps = _Gaps()
     size = 0
     for index, step in enumerate(steps):
         buffer = step.out.buffer
@@ -24,15 +25,14 @@ def arrange(steps: Sequence[Step]) -> tuple[dict[Buffer, int], int]:
             dying = (old for old in step.overwrites if last_use[old.buffer] == index)
             old = next((old for old in dying if _can_replace(step, old)), None)
             if old is None:
-                spans[buffer] = _lowest_gap(taken, buffer.nbytes)
-                bisect.insort(taken, spans[buffer])
+                spans[buffer] = gaps.take(buffer.nbytes)
             else:
                 spans[buffer] = spans.pop(old.buffer)
             offsets[buffer] = spans[buffer][0]
             size = max(size, spans[buffer][1])
         for place in (*step.reads, step.out):
             if last_use[place.buffer] == index and place.buffer in spans:
-                taken.remove(spans.pop(place.buffer))
+                gaps.give_back(*spans.pop(place.buffer))
     return offsets, size
 
 
@@ -46,12 +46,29 @@ def _can_replace(step: Step, old: Place) -> bool:
     )
 
 
-def _lowest_gap(taken: list[tuple[int, int]], nbytes: int) -> tuple[int, int]:
-    """Low addresses were used last, so they are the likeliest to be in a cache."""
-    length = -(-nbytes // _CACHE_LINE) * _CACHE_LINE
-    start = 0
-    for low, high in taken:
-        if low - start >= length:
-            break
-        start = high
-    return start, start + length
+class _Gaps:
+    """The free parts of the arena. They are few even where thousands of buffers are alive."""
+
+    def __init__(self) -> None:
+        self._spans: list[tuple[int, int]] = [(0, sys.maxsize)]
+        """Sorted, and never adjacent."""
+
+    def take(self, nbytes: int) -> tuple[int, int]:
+        """Low addresses were used last, so they are the likeliest to be in a cache."""
+        length = -(-nbytes // _CACHE_LINE) * _CACHE_LINE
+        at = next(at for at, (low, high) in enumerate(self._spans) if high - low >= length)
+        start, high = self._spans[at]
+        if start + length == high:
+            del self._spans[at]
+        else:
+            self._spans[at] = start + length, high
+        return start, start + length
+
+    def give_back(self, low: int, high: int) -> None:
+        at = bisect.bisect(self._spans, (low, high))
+        if self._spans[at][0] == high:
+            _, high = self._spans.pop(at)
+        if at and self._spans[at - 1][1] == low:
+            at -= 1
+            low, _ = self._spans.pop(at)
+        self._spans.insert(at, (low, high))

@@ -42,6 +42,9 @@ class ConvolutionStep(NativeStep):
         x, out = locate(self.reads[0]), locate(self.out)
         program.add_convolution(self.plan, packed, x, weight, bias, residual, out)
 
+    def arrays(self) -> list[Array]:
+        return super().arrays() + ([self.packing.source] if self.packing else [])
+
     def summary(self) -> Summary:
         _, channels, filters, groups, rows, columns, _ = self.geometry
         operation = f"conv {rows.taps}x{columns.taps}"

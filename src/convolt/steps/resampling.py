@@ -58,10 +58,17 @@ class Taps(NamedTuple):
 
 
 @dataclass(eq=False, kw_only=True)
-class ResamplingStep(NativeStep):
-    operation: str
+class _TapsStep(NativeStep):
     rows: Taps
     columns: Taps
+
+    def arrays(self) -> list[Array]:
+        return [*super().arrays(), *self.rows, *self.columns]
+
+
+@dataclass(eq=False, kw_only=True)
+class ResamplingStep(_TapsStep):
+    operation: str
     largest: bool
 
     def add_to(self, program: _core.Program, locate: Locate) -> None:
@@ -75,10 +82,7 @@ class ResamplingStep(NativeStep):
 
 
 @dataclass(eq=False, kw_only=True)
-class RoutingStep(NativeStep):
-    rows: Taps
-    columns: Taps
-
+class RoutingStep(_TapsStep):
     def add_to(self, program: _core.Program, locate: Locate) -> None:
         x, grad, out = (locate(one.transpose(CHANNELS_LAST)) for one in (*self.reads, self.out))
         images, channels, height, width = self.out.shape

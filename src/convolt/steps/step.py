@@ -37,6 +37,11 @@ class Step:
     def summary(self) -> Summary:
         raise NotImplementedError
 
+    def arrays(self) -> list[Array]:
+        """Those that it keeps alive."""
+        constants = (place.buffer.constant for place in self.reads)
+        return [array for array in constants if array is not None]
+
     def _input_shapes(self) -> tuple[Shape, ...]:
         return tuple(place.shape for place in self.reads if place.buffer.constant is None)
 

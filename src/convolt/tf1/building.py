@@ -45,10 +45,8 @@ def operations(
     name = graph.unique_name(name or kind)
     with blamed_on(name):
         results = deferred(build, sources, types)
-    label(results, name, sources)
-    unread = set(sources).difference(walk(results, sources.__contains__))
-    constants = walk(unread, lambda node: node.value is None)
-    graph.unfeedable.update(node for node in constants if node.value is not None)
+    label(results, name, set(sources))
+    graph.unfeedable.update(_constants_built_in(results, set(sources)))
     # A node of its own, so that feeding it or asking for its gradient touches no other tensor.
     nodes = [Passing()(result, *sources, *controls(graph)) for result in results]
     for node, result, (_, shape) in zip(nodes, results, types, strict=True):
@@ -58,6 +56,15 @@ def operations(
     made = Operation(graph, name, kind, inputs, nodes)
     made.control_inputs += graph.context.controls
     return list(made.outputs)
+
+
+def _constants_built_in(results: Sequence[Node], sources: set[Node]) -> list[Node]:
+    """Those whose values the builder read, and which are no inputs of what it built."""
+    unread = {node for node in sources if node.value is not None}
+    if unread:  # a gradient has none, and its walk would cover the whole graph
+        unread.difference_update(walk(results, sources.__contains__))
+    constants = walk(unread, lambda node: node.value is None)
+    return [node for node in constants if node.value is not None]
 
 
 def standing_for(

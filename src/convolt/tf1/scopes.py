@@ -1,8 +1,8 @@
 """Variable scopes, which share variables by name."""
 
+import bisect
 import copy
 import enum
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -61,11 +61,46 @@ class VariableScope:
 
 
 @dataclass
+class _Opened:
+    """The scopes whose names a default name has to avoid."""
+
+    names: list[str] = field(default_factory=list)
+    """Sorted, so that those inside one scope lie together."""
+    numbers: dict[str, int] = field(default_factory=dict)
+    """For a default name, a number below which all are in use."""
+
+    def __contains__(self, name: str) -> bool:
+        at = bisect.bisect_left(self.names, name)
+        return self.names[at : at + 1] == [name]
+
+    def add(self, name: str) -> None:
+        if name not in self:
+            bisect.insort(self.names, name)
+
+    def copy(self) -> "_Opened":
+        return _Opened(self.names.copy(), self.numbers.copy())
+
+    def forget_inside(self, scope: str) -> None:
+        prefix = f"{scope}/"
+        at = bisect.bisect_left(self.names, prefix)
+        while at < len(self.names) and self.names[at].startswith(prefix):
+            self.numbers.pop(self.names.pop(at), None)
+
+    def unused_suffix(self, name: str) -> str:
+        if name not in self:
+            return ""
+        number = self.numbers.get(name, 1)
+        while f"{name}_{number}" in self:
+            number += 1
+        self.numbers[name] = number
+        return f"_{number}"
+
+
+@dataclass
 class _Store:
     scope: VariableScope = field(default_factory=VariableScope)
     variables: dict[str, Variable] = field(default_factory=dict)
-    opened: Counter[str] = field(default_factory=Counter)
-    """The scopes whose names a default name has to avoid."""
+    opened: _Opened = field(default_factory=_Opened)
 
 
 def _store(graph: Graph) -> _Store:
@@ -116,8 +151,8 @@ def variable_scope(
         "dtype": dtype,
     }
     vars(scope).update((key, value) for key, value in settings.items() if value is not None)
-    store.opened[scope.name] += 1
-    before = store.opened.copy()
+    store.opened.add(scope.name)
+    before = store.opened.copy() if isinstance(name_or_scope, VariableScope) else None
     prefix = (
         graph.name_scope(last)
         if last and auxiliary_name_scope
@@ -130,11 +165,10 @@ def variable_scope(
             yield scope
         finally:
             # Default names start again, so that a second visit finds the layers of the first.
-            if isinstance(name_or_scope, VariableScope):
+            if before is None:
+                store.opened.forget_inside(scope.name)
+            else:
                 store.opened = before
-            for inner in () if store.opened is before else list(store.opened):
-                if inner.startswith(f"{scope.name}/"):
-                    del store.opened[inner]
 
 
 def _names(store: _Store, name: object, default_name: str | None, reuse: object) -> tuple[str, str]:
@@ -145,11 +179,7 @@ def _names(store: _Store, name: object, default_name: str | None, reuse: object)
         raise TypeError(f"name_or_scope is {name!r}, expected a name, a scope or a default_name")
     if reuse:
         raise ValueError("reuse needs a name_or_scope")
-    unique, number = default_name, 0
-    while store.opened[store.scope.inside(unique)]:
-        number += 1
-        unique = f"{default_name}_{number}"
-    return default_name, unique
+    return default_name, default_name + store.opened.unused_suffix(store.scope.inside(default_name))
 
 
 def get_variable(
