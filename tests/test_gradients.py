@@ -126,6 +126,7 @@ EXEMPT = {
     "its result is whole numbers": "ShapeOf ArgExtreme ArgSort PoolWinners",
     "no gradient passes it": "Assign Call StopGradient",
     "test_a_choice_gives_the_gradient_of_its_branch has it": "Choice",
+    "test_float16.py has it": "Round",
     "only a plan makes it": "Formula",
     "it is a base": "Broadcasting Joining Layer Reshaping View",
 }
@@ -184,7 +185,8 @@ def test_every_op_has_a_case_or_a_reason():
 
     ops = [x.op for name in CASES for known in (True, False) for x in walk([built(name, known)[0]])]
     covered = {type(op).__name__ for op in ops} | set(" ".join(EXEMPT.values()).split())
-    assert {kind.__name__ for kind in descendants(Op)} == covered
+    engines = {kind for kind in descendants(Op) if kind.__module__.startswith("convolt.ops")}
+    assert {kind.__name__ for kind in engines} == covered
     functions = {op.function for op in ops if isinstance(op, Elementwise)}
     assert functions >= {
         name for name, rule in RULES.items() if "f" in rule.kinds and not rule.compares

@@ -69,9 +69,9 @@ class Layer(Op):
     def weight_gradient(self, grad: Tensor, x: Tensor, weight: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def scaled(self, weight: Tensor, factors: Tensor) -> Tensor:
-        """The weight, with each filter multiplied by its factor."""
-        return weight * along_axis(factors, 0, weight.rank)
+    def scaled(self, weight: Tensor, function: Op, factors: Tensor) -> Tensor:
+        """The weight, with each filter multiplied or divided by its factor."""
+        return function(weight, along_axis(factors, 0, weight.rank))
 
     def order(self, shape: Shape, *inputs: Place) -> Order | None:
         return CHANNELS_LAST
@@ -183,10 +183,11 @@ class ConvTranspose(Layer):
     def weight_gradient(self, grad: Tensor, x: Tensor, weight: Tensor) -> Tensor:
         return WeightGradient(self.window, self.groups)(grad, x, weight)
 
-    def scaled(self, weight: Tensor, factors: Tensor) -> Tensor:
+    def scaled(self, weight: Tensor, function: Op, factors: Tensor) -> Tensor:
         _, filters, *taps = weight.sizes
         grouped = reshape(weight, (self.groups, -1, filters, *taps))
-        return reshape(grouped * reshape(factors, (self.groups, 1, filters, 1, 1)), weight.sizes)
+        by_group = reshape(factors, (self.groups, 1, filters, 1, 1))
+        return reshape(function(grouped, by_group), weight.sizes)
 
     def record(self, recorder: Recorder, out: Place, *inputs: Place) -> None:
         x, weight, bias = inputs

@@ -87,7 +87,9 @@ sigmoid, tanh, erf = unary("Sigmoid", "sigmoid"), unary("Tanh", "tanh"), unary("
 floor, ceil = unary("Floor", "floor"), unary("Ceil", "ceil")
 round = unary("Round", _on_floats("rint"))
 is_nan, is_inf = unary("IsNan", "isnan"), unary("IsInf", "isinf")
-is_finite = unary("IsFinite", lambda x: apply("less", apply("absolute", x), np.inf))
+is_finite = unary(
+    "IsFinite", lambda x: apply("less", apply("absolute", elementwise.rounded(x)), np.inf)
+)
 logical_not = unary("LogicalNot", "logical_not")
 
 add, subtract = _binary("Add", "add"), _binary("Sub", "subtract")

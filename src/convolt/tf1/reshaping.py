@@ -47,7 +47,7 @@ def cast(x: Any, dtype: object, name: str | None = None) -> Tensor:
         return source
     if source.node.dtype.hasobject != target.hasobject:
         raise TypeError("tf.cast does not convert between strings and numbers")
-    result = operation("Cast", name, lambda node: elementwise.cast(node, target), [source])
+    result = operation("Cast", name, lambda node: elementwise.strict_cast(node, target), [source])
     keeps_sizes = source.dtype.is_integer and target.itemsize >= _INT32.itemsize
     return with_partial_value(result, np.copy, source) if keeps_sizes else result
 

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Container
 
+import numpy as np
+
 from convolt.ops.elementwise import Elementwise, apply, scalar
 from convolt.ops.tensor import Tensor
 
@@ -11,6 +13,8 @@ Pattern = str | float | tuple["Pattern", ...]
 
 X = "x"
 _COMMUTATIVE = ("add", "multiply", "maximum", "minimum")
+# In units of the dtype's epsilon. Paddle writes 1/6 as 0.1666667, which is nearly two away.
+_ROUNDINGS = 2
 
 
 def _products(a: Pattern, b: Pattern, c: Pattern) -> list[Pattern]:
@@ -44,16 +48,24 @@ def find_activation(tensor: Tensor, _shared: Container[Tensor]) -> Tensor | None
     return None
 
 
-def _is_number(number: float, value: float | None) -> bool:
-    # Files hold these constants as float32.
-    return value is not None and math.isclose(number, value, rel_tol=2e-7)
+def _is_number(number: float, tensor: Tensor, x: Tensor) -> bool:
+    """Whether the tensor is this constant, and can be dropped without changing the shape of `x`."""
+    if (value := scalar(tensor)) is None:
+        return False
+    # With a known rank, the caller has compared the shapes. Otherwise a plan tries again.
+    if x.shape is None and tensor.rank > 0:
+        return False
+    # A bound such as 6 must be met exactly. 1/6 and the root of 2 are rounded in any file.
+    is_exact = (2 * number).is_integer()
+    tolerance = 0 if is_exact else _ROUNDINGS * float(np.finfo(tensor.dtype).eps)
+    return math.isclose(number, value, rel_tol=tolerance)
 
 
 def _matches(pattern: Pattern, tensor: Tensor, x: Tensor) -> bool:
     if isinstance(pattern, str):
         return tensor is x
     if not isinstance(pattern, tuple):
-        return _is_number(pattern, scalar(tensor))
+        return _is_number(pattern, tensor, x)
     if not isinstance(tensor.op, Elementwise):
         return False
     name, *arguments = pattern
@@ -61,7 +73,7 @@ def _matches(pattern: Pattern, tensor: Tensor, x: Tensor) -> bool:
         dividend, divisor = tensor.inputs
         return any(
             isinstance(factor, float)
-            and _is_number(1 / factor, scalar(divisor))
+            and _is_number(1 / factor, divisor, x)
             and _matches(other, dividend, x)
             for other, factor in (arguments, arguments[::-1])
         )

@@ -3,6 +3,8 @@
 import functools
 from collections.abc import Container, Mapping, Sequence
 
+import numpy as np
+
 from convolt.graph.walk import rewrite, walk
 from convolt.ops.deferred import Builder, Deferred
 from convolt.ops.derivatives import Passing
@@ -10,8 +12,11 @@ from convolt.ops.tensor import Constant, Tensor
 
 
 def drop_history(tensor: Tensor, _shared: Container[Tensor]) -> Tensor | None:
-    """A constant forgets what it was made from, which frees that."""
-    if tensor.value is None or not tensor.inputs:
+    """A constant forgets what it was made from, which frees that.
+
+    One of float16 does not, since a deferred part may yet want the value before it was rounded.
+    """
+    if tensor.value is None or not tensor.inputs or tensor.dtype == np.float16:
         return None
     return Tensor(Constant(), (), tensor.dtype, tensor.shape, tensor.value)
 
@@ -28,14 +33,14 @@ def specialize(outputs: Sequence[Tensor], given: Mapping[Tensor, Tensor]) -> lis
         results = build(*inputs)
         # With all shapes known, only a missing value can have deferred a part again. Its builder
         # then raises, and names the tensor.
-        for tensor in walk(results, inputs.__contains__):
+        for tensor in walk(results, set(inputs).__contains__):
             if isinstance(tensor.op, Deferred):
                 tensor.op.build(*tensor.inputs)
         return results
 
-    def rule(tensor: Tensor, shared: Container[Tensor]) -> Tensor | None:
+    def rule(tensor: Tensor, _shared: Container[Tensor]) -> Tensor | None:
         if isinstance(tensor.op, Deferred):
-            tensor = built(tensor.op.build, tensor.inputs)[tensor.op.index]
-        return drop_history(tensor, shared) or tensor
+            return built(tensor.op.build, tensor.inputs)[tensor.op.index]
+        return None
 
     return rewrite(outputs, rule, given)

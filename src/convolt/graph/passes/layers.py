@@ -3,31 +3,76 @@
 from collections.abc import Container, Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from convolt.conv.options import ACTIVATIONS, NO_ACTIVATION
 from convolt.ops.convolution import Conv, Layer
 from convolt.ops.elementwise import Elementwise, scalar
 from convolt.ops.joining import Pad
-from convolt.ops.tensor import Tensor
+from convolt.ops.tensor import Op, Tensor, constant
 from convolt.ops.views import Broadcast, reshape
+
+# A scale is applied to each term of a sum, so a larger one could make terms overflow that cancel.
+# Batch norm's is at most its own weight over the root of its epsilon.
+_LARGEST_SCALE = 2.0**20
 
 
 def fold_into_layer(tensor: Tensor, shared: Container[Tensor]) -> Tensor | None:
     """Padding before a convolution, and a scale or a shift per filter after any layer.
 
-    Batch norm is a scale and a shift.
+    Batch norm is a scale and a shift. Nothing is folded that would cost more than a rounding.
     """
     if isinstance(tensor.op, Conv):
         return _fold_padding(tensor.op, *tensor.inputs)
-    for layer, op, others in _open_layers(tensor, shared):
-        name, (x, weight, bias, *residual) = tensor.op.name, layer.inputs
-        if residual or not others or (vector := _per_filter(others[0], layer, op)) is None:
+    if tensor.op.name not in ("add", "subtract", "multiply", "divide"):
+        return None
+    for layer, op, (other,) in _open_layers(tensor, shared):
+        x, weight, bias, *residual = layer.inputs
+        if residual or (vector := _per_filter(other, layer, op)) is None:
             continue
-        if name in ("add", "subtract"):
-            return _like(layer, op(x, weight, tensor.op(bias, vector)))
-        if name in ("multiply", "divide") and weight.value is not None and vector.value is not None:
-            factors = vector if name == "multiply" else 1 / vector
-            return _like(layer, op(x, op.scaled(weight, factors), bias * factors))
+        is_shift = tensor.op.name in ("add", "subtract")
+        new_weight = weight if is_shift else _scaled_weight(op, weight, tensor.op, vector)
+        if new_weight is None:
+            continue
+        new_bias = tensor.op(bias, vector)
+        # Sums of whole numbers are exact. A count of 9, divided by 9, must not become 0.99999994.
+        if _are_whole(weight, bias) and not _are_whole(new_weight, new_bias):
+            continue
+        return _like(layer, op(x, new_weight, new_bias))
     return None
+
+
+def _scaled_weight(op: Layer, weight: Tensor, function: Op, vector: Tensor) -> Tensor | None:
+    """Each filter multiplied or divided by its number, or None if that leaves the dtype's range."""
+    if weight.value is None or vector.value is None:
+        return None
+    sizes = np.abs(vector.value)
+    is_moderate = (
+        sizes >= 1 / _LARGEST_SCALE if function.name == "divide" else sizes <= _LARGEST_SCALE
+    )
+    if not is_moderate.all():  # which NaN is not either
+        return None
+    scaled = op.scaled(weight, function, vector)
+    if scaled.value is None:
+        return None
+    magnitudes, limits = np.abs(scaled.value), np.finfo(weight.dtype)
+    if not magnitudes.max(initial=0) <= limits.max:
+        return None
+    if magnitudes.min(initial=np.inf) >= limits.smallest_normal:
+        return scaled
+    # The kernels take subnormal numbers for zero. That is right only where a factor is zero too.
+    is_counted = constant(np.abs(weight.value) >= limits.smallest_normal, weight.dtype)
+    expected = op.scaled(is_counted, Elementwise("multiply"), constant(sizes > 0, weight.dtype))
+    underflows = (magnitudes < limits.smallest_normal) & (expected.known() > 0)
+    return None if underflows.any() else scaled
+
+
+def _are_whole(weight: Tensor, bias: Tensor) -> bool:
+    if weight.value is None or bias.value is None:
+        return False
+    # The first filter alone rules out trained weights.
+    arrays = weight.value[:1], bias.value, weight.value
+    return all(np.array_equal(array, np.rint(array)) for array in arrays)
 
 
 def fuse_into_store(tensor: Tensor, shared: Container[Tensor]) -> Tensor | None:
@@ -78,6 +123,8 @@ def _fold_padding(op: Conv, x: Tensor, *others: Tensor) -> Tensor | None:
         return None
     source, fill = x.inputs
     if scalar(fill) != 0 or pad.widths[:2] != ((0, 0), (0, 0)):
+        return None
+    if source.shape is None or not all(source.shape[2:]):  # a layer refuses an empty image
         return None
     rows, columns = (
         (own[0] + added[0], own[1] + added[1])

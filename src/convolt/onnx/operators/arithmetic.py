@@ -2,20 +2,22 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from convolt.arguments import one_of
+from convolt.arrays import DType
 from convolt.onnx.operators.registry import Numbers, integers, number, translates
 from convolt.onnx.operators.shapes import padded
 from convolt.onnx.tensors import dtype_of
 from convolt.ops import activations
-from convolt.ops.elementwise import apply, cast, clip, where
+from convolt.ops.elementwise import Cast, apply, cast, clip, rounded, where
 from convolt.ops.normalization import log_sum_exp, power, widened
 from convolt.ops.reduction import CumulativeSum, mean, reduce
 from convolt.ops.shapes import positive_axes
 from convolt.ops.tensor import Tensor
-from convolt.ops.views import Slice, Squeeze, reshape
+from convolt.ops.views import Slice, Squeeze, View, reshape
 
 _SAME_NAME = (
     "Ceil Cos Cosh Erf Exp Expm1 Floor IsNaN Log Log1p Mish Sigmoid Sign Sin Sinh Softplus Sqrt "
@@ -47,7 +49,6 @@ translates("Reciprocal")(lambda x: 1 / x)
 translates("Relu")(lambda x: clip(x, 0, None))
 translates("LeakyRelu")(lambda x, *, alpha=0.01: apply("leaky_relu", x, alpha))
 translates("Elu")(lambda x, *, alpha=1.0: apply("elu", x, alpha))
-translates("Celu")(lambda x, *, alpha=1.0: apply("elu", x / alpha, 1) * alpha)
 translates("Softsign")(activations.softsign)
 translates("HardSigmoid")(lambda x, *, alpha=0.2, beta=0.5: clip(x * alpha + beta, 0, 1))
 translates("ThresholdedRelu")(lambda x, *, alpha=1.0: where(apply("greater", x, alpha), x, 0))
@@ -97,6 +98,14 @@ def _clip(
     return clip(x, low, high)
 
 
+@translates("Celu")
+def _celu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    if alpha > 0:
+        return apply("elu", x / alpha, 1) * alpha
+    # The division would exchange the two sides.
+    return clip(x, 0, None) + clip(apply("expm1", x / alpha) * alpha, None, 0)
+
+
 @translates("Selu")
 def _selu(
     x: Tensor, *, alpha: float = activations.SELU_ALPHA, gamma: float = activations.SELU_SCALE
@@ -121,15 +130,32 @@ def _is_infinite(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 
     return apply("isinf", clip(x, None if detect_negative else 0, None if detect_positive else 0))
 
 
+@dataclass(frozen=True)
+class _CastNode(Cast):
+    """Tells a model's own cast to float16 from those inside its other operators."""
+
+
+def _converted(x: Tensor, dtype: DType) -> Tensor:
+    """As in ONNX Runtime, a cast to float16 rounds for another cast, but not for arithmetic."""
+    if x.dtype == dtype:
+        return x
+    if dtype == np.float16:
+        return _CastNode(dtype)(x)
+    origin = x
+    while x.dtype == np.float16 and isinstance(origin.op, View):
+        origin = origin.inputs[0]
+    return cast(rounded(x) if isinstance(origin.op, _CastNode) else x, dtype)
+
+
 # The other two attributes concern only 8-bit floats.
 @translates("Cast")
 def _cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    return cast(x, dtype_of(to))
+    return _converted(x, dtype_of(to))
 
 
 @translates("CastLike")
 def _cast_like(x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    return cast(x, like.dtype)
+    return _converted(x, like.dtype)
 
 
 @translates("CumSum")
