@@ -83,6 +83,35 @@ def test_nodes_may_come_in_any_order_and_in_functions(tmp_path):
     assert convolt.load(tmp_path / "net.onnx")([-8.0, 5.0], 3.0).tolist() == [-1, 3]
 
 
+def with_functions(folder, model_imports, outer_opset):
+    """Before opset 13, Softmax takes all axes but the first together."""
+    text = f"""<ir_version: 10, opset_import: [{model_imports}"own": 1]>
+        g (float[?,3,2] x) => (a, b, c) {{ a, b, c = own.Outer(x) }}
+        <domain: "own", opset_import: ["": {outer_opset}, "own": 1]>
+        Outer (x) => (a, b, c) {{
+            a = Softmax(x)
+            b = own.Inner(x)
+            yes = Constant<value = bool {{1}}>()
+            c = If(yes) <then_branch = t () => (t) {{ t = Softmax(x) }},
+                         else_branch = e () => (e) {{ e = Neg(x) }}>
+        }}
+        <domain: "own", opset_import: ["": 13]>
+        Inner (x) => (y) {{ y = Softmax(x) }}"""
+    onnx.save(onnx.parser.parse_model(text), folder / "net.onnx")
+    return folder / "net.onnx"
+
+
+@pytest.mark.parametrize("model_imports", ["", '"": 21, ', '"": 9, '])
+def test_each_function_has_its_own_opset(tmp_path, model_imports):
+    results = convolt.load(with_functions(tmp_path, model_imports, 11))(np.zeros((1, 3, 2)))
+    np.testing.assert_allclose([y.max() for y in results], [1 / 6, 1 / 2, 1 / 6], 1e-6)
+
+
+def test_a_function_of_an_unknown_opset_is_refused(tmp_path):
+    with pytest.raises(ValueError, match=r"own\.Outer node 'a': the opset is 99, expected 1 to"):
+        convolt.load(with_functions(tmp_path, '"": 21, ', 99))
+
+
 def test_a_branch_is_chosen_by_shape(tmp_path):
     text = """(float[?,?] x) => (y) {
         rows = Shape<end=1>(x)

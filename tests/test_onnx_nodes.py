@@ -1,5 +1,6 @@
 """The onnx package's own test of each operator, and random attributes beside ONNX Runtime."""
 
+import pickle
 import re
 import warnings
 from collections import Counter
@@ -47,7 +48,8 @@ def as_array(value):
 
 def check(case, model, path):
     onnx.save(model, path)
-    network = convolt.load(path)
+    # By way of a pickle, so that every operator is seen to have a stored form.
+    network = pickle.loads(pickle.dumps(convolt.load(path)))
     for inputs, outputs in case.data_sets:
         results = network(*map(as_array, inputs))
         for got, want in zip(results if len(outputs) > 1 else [results], outputs, strict=True):

@@ -1,7 +1,8 @@
 """`convolt.load`. It imports the engine only when it is called."""
 
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from convolt.arguments import one_of
 
@@ -46,3 +47,15 @@ def load(
     from convolt import darknet
 
     return darknet.Network(path, weights).fused().with_algorithm(algorithm)
+
+
+def restore_network(stored: Mapping[str, Any]) -> "Network":
+    """Makes the network that a pickle holds. Stored pickles name this function, so it stays here.
+
+    Raises:
+        ValueError: The pickle is of a format version that this convolt does not know.
+    """
+    from convolt.graph.network import Network
+    from convolt.onnx.importer import NodeBuilder
+
+    return Network.restored(stored, {"onnx": NodeBuilder.restored})

@@ -1,5 +1,7 @@
 """A loaded model, whatever file it came from."""
 
+import copy
+import pkgutil
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self, SupportsIndex
 
@@ -12,6 +14,7 @@ from convolt.conv.options import ALGORITHMS, GPU_ALGORITHMS
 from convolt.errors import blamed_on
 from convolt.graph.executor import Executor
 from convolt.graph.passes import simplify
+from convolt.graph.stored import VERSION, Restorers, restored_graph, stored_graph
 from convolt.ops.shapes import PartialShape, describe
 from convolt.ops.tensor import Tensor
 from convolt.steps.step import Summary
@@ -48,14 +51,38 @@ class Outputs(tuple[Array, ...]):
 
 
 class Network:
-    """Call it with its inputs, by position or by name. It may be called from many threads."""
+    """Call it with its inputs, by position or by name. It may be called from many threads.
+
+    It can be pickled and copied. A copy shares the weights, which never change, but no plans.
+    """
+
+    # So `vars` holds only what a loader or the user has added, which a copy or a pickle keeps.
+    __slots__ = (
+        "__dict__", "__weakref__", "_algorithm", "_executor", "_fed", "_fetches", "_names",
+        "_source", "inputs", "outputs",
+    )  # fmt: skip
+
+    data_files: tuple[str, ...] = ()
+    """The files of external data that an ONNX model was read from."""
 
     def __init__(
         self, source: str, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor]
     ) -> None:
+        fetches = simplify(list(outputs.values()))
+        self._start(source, inputs, dict(zip(outputs, fetches, strict=True)), "auto")
+
+    def _start(
+        self,
+        source: str,
+        inputs: Mapping[str, Tensor],
+        outputs: Mapping[str, Tensor],
+        algorithm: str,
+    ) -> None:
+        """With a graph that is simplified already."""
         self._source, self._fed = source, dict(inputs)
-        self._fetches = tuple(simplify(list(outputs.values())))
-        self._algorithm, self._executor = "auto", Executor()
+        self._names, self._fetches = tuple(outputs), tuple(outputs.values())
+        self._algorithm = one_of("algorithm", algorithm, CPU_ALGORITHMS)
+        self._executor = Executor(algorithm=algorithm)
         self.inputs = {name: Port(x.dtype, x.shape) for name, x in inputs.items()}
         self.outputs = {name: Port(x.dtype, x.shape) for name, x in outputs.items()}
 
@@ -75,16 +102,51 @@ class Network:
             ValueError: There is no such algorithm.
         """
         other = object.__new__(type(self))
+        outputs = dict(zip(self._names, self._fetches, strict=True))
+        other._start(self._source, self._fed, outputs, algorithm)
         vars(other).update(vars(self))
-        other._algorithm = one_of("algorithm", algorithm, CPU_ALGORITHMS)
-        other._executor = Executor(algorithm=algorithm)
         return other
+
+    def __copy__(self) -> Self:
+        return self.with_algorithm(self._algorithm)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        other = memo[id(self)] = copy.copy(self)
+        vars(other).update(copy.deepcopy(vars(self), memo))
+        return other
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        stored = {
+            "version": VERSION,
+            "source": self._source,
+            "algorithm": self._algorithm,
+            "inputs": list(self._fed),
+            "outputs": list(self._names),
+            "graph": stored_graph([*self._fed.values(), *self._fetches]),
+        }
+        # Found by name, since it knows the front ends, which are built on this module.
+        restore = pkgutil.resolve_name("convolt.loading:restore_network")
+        return restore, (stored,), vars(self)
+
+    @classmethod
+    def restored(cls, stored: Mapping[str, Any], restorers: Restorers) -> Self:
+        """The network that `__reduce__` stored. Users call `pickle.loads`."""
+        if stored["version"] != VERSION:
+            raise ValueError(
+                f"the network was pickled in format version {stored['version']}, expected {VERSION}"
+            )
+        ends, count = restored_graph(stored["graph"], restorers), len(stored["inputs"])
+        inputs = dict(zip(stored["inputs"], ends[:count], strict=True))
+        outputs = dict(zip(stored["outputs"], ends[count:], strict=True))
+        network = object.__new__(cls)
+        network._start(stored["source"], inputs, outputs, stored["algorithm"])
+        return network
 
     def __call__(self, /, *arrays: ArrayLike, **named: ArrayLike) -> Any:
         """One array, or `Outputs` if the model has several."""
         with blamed_on(self._source):
             results = self._executor.run(self._fetches, self._feeds(arrays, named))
-        return results[0] if len(results) == 1 else Outputs(results, list(self.outputs))
+        return results[0] if len(results) == 1 else Outputs(results, self._names)
 
     def explain(self, /, *arrays: ArrayLike, **named: ArrayLike) -> list[Summary]:
         """The steps that a call with these inputs takes, without running them."""

@@ -15,6 +15,9 @@ __all__ = ["OPERATORS", "load_onnx"]
 def load_onnx(path: str | os.PathLike[str]) -> Network:
     with blamed_on(os.fspath(path)):
         try:
-            return Network(os.fspath(path), *import_model(read_model(Path(path), OPERATORS)))
+            graph, data_files = read_model(Path(path), OPERATORS)
+            network = Network(os.fspath(path), *import_model(graph))
         except TypeError as error:  # here a wrong dtype is the file's fault, and not the caller's
             raise ValueError(str(error)) from error
+    network.data_files = tuple(sorted(map(str, data_files)))
+    return network

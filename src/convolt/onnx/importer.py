@@ -3,24 +3,27 @@
 import graphlib
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from convolt.errors import ShapeError, blamed_on
 from convolt.graph.walk import label
-from convolt.onnx.operators import translate
-from convolt.onnx.reader import Graph, Model, Node
-from convolt.ops.deferred import deferred
+from convolt.onnx.operators import result_dtypes, translate
+from convolt.onnx.reader import Graph, Node
+from convolt.onnx.stored import restored_node, stored_node
+from convolt.ops.deferred import Deferred
 from convolt.ops.sources import placeholder
-from convolt.ops.tensor import Tensor, constant
+from convolt.ops.tensor import NotKnownError, Tensor, constant
 
 
-def import_model(model: Model) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+def import_model(graph: Graph) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
     """The inputs and the outputs, by name."""
     inputs = {}
-    for name, (dtype, shape) in model.graph.inputs.items():
+    for name, (dtype, shape) in graph.inputs.items():
         with blamed_on(f"input {name!r}"):
             inputs[name] = placeholder(dtype, shape, f"input {name!r}")
-    outputs = _import_graph(model.graph, inputs, model.opset)
-    return inputs, dict(zip(model.graph.outputs, outputs, strict=True))
+    outputs = _import_graph(graph, inputs)
+    return inputs, dict(zip(graph.outputs, outputs, strict=True))
 
 
 def _branches(node: Node) -> list[Graph]:
@@ -56,7 +59,7 @@ def _in_order(graph: Graph) -> Iterator[Node]:
     return (graph.nodes[index] for index in order)
 
 
-def _import_graph(graph: Graph, outer: dict[str, Tensor], opset: int) -> list[Tensor]:
+def _import_graph(graph: Graph, outer: dict[str, Tensor]) -> list[Tensor]:
     scope = ChainMap({name: constant(array) for name, array in graph.constants.items()}, outer)
 
     def find(name: str) -> Tensor:
@@ -67,34 +70,62 @@ def _import_graph(graph: Graph, outer: dict[str, Tensor], opset: int) -> list[Te
     for node in _in_order(graph):
         with blamed_on(node.label):
             inputs = {name: find(name) for name in _reads(node)}
-            results = (_choose if node.operator == "If" else translate)(node, inputs, opset)
+            results = _import_node(node, inputs)
             if any(node.outputs[len(results) :]):
                 raise ValueError(f"it has {len(node.outputs)} outputs, expected {len(results)}")
-        label(results, node.label, inputs.values())
+        label(results, node.label, set(inputs.values()))
         scope.update(zip(node.outputs, results, strict=False))
     return [find(name) for name in graph.outputs]
 
 
-def _choose(node: Node, inputs: Mapping[str, Tensor], opset: int) -> Sequence[Tensor]:
-    """`If`, which exporters write for a choice by shape. Each plan has one branch."""
+def _import_node(node: Node, inputs: Mapping[str, Tensor]) -> Sequence[Tensor]:
+    """Its results, or tensors that stand for them until a plan knows more."""
+    build = NodeBuilder(node)
+    try:
+        return build(*inputs.values())
+    except NotKnownError:
+        if node.operator != "If":
+            dtypes = result_dtypes(node, inputs)
+        else:
+            # Either branch may be wrong for these shapes, so the inputs are given none.
+            shapeless = {name: placeholder(x.dtype) for name, x in inputs.items()}
+            dtypes = [x.dtype for x in _import_graph(_checked_branches(node)[0], shapeless)]
+    return [Deferred(build, at, (dtype, None))(*inputs.values()) for at, dtype in enumerate(dtypes)]
+
+
+@dataclass(frozen=True, eq=False)
+class NodeBuilder:
+    """Takes the tensors that a node reads, and gives its results. A pickle can hold one."""
+
+    node: Node
+
+    def __call__(self, *tensors: Tensor) -> Sequence[Tensor]:
+        inputs = dict(zip(_reads(self.node), tensors, strict=True))
+        return (_choose if self.node.operator == "If" else translate)(self.node, inputs)
+
+    def stored(self) -> tuple[str, Any]:
+        return "onnx", stored_node(self.node)
+
+    @classmethod
+    def restored(cls, stored: Any) -> "NodeBuilder":
+        return cls(restored_node(stored))
+
+
+def _checked_branches(node: Node) -> list[Graph]:
+    """Those of `If`: for false, and then for true."""
     branches = [node.attributes.get(name) for name in ("else_branch", "then_branch")]
     graphs = [one for one in branches if isinstance(one, Graph)]
     if len(node.inputs) != 1 or not node.inputs[0] or len(graphs) != 2:
         raise ValueError("expected one condition, a then_branch and an else_branch")
     if len(graphs[0].outputs) != len(graphs[1].outputs):
         raise ValueError("its branches differ in their number of outputs")
-    names = list(inputs)
+    return graphs
 
-    def build(*tensors: Tensor) -> Sequence[Tensor]:
-        condition = tensors[0].known()
-        if condition.size != 1:
-            raise ShapeError(f"the condition has shape {condition.shape}, expected one value")
-        scope = dict(zip(names, tensors, strict=True))
-        return _import_graph(graphs[bool(condition.item())], scope, opset)
 
-    if inputs[node.inputs[0]].value is not None:
-        return build(*inputs.values())
-    # Either branch may be wrong for these shapes, so dtypes are found from inputs that have none.
-    shapeless = {name: placeholder(x.dtype) for name, x in inputs.items()}
-    types = [(x.dtype, None) for x in _import_graph(graphs[0], shapeless, opset)]
-    return deferred(build, list(inputs.values()), types)
+def _choose(node: Node, inputs: dict[str, Tensor]) -> Sequence[Tensor]:
+    """`If`, which exporters write for a choice by shape. Each plan has one branch."""
+    branches = _checked_branches(node)
+    condition = inputs[node.inputs[0]].known()
+    if condition.size != 1:
+        raise ShapeError(f"the condition has shape {condition.shape}, expected one value")
+    return _import_graph(branches[bool(condition.item())], inputs)

@@ -30,6 +30,8 @@ class Node(NamedTuple):
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     attributes: dict[str, Any]
+    opset: int
+    """The model's, or that of the function in which it stands."""
 
 
 class Graph(NamedTuple):
@@ -39,27 +41,29 @@ class Graph(NamedTuple):
     nodes: list[Node]
 
 
-class Model(NamedTuple):
-    opset: int
-    graph: Graph
-
-
-def read_model(path: Path, operators: Set[str]) -> Model:
+def read_model(path: Path, operators: Set[str]) -> tuple[Graph, set[Path]]:
+    """The graph, and the files of external data that were read for it."""
     if path.stat().st_size > MOST_BYTES:
         raise ValueError(f"it is larger than the limit of {MOST_BYTES:,} bytes")
     model = Message(mapped(path), schema.MODEL)
     graph, imports = model.message("graph", schema.GRAPH), model.parts("opset_import")
     if not graph.parts("output") or not imports:
         raise ValueError(f"{DAMAGED}: it has no outputs or no opset")
-    entries = model.messages("opset_import", schema.OPSET)
-    versions = [entry.integer("version") for entry in entries if entry.text("domain") in _STANDARD]
-    opset = max(versions, default=schema.NEWEST_OPSET)
-    if not 1 <= opset <= schema.NEWEST_OPSET:
-        raise ValueError(f"the opset is {opset}, expected 1 to {schema.NEWEST_OPSET}")
+    opset = _read_opset(model, schema.NEWEST_OPSET)
     reader = _Reader(path, model.messages("functions", schema.FUNCTION))
     if unknown := reader.survey(graph) - operators:
         raise ValueError(f"unsupported operators: {', '.join(sorted(unknown))}")
-    return Model(opset, reader.graph(graph, _Call("", {}, {})))
+    return reader.graph(graph, _Call("", {}, {}, opset)), reader.data_files
+
+
+def _read_opset(owner: Message, default: int) -> int:
+    """The version of the standard operators that a model or a function imports."""
+    entries = owner.messages("opset_import", schema.OPSET)
+    versions = [entry.integer("version") for entry in entries if entry.text("domain") in _STANDARD]
+    opset = max(versions, default=default)
+    if not 1 <= opset <= schema.NEWEST_OPSET:
+        raise ValueError(f"the opset is {opset}, expected 1 to {schema.NEWEST_OPSET}")
+    return opset
 
 
 class _Call(NamedTuple):
@@ -68,6 +72,7 @@ class _Call(NamedTuple):
     prefix: str
     names: Mapping[str, str]
     attributes: Mapping[str, Any]
+    opset: int
 
     def rename(self, name: str) -> str:
         return name and self.names.get(name, self.prefix + name)
@@ -82,6 +87,7 @@ def _key(message: Message, name: str) -> tuple[str, str]:
 class _Reader:
     def __init__(self, path: Path, functions: Iterable[Message]) -> None:
         self._path = path
+        self.data_files: set[Path] = set()
         self._functions = {_key(function, "name"): function for function in functions}
         self._calls = itertools.count(1)
 
@@ -120,7 +126,7 @@ class _Reader:
         for tensor in graph.messages("initializer", schema.TENSOR):
             name = call.rename(tensor.text("name"))
             with blamed_on(f"initializer {name!r}"):
-                constants[name] = read_tensor(tensor, self._path)
+                constants[name] = read_tensor(tensor, self._path, self.data_files)
         for value in graph.messages("input", schema.VALUE):
             name = call.rename(value.text("name"))
             if name not in constants:  # older files list their weights as inputs too
@@ -136,7 +142,7 @@ class _Reader:
             label = f"{key[0]} node {message.text('name') or ''.join(outputs[:1])!r}"
             with blamed_on(label):
                 attributes = self._attributes(message, "attribute", call)
-            node = Node(label, key[0], inputs, outputs, attributes)
+            node = Node(label, key[0], inputs, outputs, attributes, call.opset)
             yield from (
                 self._inline(self._functions[key], node) if key in self._functions else [node]
             )
@@ -149,7 +155,9 @@ class _Reader:
         names |= {
             inner: outer for inner, outer in zip(outputs, node.outputs, strict=False) if outer
         }
-        call = _Call(f"{node.operator}#{next(self._calls)}/", names, {})
+        with blamed_on(node.label):
+            opset = _read_opset(function, node.opset)
+        call = _Call(f"{node.operator}#{next(self._calls)}/", names, {}, opset)
         attributes = self._attributes(function, "attribute_proto", call) | node.attributes
         return self._nodes(function, call._replace(attributes=attributes))
 
@@ -179,7 +187,9 @@ class _Reader:
             case "string":
                 return attribute.text("s")
             case "tensor":
-                return read_tensor(attribute.message("t", schema.TENSOR), self._path)
+                return read_tensor(
+                    attribute.message("t", schema.TENSOR), self._path, self.data_files
+                )
             case "graph":
                 return self.graph(attribute.message("g", schema.GRAPH), call)
         raise ValueError("its type is not supported")

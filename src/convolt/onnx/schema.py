@@ -10,6 +10,7 @@ FUNCTION = {
     "input": 4,
     "output": 5,
     "node": 7,
+    "opset_import": 9,
     "domain": 10,
     "attribute_proto": 11,
     "overload": 13,

@@ -28,13 +28,14 @@ def dtype_of(code: int) -> DType:
     return _DTYPES[name]
 
 
-def read_tensor(tensor: Message, model_path: Path) -> Array:
-    """A copy, so that the file may change afterwards."""
+def read_tensor(tensor: Message, model_path: Path, data_files: set[Path]) -> Array:
+    """A copy, so that the file may change afterwards. An external file joins `data_files`."""
     dtype, shape = dtype_of(tensor.integer("data_type")), tuple(tensor.integers("dims").tolist())
     check_size(dtype, shape)
     nbytes = math.prod(shape) * dtype.itemsize
     if tensor.integer("data_location"):
-        data = _external_bytes(tensor, model_path, nbytes)
+        path, data = _external_bytes(tensor, model_path, nbytes)
+        data_files.add(path)
     elif tensor.parts("raw_data"):
         data = tensor.joined("raw_data")
     else:
@@ -56,7 +57,7 @@ def _typed_bytes(tensor: Message, dtype: DType) -> memoryview:
     return memoryview(values.astype(f"<u{dtype.itemsize}").tobytes())
 
 
-def _external_bytes(tensor: Message, model_path: Path, nbytes: int) -> memoryview:
+def _external_bytes(tensor: Message, model_path: Path, nbytes: int) -> tuple[Path, memoryview]:
     listed = tensor.messages("external_data", schema.ENTRY)
     entries = {entry.text("key"): entry.text("value") for entry in listed}
     location = entries.get("location", "")
@@ -72,6 +73,6 @@ def _external_bytes(tensor: Message, model_path: Path, nbytes: int) -> memoryvie
         folders = model_path.parent.resolve(), model_path.resolve().parent
         if not any(map(path.is_relative_to, folders)):
             raise ValueError(f"its external data {location!r} lies outside the model's folder")
-        return mapped(path)[int(offset) :][:nbytes]
+        return path, mapped(path)[int(offset) :][:nbytes]
     except (OSError, RuntimeError) as error:  # the second for links in a loop
         raise ValueError(f"its external data cannot be read: {error}") from error

@@ -1,7 +1,7 @@
 """ONNX's operators, each as a function of tensors whose keywords are its attributes."""
 
 from convolt.onnx.operators import arithmetic, indexing, layers, normalization, resize, shapes
-from convolt.onnx.operators.registry import TRANSLATORS, translate
+from convolt.onnx.operators.registry import TRANSLATORS, result_dtypes, translate
 
 OPERATORS = frozenset({*TRANSLATORS, "If"})
 """The names of those that are supported."""
@@ -13,6 +13,7 @@ __all__ = [
     "layers",
     "normalization",
     "resize",
+    "result_dtypes",
     "shapes",
     "translate",
 ]

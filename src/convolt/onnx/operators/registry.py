@@ -17,27 +17,28 @@ import numpy as np
 from convolt.arrays import DType
 from convolt.errors import ShapeError
 from convolt.onnx.reader import Node
-from convolt.ops.deferred import deferred
 from convolt.ops.tensor import MOST_AXES, Tensor
 
 _Function = TypeVar("_Function", bound=Callable[..., Tensor | Sequence[Tensor]])
 
 # An input's value, or the attribute that it was in older opsets.
 Numbers = Tensor | Sequence[int]
+_DTypeRule = int | DType | Callable[..., DType]
 
 
 class _Translator(NamedTuple):
     function: Callable[..., Tensor | Sequence[Tensor]]
-    dtypes: Sequence[int | DType]
+    dtypes: Sequence[_DTypeRule]
 
 
 TRANSLATORS: dict[str, _Translator] = {}
 
 
-def translates(*names: str, dtypes: Sequence[int | DType] = ()) -> Callable[[_Function], _Function]:
-    """The keywords `opset` and `outputs` get the model's opset and the node's number of outputs.
+def translates(*names: str, dtypes: Sequence[_DTypeRule] = ()) -> Callable[[_Function], _Function]:
+    """The keywords `opset` and `outputs` get the node's opset and its number of outputs.
 
-    `dtypes` has each output's, or the number of the input that it shares it with. The default is 0.
+    `dtypes` has each output's, or the number of the input that it shares it with, or a function
+    that finds it from the attributes. The default is 0.
     """
 
     def register(function: _Function) -> _Function:
@@ -47,24 +48,27 @@ def translates(*names: str, dtypes: Sequence[int | DType] = ()) -> Callable[[_Fu
     return register
 
 
-def translate(node: Node, inputs: Mapping[str, Tensor], opset: int) -> Sequence[Tensor]:
-    function, dtypes = TRANSLATORS[node.operator]
+def translate(node: Node, inputs: Mapping[str, Tensor]) -> Sequence[Tensor]:
+    """The node's results. It raises NotKnownError if they need a size or a value too early."""
+    function = TRANSLATORS[node.operator].function
     parameters = _parameters(function)
-    context = {"opset": opset, "outputs": len(node.outputs)}
+    context = {"opset": node.opset, "outputs": len(node.outputs)}
     _check(node, [one for name, one in parameters.items() if name not in context])
     keywords = node.attributes | {key: context[key] for key in context.keys() & parameters}
-    names, positions = list(inputs), node.inputs
+    results = function(*map(inputs.get, node.inputs), **keywords)
+    return [results] if isinstance(results, Tensor) else results
 
-    def build(*tensors: Tensor) -> Sequence[Tensor]:
-        given = dict(zip(names, tensors, strict=True))
-        results = function(*map(given.get, positions), **keywords)
-        return [results] if isinstance(results, Tensor) else results
 
-    if not inputs:
-        return build()
-    kinds = [*dtypes, *[0] * (len(node.outputs) - len(dtypes))]
-    types = [(inputs[positions[k]].dtype if isinstance(k, int) else k, None) for k in kinds]
-    return deferred(build, list(inputs.values()), types)
+def result_dtypes(node: Node, inputs: Mapping[str, Tensor]) -> list[DType]:
+    """What `translate` will give, once it can."""
+
+    def dtype(rule: _DTypeRule) -> DType:
+        if isinstance(rule, int):
+            return inputs[node.inputs[rule]].dtype
+        return rule if isinstance(rule, np.dtype) else rule(**node.attributes)
+
+    rules = TRANSLATORS[node.operator].dtypes
+    return [dtype(rule) for rule in [*rules, *[0] * (len(node.outputs) - len(rules))]]
 
 
 @functools.cache

@@ -11,8 +11,7 @@ from convolt.conv.options import Pair
 from convolt.errors import ShapeError
 from convolt.onnx.operators.registry import Numbers, integers, number, translates
 from convolt.ops import shapes, views
-from convolt.ops.deferred import deferred
-from convolt.ops.elementwise import cast
+from convolt.ops.elementwise import apply, cast
 from convolt.ops.joining import Concat, Pad
 from convolt.ops.normalization import widened
 from convolt.ops.reduction import reduce
@@ -53,14 +52,13 @@ def _constant(
     return given[0]
 
 
-@translates("ConstantOfShape")
-def _constant_of_shape(shape: Tensor, *, value: Array | None = None) -> Sequence[Tensor]:
-    fill = reshape(constant(np.float32(0) if value is None else value), ())
+def _fill(value: Array | None = None) -> Tensor:
+    return reshape(constant(np.float32(0) if value is None else value), ())
 
-    def build(sizes: Tensor) -> list[Tensor]:
-        return [Broadcast(tuple(integers("shape", sizes)))(fill)]
 
-    return deferred(build, [shape], [(fill.dtype, None)])
+@translates("ConstantOfShape", dtypes=[lambda value=None: _fill(value).dtype])
+def _constant_of_shape(shape: Tensor, *, value: Array | None = None) -> Tensor:
+    return Broadcast(tuple(integers("shape", shape)))(_fill(value))
 
 
 @translates("Range")
@@ -80,7 +78,8 @@ def _dropout(
     trains = training is not None and number("training_mode", training)
     if trains and (not isinstance(ratio, Tensor) or number("ratio", ratio)):
         raise ValueError("dropout in training mode is not supported; export the model for eval")
-    return [x, *_constant_of_shape(ShapeOf()(x), value=np.array(True))]
+    # The mask is all true. Made this way it needs no sizes, so `x` keeps what is known of its own.
+    return [x, apply("logical_or", apply("equal", x, x), True)]
 
 
 @translates("Reshape")

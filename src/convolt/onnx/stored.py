@@ -1,0 +1,43 @@
+"""An ONNX node as a pickle holds it: in Python's own types and arrays, with no class of ours.
+
+This is a part of the format in graph/stored.py, and has that one's version.
+"""
+
+from typing import Any
+
+from convolt.onnx.reader import Graph, Node
+
+
+def stored_node(node: Node) -> dict[str, Any]:
+    attributes = {
+        name: _stored_branch(value) if isinstance(value, Graph) else value
+        for name, value in node.attributes.items()
+    }
+    return {
+        "label": node.label,
+        "operator": node.operator,
+        "inputs": node.inputs,
+        "outputs": node.outputs,
+        "attributes": attributes,
+        "opset": node.opset,
+    }
+
+
+def restored_node(stored: dict[str, Any]) -> Node:
+    attributes = {
+        name: _restored_branch(value) if isinstance(value, dict) else value
+        for name, value in stored["attributes"].items()
+    }
+    ports = stored["inputs"], stored["outputs"]
+    return Node(stored["label"], stored["operator"], *ports, attributes, stored["opset"])
+
+
+def _stored_branch(graph: Graph) -> dict[str, Any]:
+    nodes = [stored_node(node) for node in graph.nodes]
+    return {"outputs": graph.outputs, "constants": graph.constants, "nodes": nodes}
+
+
+def _restored_branch(stored: dict[str, Any]) -> Graph:
+    """It has no inputs of its own, and reads those of the graph around it by name."""
+    nodes = [restored_node(node) for node in stored["nodes"]]
+    return Graph({}, stored["outputs"], stored["constants"], nodes)
