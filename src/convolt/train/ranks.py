@@ -7,7 +7,7 @@ import math
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import TracebackType
 from typing import TypeVar
 
@@ -18,11 +18,31 @@ from convolt.errors import RankError, needs_extra
 
 Value = TypeVar("Value")
 
-# Set by Open MPI, by MPICH and its kin, and by srun. The first two may start through srun.
-_SIZE_VARIABLES = "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"
-_LAUNCHED = next((int(os.environ[name]) for name in _SIZE_VARIABLES if name in os.environ), 1)
 # A rank that failed waits this long for the others to finish their step, and then kills them.
 PATIENCE_SECONDS = 10
+
+
+def launched_ranks(environment: Mapping[str, str]) -> int:
+    """How many processes a launcher has started together, going by what it tells each of them."""
+    # Set by Open MPI, by MPICH and its kin, and by srun. The first two may start through srun.
+    names = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"]
+    if _is_in_slurm_shell(environment):
+        names.remove("SLURM_STEP_NUM_TASKS")
+        # Slurm's PMI-2 sets the first, and MPICH's own launcher the second.
+        if "PMI_JOBID" in environment and "MPI_LOCALNRANKS" not in environment:
+            names.remove("PMI_SIZE")
+    return next((int(environment[name]) for name in names if name in environment), 1)
+
+
+def _is_in_slurm_shell(environment: Mapping[str, str]) -> bool:
+    """`srun --pty` gives task 0 a terminal. What is typed there inherits the number of tasks."""
+    has_terminal = "SLURM_PTY_PORT" in environment and environment.get("SLURM_PROCID", "0") == "0"
+    # A further srun from that shell hands the port down to tasks that are real ranks.
+    is_a_task = environment.get("SLURM_TASK_PID") == str(os.getpid())
+    return has_terminal and not is_a_task
+
+
+_LAUNCHED = launched_ranks(os.environ)
 
 
 class Ranks:
