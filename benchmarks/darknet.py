@@ -1,9 +1,11 @@
 """Time Darknet networks beside ONNX Runtime and beside Darknet's own library.
 
     python benchmarks/darknet.py yolov4-tiny.cfg [--library /usr/lib/darknet/libdarknet.so]
+    python benchmarks/darknet.py --growth
 
 The weights are random, and the method is that of compare.py. ONNX Runtime gets batch norm folded
 in, and is spared the [yolo] layers. With the library, a classifier's training step is timed too.
+--growth times box suppression and the loading of a deep cfg, each at two sizes.
 """
 
 import argparse
@@ -11,6 +13,7 @@ import ctypes
 import math
 import os
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -20,6 +23,7 @@ import numpy as np
 import convolt
 from convolt.cli.bench import median_seconds
 from convolt.darknet import Layer, Network, State
+from convolt.darknet.detection import suppressed
 from processes import in_new_process
 
 Call = Callable[[], Any]
@@ -181,14 +185,62 @@ def compare(peer: str, trains: bool, cfg: Path, weights: Path, args: argparse.Na
     print(f"| {cfg.stem} | {task} | {peer} | {theirs:.2f} | {ours:.2f} | **{theirs / ours:.2f}** |")
 
 
+def suppression_seconds(count: int) -> float:
+    """Of one class. The boxes shrink as they get more, so that about half of them are kept."""
+    random = np.random.default_rng(0)
+    sides = random.uniform(0.5, 1.5, (count, 2)) * 3.5 / math.sqrt(count)
+    boxes, scores = np.hstack([random.random((count, 2)), sides]), random.random((count, 1))
+    return median_seconds(lambda: suppressed(boxes, scores, 0, 0.45, None), 0)
+
+
+def loading_seconds(layers: int) -> dict[str, float]:
+    """Of a chain of small convolutions with batch norm."""
+    head = "[net]\nwidth=8\nheight=8\nchannels=3\n"
+    layer = "[convolutional]\nbatch_normalize=1\nfilters=3\nsize=3\npad=1\nactivation=leaky\n"
+    seconds = {}
+
+    def timed(task: str, call: Call) -> Any:
+        start = time.perf_counter()
+        result = call()
+        seconds[task] = time.perf_counter() - start
+        return result
+
+    with tempfile.TemporaryDirectory() as folder:
+        cfg, weights = Path(folder, "deep.cfg"), Path(folder, "deep.weights")
+        cfg.write_text(head + layer * layers)
+        Network(cfg).save_weights(weights)
+        timed("`darknet.Network`", lambda: Network(cfg, weights))
+        model = timed("`convolt.load`", lambda: convolt.load(cfg, weights))
+        timed("The first call after that", lambda: model(np.ones((1, 3, 8, 8), np.float32)))
+    return seconds
+
+
+def show_growth() -> None:
+    print("| Task | Sizes | Small, s | Large, s | Ratio |\n|---|---|--:|--:|--:|")
+
+    def show(task: str, sizes: str, small: float, large: float) -> None:
+        print(f"| {task} | {sizes} | {small:.3f} | {large:.3f} | {large / small:.1f} |")
+
+    show("Box suppression", "8,000 and 80,000 boxes", *map(suppression_seconds, (8_000, 80_000)))
+    shallow, deep = (in_new_process(loading_seconds, layers) for layers in (500, 5_000))
+    for task in deep:
+        show(task, "500 and 5,000 layers", shallow[task], deep[task])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cfgs", nargs="+", type=Path)
+    parser.add_argument("cfgs", nargs="*", type=Path)
+    parser.add_argument("--growth", action="store_true", help="in place of the comparison")
     parser.add_argument("--library", help="Darknet's shared library, in place of ONNX Runtime")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=0.5)
     args = parser.parse_args()
+    if args.growth == bool(args.cfgs):
+        parser.error("give either cfgs or --growth")
+    if args.growth:
+        show_growth()
+        return
 
     print("| Network | Task | Peer | Peer ms | ms | Ratio |\n|---|---|---|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:

@@ -28,6 +28,8 @@ SAVED = {
 SAVED_CFG = SAVED | {
     "GBK": lambda text: (CHINESE + text).encode("gbk"),
     "upper case": lambda text: text.upper().encode(),
+    "quotes": lambda text: re.sub("=(.*)", r'="\1"', text).encode(),
+    "single quotes": lambda text: re.sub("=(.*)", r" = '\1' # it's so", text).encode(),
     "spaces": lambda text: text.replace("=", " =\t").encode(),
 }
 
@@ -46,8 +48,17 @@ def test_names_read_like_clean_ones(tmp_path, way):
     names = ["traffic light", "C#", "room #3", "#", "café au lait", "[bold]"]
     (path := tmp_path / "names").write_bytes(SAVED[way]("\n".join([*names, ""])))
     assert read_names(path, 6) == names
-    with pytest.raises(ValueError, match="has 6 names, but the network has 5 classes"):
-        read_names(path, 5)
+    with pytest.raises(ValueError, match="has 6 names, but the network has 7 classes"):
+        read_names(path, 7)
+    with pytest.warns(UserWarning, match="has 6 names, but .* so only the first 5 are used"):
+        assert read_names(path, 5) == names[:5]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("text", ["°C µm ½", "é ü", "ñu + -", "犬 ж ~{", "coding:cp1251 żółw"])
+def test_short_names_in_utf8_are_never_taken_for_another_encoding(tmp_path, text, encoding):
+    (path := tmp_path / "names").write_text(text.replace(" ", "\n"), encoding)
+    assert read_names(path, len(text.split())) == text.split()
 
 
 def test_the_guess_at_a_legacy_encoding_is_named(tmp_path):
@@ -164,10 +175,17 @@ def test_weights_of_another_size_are_refused_unless_a_part_is_asked_for(tmp_path
 
 
 @pytest.mark.toolchains
-def test_darknet_itself_reads_our_weights(tmp_path):
-    net = network(
-        tmp_path, LAYERS.replace("conv ", "convolutional ").replace("size=3", "size=3 pad=1")
-    )
+@pytest.mark.parametrize(
+    "layers",
+    [
+        LAYERS.replace("size=3", "size=3 pad=1"),
+        "conv filters=2 | conv filters=3 size=3 pad=1 stride=2 | shortcut from=0 | conn output=2",
+        "conv filters=4 | conv filters=3 size=3 | shortcut from=0 | connected output=2",
+        "conv filters=2 | upsample | conv size=3 padding=2 | shortcut from=0 | conn output=2",
+    ],
+)
+def test_darknet_itself_reads_our_weights(tmp_path, layers):
+    net = network(tmp_path, layers.replace("conv ", "convolutional "))
     net.save_weights(weights := tmp_path / "net.weights")
     library, floats = ctypes.CDLL("/usr/lib/darknet/libdarknet.so"), ctypes.POINTER(ctypes.c_float)
     library.load_network.restype, library.network_predict.restype = ctypes.c_void_p, floats

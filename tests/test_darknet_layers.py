@@ -79,6 +79,19 @@ def connected(x, layer):
     return shifted(rows[..., None, None], layer)
 
 
+def shortcut(x, other):
+    """Each element of the smaller map meets one of the larger."""
+    y, channels = x.copy(), min(x.shape[1], other.shape[1])
+    own_step, other_step = (
+        max(x.shape[3] // other.shape[3], 1),
+        max(other.shape[3] // x.shape[3], 1),
+    )
+    for row, column in np.ndindex(*np.minimum(x.shape[2:], other.shape[2:])):
+        added = other[:, :channels, row * other_step, column * other_step]
+        y[:, :channels, row * own_step, column * own_step] += added
+    return y
+
+
 def yolo(x, scale, squash):
     y = x.reshape(len(x), 2, 7, 6, 8).copy()
     y[:, :, [0, 1, 4, 5, 6]] = squash(y[:, :, [0, 1, 4, 5, 6]])
@@ -125,10 +138,19 @@ LAYERS = {
     f"{CONV}2 | {CONV}3 | shortcut from=-2": lambda y, _: np.hstack(
         [y[2][:, :2] + y[1], y[2][:, 2:]]
     ),
+    f"{CONV}2 | {CONV}3 stride=2 | shortcut from=-2": lambda y, _: shortcut(y[2], y[1]),
+    f"{CONV}4 | conv filters=3 size=3 | shortcut from=-2": lambda y, _: shortcut(y[2], y[1]),
+    f"{CONV}2 | upsample | {CONV}3 | shortcut from=-3": lambda y, _: shortcut(y[3], y[1]),
+    f"{CONV}4 | upsample | conv filters=3 padding=1 | shortcut from=-3": lambda y, _: shortcut(
+        y[3], y[1]
+    ),
     f"{CONV}3 | {CONV}3 | sam from=-2": lambda y, _: y[1] * y[2],
     f"{CONV}3 | avgpool | scale_channels from=-2": lambda y, _: y[1] * y[2],
 }
 FORWARD_ONLY = {
+    "conv filters=2 activation=silu": lambda y, z: ACTIVATIONS["swish"](
+        shifted(convolved(y[0], z), z)
+    ),
     "dropout probability=0.5": lambda y, _: y[0],
     "crop crop_height=3 crop_width=4": lambda y, _: 2 * y[0][..., 1:4, 2:6] - 1,
     "crop crop_height=6 crop_width=5 noadjust=1": lambda y, _: y[0][..., 1:6],

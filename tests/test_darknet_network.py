@@ -1,6 +1,8 @@
 """A Darknet network as a whole: its steps, its rates, and its boxes."""
 
+import copy
 import math
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from convolt import ShapeError
-from convolt.darknet import Network
+from convolt.darknet import Network, detection
 from convolt.darknet import images as fitting
 from convolt.darknet.detection import suppressed
 from darknet_files import images, network, parameters, write_cfg
@@ -61,6 +63,7 @@ def test_subdivisions_do_not_change_a_step(tmp_path):
         ("policy=step step=4 scale=.5", {3: 1, 4: 0.5, 9: 0.25}),
         ("policy=poly power=2 max_batches=10", {5: 0.25, 10: 0, 11: 0}),
         ("policy=exp gamma=.5", {3: 0.125}),
+        ("policy=sigmoid gamma=2 step=5", {5: 0.5, 6: 1 / (1 + math.exp(2))}),
         ("policy=sig gamma=2 step=5", {5: 0.5, 6: 1 / (1 + math.exp(2))}),
         ("policy=sgdr sgdr_cycle=4 learning_rate_min=0", {2: 0.5, 4: 0, 8: 0.5, 12: 0, 20: 0.5}),
     ],
@@ -134,6 +137,73 @@ def test_suppression_is_per_class_and_can_count_distance():
     # The first two overlap by 0.6, less (0.01 / 0.41)^0.6 = 0.108.
     assert kept(0.55, None) == kept(0.45, 0.6) == [0.9, 0.7, 0.3]
     assert kept(0.65, None) == kept(0.55, 0.6) == [0.9, 0.8, 0.7, 0.3]
+
+
+def kept_one_by_one(boxes, limit, power):
+    def overlap(first, second):
+        corners = [(box[:2] - box[2:] / 2, box[:2] + box[2:] / 2) for box in (first, second)]
+        lows, highs = np.transpose(corners, (1, 0, 2))
+        shared = (highs.min(0) - lows.max(0)).clip(0).prod()
+        distance = math.dist(first[:2], second[:2]) / math.dist(lows.min(0), highs.max(0))
+        penalty = distance ** (2 * power) if power else 0
+        return shared / (first[2:].prod() + second[2:].prod() - shared) - penalty
+
+    kept = []
+    for at, box in enumerate(boxes):
+        with np.errstate(all="ignore"):
+            if not any(overlap(boxes[other], box) > limit for other in kept):
+                kept.append(at)
+    return kept
+
+
+@pytest.mark.parametrize(("limit", "power"), [(0.45, None), (0.3, 0.6), (0.01, None), (0.7, None)])
+def test_suppression_in_blocks_keeps_what_one_by_one_does(monkeypatch, limit, power):
+    monkeypatch.setattr(detection, "_BLOCK", 8)
+    monkeypatch.setattr(detection, "_MOST_PAIRS", 7)
+    random = np.random.default_rng(0)
+    centres = random.random((15, 2)).repeat(8, 0) + random.normal(0, 0.02, (120, 2))
+    boxes = random.permutation(np.hstack([centres, random.lognormal(-2, 0.3, (120, 2))]))
+    boxes[3, 2], boxes[30, 0], boxes[50, 3], boxes[100] = np.inf, np.nan, 0, boxes[1]
+    found = suppressed(boxes, np.arange(120.0, 0, -1)[:, None], 0, limit, power)
+    assert [120 - one.prob for one in found] == kept_one_by_one(boxes, limit, power)
+
+
+def test_a_small_box_suppresses_a_wide_one_from_as_far_as_they_can_overlap(monkeypatch):
+    monkeypatch.setattr(detection, "_BLOCK", 1)
+    boxes, scores = np.array([[0.5, 0, 1, 1], [2, 0, 4, 1]]), np.array([[0.9], [0.8]])
+    assert [len(suppressed(boxes, scores, 0, limit, None)) for limit in (0.249, 0.25)] == [1, 2]
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda net: pickle.loads(pickle.dumps(net))])
+def test_a_copy_in_the_middle_of_a_step_goes_on_alike_and_apart(tmp_path, copied):
+    layers = "conv filters=4 batch_normalize=1 activation=mish | dropout | shortcut from=0"
+    net = network(tmp_path, f"{layers} | {CLASSIFIER}", "batch=4 policy=exp gamma=.9")
+    x = images(net, 4)
+    net.train_batch(x, TRUTH), net.fused()(x), net.forward(x, TRUTH, train=True)
+    twin = copied(net)
+    for one in (net, twin):
+        one.backward(), one.update(), one.train_batch(x, TRUTH)
+    assert twin.seen == net.seen == 12
+    assert_allclose(np.concatenate(parameters(twin)), np.concatenate(parameters(net)), 0, 1e-7)
+    before = net.fused()(x)
+    assert_allclose(twin.fused()(x), before, 1e-6)
+    twin.layers[0].weights = 0
+    assert_array_equal(net.fused()(x), before)
+
+
+def test_a_deep_network_is_pickled_without_recursion(tmp_path):
+    net = Network(write_cfg(tmp_path, "max" + " | shortcut from=-1" * 1500))
+    twin = pickle.loads(pickle.dumps(net))
+    assert twin.layers[-1].sources[1] is twin.layers[-2]
+
+
+@pytest.mark.parametrize(("scale", "weight", "x"), [(1e-30, 1e-10, 1e30), (1e30, 1e10, 1e-30)])
+def test_batch_norm_is_not_folded_out_of_range(tmp_path, scale, weight, x):
+    net = network(tmp_path, "conv batch_normalize=1 activation=linear", shape=(1, 1, 1))
+    (layer,) = net.layers
+    layer.scales, layer.weights, layer.rolling_variance = scale, weight, 1
+    layer.biases = layer.rolling_mean = 0
+    assert_allclose(net.fused()(np.full((1, 1, 1, 1), x)), weight, 1e-4)
 
 
 def test_pictures_are_fitted_with_their_corners_aligned():

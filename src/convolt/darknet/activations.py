@@ -35,6 +35,10 @@ class Activation(enum.StrEnum):
     NORM_CHAN_SOFTMAX_MAXVAL = "normalize_channels_softmax_maxval"
 
 
+# The cfgs of PyTorch ports call swish by PyTorch's name.
+BY_NAME = {activation.value: activation for activation in Activation} | {"silu": Activation.SWISH}
+
+
 def _stair(x: Tensor) -> Tensor:
     """Flat from each even number to the next odd one, and then rising."""
     steps = apply("floor", x / 2)

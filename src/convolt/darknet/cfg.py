@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from convolt.arguments import LARGEST
-from convolt.darknet.text import read_lines
+from convolt.darknet.text import QUOTES, read_lines
 
 # Thirty times the deepest public network.
 MOST_LAYERS = 20_000
@@ -27,8 +27,10 @@ _ALIASES = {
     "local_avg": "local_avgpool",
 }
 _WHOLE = re.compile(r"[-+]?\d{1,30}")
-_REAL = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?")
+NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?")
 _OFF = re.compile(r"[0.]*|none")
+_SUFFIX = re.compile(r"(\.0*)?f?")
+_IGNORED = re.compile(rf"[\s{QUOTES}]|[#;].*")
 
 
 @dataclass
@@ -40,7 +42,8 @@ class Section:
     """Each value with its line."""
     lacking: list[str] = field(default_factory=list)
     """What to say when training starts."""
-    _known: set[str] = field(default_factory=set)
+    defaults: dict[str, str | None] = field(default_factory=dict)
+    """Of each key that means something here. None if it has none, or has not been read yet."""
     _added: int = 0
 
     def add(self, key: str, value: str, line: int) -> None:
@@ -65,7 +68,7 @@ class Section:
         return f"{self.path}, line {line}: {key}={value:.60}"
 
     def text(self, key: str, default: str | None = None) -> str:
-        self._known.add(key)
+        self.defaults[key] = default
         if key in self.options:
             return self.options[key][0]
         if default is None:
@@ -81,7 +84,7 @@ class Section:
         """Darknet reads as far as the text is a number."""
         if not (found := pattern.match(text)):
             raise ValueError(f"{self.about(key)}, expected a number")
-        if not re.fullmatch(r"(\.0*)?f?", text[found.end() :]):
+        if not _SUFFIX.fullmatch(text, found.end()):
             warnings.warn(f"{self.about(key)} is read as {found[0]}", stacklevel=2)
         return found[0]
 
@@ -94,7 +97,7 @@ class Section:
         return value
 
     def real(self, key: str, default: float, above: float = -math.inf) -> float:
-        value = float(self._number(key, self.text(key, str(default)), _REAL))
+        value = float(self._number(key, self.text(key, str(default)), NUMBER))
         if not above < value < math.inf:
             bound = "" if above == -math.inf else f" above {above}"
             raise ValueError(f"{self.about(key)}, expected a finite number{bound}")
@@ -109,13 +112,14 @@ class Section:
 
     def reals(self, key: str, default: str | None = None) -> list[float]:
         parts = self.text(key, default).split(",")
-        return [float(self._number(key, part, _REAL)) for part in parts if part]
+        return [float(self._number(key, part, NUMBER)) for part in parts if part]
 
     def _switched_on(self, keys: str, off: float = 0) -> list[str]:
         def is_on(value: str) -> bool:
-            return float(value) != off if _REAL.fullmatch(value) else not _OFF.fullmatch(value)
+            return float(value) != off if NUMBER.fullmatch(value) else not _OFF.fullmatch(value)
 
-        return [key for key in keys.split() if is_on(self.text(key, str(off)))]
+        given = (key for key in keys.split() if key in self.options)
+        return [key for key in given if is_on(self.text(key, str(off)))]
 
     def refuse(self, keys: str, off: float = 0) -> None:
         """Options that would change the result."""
@@ -130,18 +134,19 @@ class Section:
 
     def accept(self, keys: str) -> None:
         """Options that are read later, or that change nothing on Darknet's CPU path."""
-        self._known.update(keys.split())
+        for key in keys.split():
+            self.defaults.setdefault(key, None)
 
     def warn_of_unknown(self) -> None:
         for key in self.options:
-            if key not in self._known:
+            if key not in self.defaults:
                 warnings.warn(f"{self.about(key)} means nothing in [{self.kind}]", stacklevel=2)
 
 
 def read_cfg(path: Path) -> list[Section]:
     sections: list[Section] = []
     for number, written in read_lines(path)[0]:
-        line = re.sub(r"\s|[#;].*", "", written).lower()
+        line = _IGNORED.sub("", written).lower()
         key, equals, value = line.partition("=")
         if line.startswith("[") and line.endswith("]"):
             sections.append(Section(path, _ALIASES.get(line[1:-1], line[1:-1]), number))

@@ -7,7 +7,7 @@ from convolt.errors import blamed_on
 from convolt.graph.network import Network
 from convolt.graph.walk import label
 from convolt.ops.sources import placeholder
-from convolt.ops.tensor import Tensor, constant
+from convolt.ops.tensor import Tensor
 
 
 def fuse(source: str, shape: Sizes, layers: Sequence[Layer], ends: Sequence[Layer]) -> Network:
@@ -15,9 +15,8 @@ def fuse(source: str, shape: Sizes, layers: Sequence[Layer], ends: Sequence[Laye
     results: dict[Layer, Tensor] = {}
     for layer in layers:
         inputs = [results[one] if one else previous for one in layer.sources]
-        given = {name: constant(layer.buffer(name)) for name in layer.parameter_sizes}
         with blamed_on(layer.section.about()):
-            previous = layer.build(inputs, given, learns=False).output
+            previous = layer.build_snapshot(inputs)
         label([previous], _name(layer), inputs)
         results[layer] = previous
     return Network(source, {"input": x}, {_name(layer): results[layer] for layer in ends})

@@ -4,12 +4,13 @@ import functools
 import os
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from convolt import _core
-from convolt.arguments import real_number, whole_number
+from convolt.arguments import one_of, real_number, whole_number
 from convolt.arrays import Array, dense, float_dtype, real_array
 from convolt.darknet import images, rates
 from convolt.darknet.cfg import MOST_BATCH, read_cfg
@@ -24,6 +25,7 @@ from convolt.graph import network as engine
 
 PathLike = str | os.PathLike[str]
 
+_PICKLE_VERSION = 1
 _FOR_PICTURES = "angle aspect exposure flip hue label_smooth_eps max_crop min_crop saturation"
 _LACKING = """adam adversarial_lr attention blur contrastive cutmix dynamic_minibatch ema_alpha
 gaussian_noise mixup mosaic track unsupervised weights_reject_freq"""
@@ -39,6 +41,12 @@ class Network:
         partial: The weights file may end after any layer. Later layers start fresh.
         layers: Only so many of the file's first layers are read, and `seen` starts from zero.
         seed: For fresh weights, dropout and [crop].
+        algorithm: "auto" picks the fastest for each convolution. "direct", "winograd" or "fft"
+            serves each one that it can, and the others are direct.
+
+    Raises:
+        ValueError: There is no such algorithm, or a file is damaged or needs something that
+            convolt lacks. The message names the file and the line.
     """
 
     def __init__(
@@ -49,7 +57,9 @@ class Network:
         *,
         layers: int | None = None,
         seed: int = 0,
+        algorithm: str = "auto",
     ) -> None:
+        self._algorithm = one_of("algorithm", algorithm, engine.CPU_ALGORITHMS)
         self.section, *sections = read_cfg(Path(cfg))
         check_kinds(sections)
         net, self.seed = self.section, whole_number("seed", seed, least=0, most=2**63 - 1)
@@ -72,7 +82,7 @@ class Network:
         self.letter_box = net.flag("letter_box")
         net.warn_of_unknown()
 
-        self.layers = make_layers(sections, self.shape, mini_batch, self.seed)
+        self.layers = make_layers(sections, self.shape, mini_batch, self.seed, algorithm)
         self.heads = [layer for layer in self.layers if isinstance(layer, Head)]
         self._last = next((x for x in reversed(self.layers) if x.type != "cost"), self.layers[0])
         self.inputs, self.outputs = self.c * self.h * self.w, self._last.outputs
@@ -84,6 +94,24 @@ class Network:
             self.seen = read_weights(Path(weights), self.layers, partial, layers)
         self._input: Array | None = None
         self._snapshot: tuple[list[int], engine.Network] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the fused graph and the rate policy, which are made again when needed."""
+        state = vars(self) | {"_snapshot": None, "version": _PICKLE_VERSION}
+        state.pop("_policy", None)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        version = state.pop("version")
+        if version != _PICKLE_VERSION:
+            raise ValueError(
+                f"the pickled network is version {version}, expected {_PICKLE_VERSION}"
+            )
+        vars(self).update(state)
+
+    @property
+    def algorithm(self) -> str:
+        return self._algorithm
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -197,7 +225,8 @@ class Network:
         hashes = list(map(_core.fingerprint, arrays))
         if self._snapshot is None or self._snapshot[0] != hashes:
             ends: list[Layer] = [*self.heads] or [self._last]
-            self._snapshot = hashes, fuse(str(self.section.path), self.shape, self.layers, ends)
+            graph = fuse(str(self.section.path), self.shape, self.layers, ends)
+            self._snapshot = hashes, graph.with_algorithm(self.algorithm)
         return self._snapshot[1]
 
     def fitted(self, image: images.ImageLike) -> tuple[Array, Array]:

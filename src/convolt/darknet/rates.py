@@ -1,12 +1,13 @@
 """Darknet's learning rate policies."""
 
 import math
+import warnings
 from collections.abc import Callable
 
 from convolt.darknet.cfg import Section
 
 KEYS = "policy burn_in power steps scales step scale gamma learning_rate_min sgdr_cycle sgdr_mult"
-_POLICIES = "constant", "step", "steps", "poly", "exp", "sig", "sgdr"
+_POLICIES = "constant", "step", "steps", "poly", "exp", "sigmoid", "sig", "sgdr"
 
 Policy = Callable[[float, int], float]
 """Takes the base rate and the number of the update, from 1."""
@@ -23,7 +24,8 @@ def read_policy(net: Section, max_batches: int) -> Policy:
 def _after_burn_in(net: Section, max_batches: int, power: float) -> Policy:
     name = net.text("policy", "constant")
     if name not in _POLICIES:
-        net.lacking.append(f"{net.about('policy')} is not offered, so the rate stays constant")
+        message = f"{net.about('policy')} is not offered, so the rate stays constant"
+        warnings.warn(message, stacklevel=2)
     if name == "steps":
         steps, scales = net.wholes("steps"), net.reals("scales")
         if len(scales) < len(steps):
@@ -36,7 +38,7 @@ def _after_burn_in(net: Section, max_batches: int, power: float) -> Policy:
     if name == "exp":
         gamma = net.real("gamma", 1, above=0)
         return lambda rate, at: rate * math.pow(gamma, at)
-    if name == "sig":
+    if name in ("sigmoid", "sig"):
         gamma, middle = net.real("gamma", 1), net.whole("step", 1)
         return lambda rate, at: rate * (1 - math.tanh(gamma * (at - middle) / 2)) / 2
     if name in ("poly", "sgdr") and not (max_batches or "sgdr_cycle" in net.options):

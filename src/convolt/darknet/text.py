@@ -1,5 +1,6 @@
 """Darknet's text files, as people save them."""
 
+import math
 import re
 import warnings
 from collections.abc import Iterator
@@ -13,15 +14,37 @@ from convolt.files import read_bytes
 MOST_BYTES = 4 << 20
 # A name may hold a hash, as "C#" and "room #3" do, or be one.
 _COMMENT = re.compile(r"^#\s+[^#\s].*|\s#(?!\d).*")
+QUOTES = "\"'\u201c\u201d\u2018\u2019"
+"""Typed ones, and those that a word processor makes of them."""
+# Unicode, and the code pages that Windows and older Unix systems save text in.
+_ENCODINGS = """utf_8 utf_16 utf_16_le utf_16_be utf_32 gb18030 cp950 cp932 euc_jp cp949 cp874
+koi8_r cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp1257"""
 
 
 def read_lines(path: Path, most_bytes: int = MOST_BYTES) -> tuple[Iterator[tuple[int, str]], str]:
     """Those that are not blank, stripped and with their numbers, and the file's encoding."""
-    decoded = charset_normalizer.from_bytes(read_bytes(path, most_bytes)).best()
+    # No threshold, since short names look like noise to the library, even in valid UTF-8.
+    readings = charset_normalizer.from_bytes(
+        read_bytes(path, most_bytes),
+        threshold=math.inf,
+        cp_isolation=_ENCODINGS.split(),
+        preemptive_behaviour=False,
+    )
+    decoded = max(readings, key=_is_utf8, default=None)  # or else the first, which is the likeliest
     if decoded is None or "\0" in str(decoded):
         raise ValueError(f"{path} is not text")
     lines = enumerate(map(str.strip, re.split(r"\r\n?|\n", str(decoded))), 1)
     return ((number, line) for number, line in lines if line), decoded.encoding
+
+
+def _is_utf8(reading: charset_normalizer.CharsetMatch) -> bool:
+    return "utf_8" in reading.could_be_from_charset and "\0" not in str(reading)
+
+
+def unquoted(text: str) -> str:
+    """Without a pair of quotes around all of it."""
+    is_quoted = len(text) > 1 and text[0] in QUOTES and text[-1] in QUOTES
+    return text[1:-1] if is_quoted else text
 
 
 def without_comment(line: str) -> str:
@@ -29,10 +52,23 @@ def without_comment(line: str) -> str:
 
 
 def read_names(path: Path, classes: int) -> list[str]:
+    """The names of so many classes, from the first lines of a file."""
+    return read_all_names(path, classes)[:classes]
+
+
+def read_all_names(path: Path, classes: int) -> list[str]:
+    """One name per line: those of the classes, and with a warning any that the file has to spare.
+
+    Raises:
+        ValueError: There are fewer names than classes.
+    """
     lines, encoding = read_lines(path)
-    if encoding not in ("ascii", "utf_8"):
+    if encoding != "utf_8":
         warnings.warn(f"{path} is not UTF-8, and is read as {encoding}", stacklevel=2)
     names = [name for _, line in lines if (name := without_comment(line))]
-    if len(names) != classes:
-        raise ValueError(f"{path} has {len(names)} names, but the network has {classes} classes")
+    mismatch = f"{path} has {len(names)} names, but the network has {classes} classes"
+    if len(names) < classes:
+        raise ValueError(mismatch)
+    if len(names) > classes:
+        warnings.warn(f"{mismatch}, so only the first {classes} are used", stacklevel=2)
     return names

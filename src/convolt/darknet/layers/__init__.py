@@ -36,11 +36,13 @@ def check_kinds(sections: Sequence[Section]) -> None:
             raise ValueError(f"{section.about()} is not offered; there are {', '.join(_CLASSES)}")
 
 
-def make_layers(sections: Sequence[Section], shape: Sizes, batch: int, seed: int) -> list[Layer]:
+def make_layers(
+    sections: Sequence[Section], shape: Sizes, batch: int, seed: int, algorithm: str
+) -> list[Layer]:
     layers: list[Layer] = []
     weights = 0
     for section in sections:
-        layer = _CLASSES[section.kind](section, Context(layers, shape, batch, seed))
+        layer = _CLASSES[section.kind](section, Context(layers, shape, batch, seed, algorithm))
         weights += layer.nweights * (layer.owner is layer)
         with blamed_on(section.about()):
             check_size(FLOAT, shape)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from convolt.darknet.activations import Activation
 from convolt.darknet.cfg import Section
 from convolt.darknet.layers.layer import Context, Given, Layer, Sizes, earlier_layer
-from convolt.ops.joining import Concat
-from convolt.ops.tensor import Tensor
-from convolt.ops.views import Slice
+from convolt.ops.joining import Concat, Pad
+from convolt.ops.tensor import Tensor, constant
+from convolt.ops.views import Slice, Unsqueeze, reshape
 
 
 class Route(Layer):
@@ -58,20 +58,53 @@ class _Pair(Layer):
 
 
 class Shortcut(_Pair):
+    """Adds an earlier layer to the previous one, in the channels that both have.
+
+    If their sizes differ, the smaller one meets every n-th row and column of the larger one from
+    the first on, where n is the ratio of the sizes, rounded down. That is pjreddie's definition.
+    """
+
     def configure(self, section: Section, context: Context) -> Sizes:
         section.refuse("weights_type")
         section.refuse("alpha beta", off=1)
         section.accept("weights_normalization weights_normalizion")
-        self._require(self._other(section, context)[1:] == context.shape[1:])
+        _, height, width = self._other(section, context)
+        shrinks_alike = height // self.h == width // self.w
+        grows_alike = self.h // height == self.w // width
+        self._require(shrinks_alike and grows_alike)
         self.n, self.bflops = 1, math.prod(context.shape) / 1e9
         return context.shape
 
     def combine(self, inputs: Sequence[Tensor], given: Given) -> Tensor:
-        """Only the channels that both have are added."""
         x, other = inputs
-        if (shared := other.size(1)) >= self.c:
-            return x + (other if shared == self.c else Slice(1, 0, self.c)(other))
+        if other.size(1) > self.c:
+            other = Slice(1, 0, self.c)(other)
+        for axis in (2, 3):
+            other = _resized(other, axis, x.size(axis))
+        shared = other.size(1)
+        if shared == self.c:
+            return x + other
         return Concat(1)(Slice(1, 0, shared)(x) + other, Slice(1, shared, None)(x))
+
+
+def _resized(x: Tensor, axis: int, new: int) -> Tensor:
+    """Along one axis: every n-th element of a longer tensor, or a shorter one spread over zeros."""
+    old = x.size(axis)
+    if old == new:
+        return x
+    if old > new:
+        step = old // new
+        return Slice(axis, 0, new * step, step)(x)
+    step, rest = divmod(new, old)
+    shape = [-1, x.size(1), x.size(2), x.size(3)]
+    shape[axis] = old * step
+    spread = _with_zeros_after(Unsqueeze((axis + 1,))(x), axis + 1, step - 1)
+    return _with_zeros_after(reshape(spread, shape), axis, rest)
+
+
+def _with_zeros_after(x: Tensor, axis: int, count: int) -> Tensor:
+    widths = tuple((0, count if at == axis else 0) for at in range(x.rank))
+    return Pad(widths)(x, constant(0, x.dtype)) if count else x
 
 
 class Product(_Pair):

@@ -5,12 +5,12 @@ import functools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from convolt.arrays import Array, Shape, dense, real_array
-from convolt.darknet.activations import Activation, activate
+from convolt.darknet.activations import BY_NAME, Activation, activate
 from convolt.darknet.cfg import Section
 from convolt.darknet.layers.buffers import Buffer, OneCell
 from convolt.errors import ShapeError
@@ -18,7 +18,7 @@ from convolt.graph.executor import Executor
 from convolt.graph.gradients import gradients
 from convolt.graph.walk import walk
 from convolt.ops.sources import placeholder
-from convolt.ops.tensor import Tensor
+from convolt.ops.tensor import Tensor, constant
 
 FLOAT = np.dtype(np.float32)
 UPDATES = {"weights": "weight_updates", "biases": "bias_updates", "scales": "scale_updates"}
@@ -56,6 +56,7 @@ class Context(NamedTuple):
     shape: Sizes
     batch: int
     seed: int
+    algorithm: str
 
 
 class Built(NamedTuple):
@@ -123,13 +124,12 @@ class Layer:
         self.owner = self
         """Of the parameters."""
         self.cost = np.zeros(1, FLOAT).view(OneCell)
-        self.seed = context.seed
+        self.seed, self._algorithm = context.seed, context.algorithm
         self._parameters: dict[str, Array] = {}
         self._buffers: dict[str, Array] = {}
         self._images, self._learns = self.batch, False
         self._kept: dict[Tensor, Array] = {}
         self._graphs: dict[tuple[int, bool], _Graph] = {}
-        self._executor = Executor()
         self.out_c, self.out_h, self.out_w = self.configure(section, context)
         self.inputs, self.outputs = self.c * self.h * self.w, math.prod(self.out_shape)
         self.nweights = self.parameter_sizes.get("weights", 0)
@@ -147,8 +147,23 @@ class Layer:
         raw = self.combine(inputs, given)
         return Built(activate(self.activation, raw), raw)
 
+    def build_snapshot(self, inputs: Sequence[Tensor]) -> Tensor:
+        """The output for inference, with a copy of the parameters as constants."""
+        given = {name: constant(self.buffer(name)) for name in self.parameter_sizes}
+        return self.build(inputs, given, learns=False).output
+
     def read_activation(self, default: Activation) -> None:
-        self.activation = Activation(self.section.choice("activation", default, list(Activation)))
+        self.activation = BY_NAME[self.section.choice("activation", default, BY_NAME)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without graphs and plans. A backward pass computes again what was kept for it."""
+        state = vars(self) | {"_graphs": {}, "_kept": {}}
+        state.pop("_executor", None)
+        return state
+
+    @functools.cached_property
+    def _executor(self) -> Executor:
+        return Executor(algorithm=self._algorithm)
 
     @functools.cached_property
     def random(self) -> np.random.Generator:

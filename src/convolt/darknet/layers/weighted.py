@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from convolt.arrays import Array
+from convolt.arrays import Array, Shape
 from convolt.darknet.activations import Activation, activate
 from convolt.darknet.cfg import Section
 from convolt.darknet.layers.layer import FLOAT, Built, Context, Given, Layer, Sizes, earlier_layer
@@ -16,11 +16,14 @@ from convolt.ops.derivatives import WithGradient
 from convolt.ops.elementwise import apply
 from convolt.ops.normalization import batch_norm, inverse_deviation, moments
 from convolt.ops.reduction import reduce
-from convolt.ops.tensor import Tensor
+from convolt.ops.tensor import Tensor, constant
 from convolt.ops.views import reshape
 from convolt.ops.windows import Window
 
 _EPSILON = 1e-5
+# Batch norm's factors up to this, and down to its inverse, keep trained weights far inside
+# float32's range. For others, the passes decide whether folding is safe.
+_ORDINARY_FACTOR = 2.0**20
 _AXES = 0, 2, 3
 _NORM = "scales", "rolling_mean", "rolling_variance"
 
@@ -48,6 +51,7 @@ def _normalized(x: Tensor, scales: Tensor, biases: Tensor) -> tuple[Tensor, Tens
 class Weighted(Layer):
     batch_share: ClassVar[float]
     """Of a mini-batch in the rolling statistics."""
+    weight_shape: Shape
 
     def multiply(self, x: Tensor, weights: Tensor, biases: Tensor | None) -> Tensor:
         raise NotImplementedError
@@ -65,6 +69,22 @@ class Weighted(Layer):
         factors = (reshape(one, (1, -1, 1, 1)) for one in (scales, given["biases"]))
         y, mean, variance = _normalized(raw, *factors)
         return Built(activate(self.activation, y), raw, (mean, variance))
+
+    @np.errstate(all="ignore")  # weights that are not finite show in the output
+    def build_snapshot(self, inputs: Sequence[Tensor]) -> Tensor:
+        """Folds batch norm in NumPy: as ops, it would be most of the time that loading takes."""
+        weights, biases = self.weights.reshape(self.n, -1), self.biases
+        if self.batch_normalize:
+            factors = self.scales * (1 / np.sqrt(self.rolling_variance + FLOAT.type(_EPSILON)))
+            sizes = np.abs(factors[factors != 0])
+            if not np.all((sizes >= 1 / _ORDINARY_FACTOR) & (sizes <= _ORDINARY_FACTOR)):
+                return super().build_snapshot(inputs)
+            weights, biases = weights * factors[:, None], biases - self.rolling_mean * factors
+            weights.flags.writeable = False  # spares a second copy
+        raw = self.multiply(
+            inputs[0], constant(weights.reshape(self.weight_shape)), constant(biases)
+        )
+        return activate(self.activation, raw)
 
     def observe(self, *statistics: Array) -> None:
         for name, values in zip(_NORM[1:], statistics, strict=False):
@@ -109,7 +129,8 @@ class Convolutional(Weighted):
                 f"{section.about('dilation')} needs an odd size and pad=1; Darknet computes "
                 "garbage otherwise"
             )
-        depth = self.c // self.groups * self.size**2
+        self.weight_shape = self.n, self.c // self.groups, self.size, self.size
+        depth = math.prod(self.weight_shape[1:])
         norm = self._read_common(section)
         self.parameter_sizes = {"biases": self.n, **norm, "weights": self.n * depth}
         if "share_index" in section.options:
@@ -135,8 +156,7 @@ class Convolutional(Weighted):
     def multiply(self, x: Tensor, weights: Tensor, biases: Tensor | None) -> Tensor:
         zeros = (self.pad * self.dilation,) * 2
         window = Window((self.stride_y, self.stride_x), (zeros, zeros), (self.dilation,) * 2)
-        filters = reshape(weights, (self.n, -1, self.size, self.size))
-        return Conv(window, self.groups).of(x, filters, biases)
+        return Conv(window, self.groups).of(x, reshape(weights, self.weight_shape), biases)
 
 
 class Connected(Weighted):
@@ -146,10 +166,11 @@ class Connected(Weighted):
         self.n = section.whole("output", 1, least=1)
         self.size = self.stride_x = self.stride_y = self.groups = self.dilation = 1
         self.c, self.h, self.w = math.prod(context.shape), 1, 1
+        self.weight_shape = self.n, self.c
         norm = self._read_common(section)
         self.parameter_sizes = {"biases": self.n, "weights": self.n * self.c, **norm}
         return self.n, 1, 1
 
     def multiply(self, x: Tensor, weights: Tensor, biases: Tensor | None) -> Tensor:
-        rows = Linear().of(reshape(x, (-1, self.c)), reshape(weights, (self.n, self.c)), biases)
+        rows = Linear().of(reshape(x, (-1, self.c)), reshape(weights, self.weight_shape), biases)
         return reshape(rows, (-1, self.n, 1, 1))
