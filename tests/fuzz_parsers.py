@@ -27,6 +27,7 @@ from convolt.darknet.text import read_names
 from convolt.darknet.training import folder
 from convolt.darknet.training.augmentation import Augmentation
 from convolt.darknet.training.datasets import read_data_set
+from convolt.darknet.training.record import Record, cfg_changes, cfg_facts
 from convolt.errors import blamed_on
 from convolt.train import Adam, Trainer
 from convolt.train.checkpoints import read_checkpoint
@@ -147,12 +148,15 @@ def onnx():
 
 def checkpoint():
     net, trainer = classifier(), Trainer(lambda layers, x: layers.dense(x, 2), (3,), Adam(0.1))
-    trainer.save("seed"), folder.save(Path(), net, [1.0])
+    trainer.save("seed"), folder.save(Path(), net, [1.0], Record(cfg_facts(net), {}))
 
     def parse(path):
         if b"layers/" in path.read_bytes():
             with blamed_on(str(path)):
-                folder.restore(net, read_checkpoint(path))
+                arrays = read_checkpoint(path)
+                if record := Record.of(arrays):
+                    cfg_changes(record, net)
+                folder.restore(net, arrays)
             net.train_batch(np.ones((1, *net.shape)), np.eye(1, 2))
         else:
             trainer.restore(path)

@@ -6,16 +6,20 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
+import matplotlib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from command import run
+from convolt.cli.train import train
 from convolt.darknet import Network
 from convolt.darknet.training.augmentation import Augmentation, recolored
 from convolt.darknet.training.datasets import read_data_set
+from convolt.train.checkpoints import read_checkpoint, write_checkpoint
 from darknet_files import network, write_cfg
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -91,6 +95,21 @@ def test_a_name_that_the_terminal_lacks_is_spelled_out(tmp_path, detector, fresh
     assert r"la cr\xe8me" in fresh_python(code, PYTHONIOENCODING="ascii")
 
 
+@pytest.mark.parametrize("name", ["DejaVuSans.ttf", "pictures"])
+def test_a_bad_font_is_named_before_the_work(tmp_path, detector, name):
+    (tmp_path / "DejaVuSans.ttf").write_text("not one")
+    words = "-i", tmp_path / "pictures", "-o", tmp_path / "drawn", "--font", tmp_path / name
+    status, printed = run(*detector, *words)
+    assert (f"--font {tmp_path / name} is not a TrueType" in status, printed) == (True, "")
+
+
+def test_a_font_draws_the_names(tmp_path, detector):
+    font = Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSerif.ttf")
+    words = *detector, "-i", tmp_path / "pictures/one.png", "-o"
+    assert run(*words, tmp_path / "a.png")[0] == run(*words, tmp_path / "b.png", "--font", font)[0]
+    assert (tmp_path / "a.png").read_bytes() != (tmp_path / "b.png").read_bytes()
+
+
 def test_detect_does_not_draw_over_its_input(tmp_path, detector):
     status, _ = run(*detector, "--input", tmp_path / "pictures", "-o", tmp_path / "pictures")
     assert "one.png is the input" in status
@@ -130,7 +149,7 @@ def test_a_data_file_from_windows_reads_like_the_clean_one(pets, encoding):
     net = Network("net.cfg")
     clean = read_data_set(Path("pets.data"), net, 0)
     text = (
-        "# Pets\nCLASSES = 2 # both\n\ntrain = .\\train.list\nValid=valid.list\nlabels=pets.names"
+        "# Pets\nCLASSES = '2' # both\n\ntrain = .\\train.list\nValid=valid.list\nlabels=pets.names"
     )
     Path("pets.data").write_text(text, encoding, newline="\r\n")
     Path("train.list").write_text(Path("train.list").read_text().replace("/", "\\"), encoding)
@@ -139,14 +158,110 @@ def test_a_data_file_from_windows_reads_like_the_clean_one(pets, encoding):
     assert (saved.names, saved.held_out.tolist()) == (clean.names, clean.held_out.tolist())
 
 
-def test_labels_come_from_the_path_then_the_file_then_the_folder(pets):
-    def labels(*paths):
-        Path("train.list").write_text("\n".join(paths))
-        return read_data_set(Path("pets.data"), Network("net.cfg"), 0).examples.labels[:-4].tolist()
+def test_the_classes_are_counted_and_an_empty_one_gets_a_warning(pets):
+    words = "train", "net.cfg", "--steps", 1, "--out"
+    assert run(*words, "full", "pets.data")[1].startswith("Examples per class: cat: 10, dog: 10\n")
+    Path("train.list").write_text("pets/cat/5.png\npets/cat/6.png")
+    printed = run(*words, "listed", "pets.data")[1]
+    assert "cat: 4, dog: 2\nconvolt: warning: a class is empty, with no example" in printed
+    for path in Path("pets/cat").iterdir():
+        path.unlink()
+    status, printed = run(*words, "folder", "pets")
+    assert (status, "cat: 0, dog: 10\n" in printed, "train on: cat\n" in printed) == (0, True, True)
 
-    assert labels("dogs/x/1.png", "cats_dogs/dog/cat.png", "cats_dogs/dog/1.png") == [1, 0, 1]
-    with pytest.raises(ValueError, match=r"cats_dogs/1\.png has no single class.*'cat' and 'dog'"):
-        labels("cats_dogs/1.png")
+
+def test_a_labels_file_may_have_names_to_spare(pets):
+    Path("pets.names").write_text("cat\ndog\nfox\n")
+    status, printed = run("train", "net.cfg", "pets.data", "--out", "run", "--steps", 1)
+    assert (status, "only the first 2 are used" in printed) == (0, True)
+    assert Path("run/names.txt").read_text() == "cat\ndog\n"
+
+
+def edit_cfg(old, new):
+    text = Path("net.cfg").read_text()
+    assert old in text
+    Path("net.cfg").write_text(text.replace(old, new))
+
+
+def resumed(*words, data="pets"):
+    with mock.patch.dict(train.__globals__, write_chart=mock.Mock()):  # most of a short run's time
+        return run("train", "net.cfg", data, "--out", "run", "--resume", "--steps", *words)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda: edit_cfg("batch=8", "batch=4"), "batch in [net] was 8, and is now 4"),
+        (lambda: edit_cfg("=leaky", "=relu"), "activation in layer 0 was leaky, and is now relu"),
+        (lambda: edit_cfg("[net]", "[net]\ndecay=0"), "decay in [net] was 0.0001, and is now 0"),
+        (lambda: edit_cfg("min_crop=8", ""), "min_crop in [net] was 8, and is now absent"),
+        (
+            lambda: edit_cfg("[softmax]", "[softmax]\n[cost]"),
+            "layer 4 was absent, and is now [cost]",
+        ),
+        (
+            lambda: edit_cfg("batches=40", "batches=30"),
+            "max_batches in [net] was 40, and is now 30",
+        ),
+        (
+            lambda: Path("pets/dog").rename("pets/fox"),
+            "name 1 of the classes was 'dog', and is now",
+        ),
+        (
+            lambda: Path("pets/dog/3.png").rename("pets/cat/a.png"),
+            "the training data was 18 examples",
+        ),
+        (lambda: Image.new("RGB", (12, 10)).save("pets/dog/3.png"), "data was 18 examples"),
+    ],
+)
+def test_resuming_another_run_is_refused_by_name_unless_it_is_accepted(pets, change, message):
+    assert resumed(2)[0] == 0
+    before = {path: path.read_bytes() for path in Path("run").iterdir()}
+    change()
+    assert message in resumed(4)[0]
+    assert {path: path.read_bytes() for path in Path("run").iterdir()} == before
+    status, printed = resumed(4, "--accept-changes")
+    assert (status, message in printed) == (0, True)
+    assert resumed(5)[0] == 0
+
+
+def test_resuming_on_other_arrays_or_another_split_is_refused(pets):
+    x, y = np.random.default_rng(0).random((20, 3, 8, 8), np.float32), np.arange(20) % 2
+    np.savez("first.npz", x=x, y=y)
+    assert resumed(2, data="first.npz")[0] == 0
+    assert (
+        "--held-out was 0.1, and is now 0.2" in resumed(3, "--held-out", 0.2, data="first.npz")[0]
+    )
+    for arrays in ({"x": x / 2, "y": y}, {"x": x, "y": 1 - y}, {"x": x[::-1], "y": y}):
+        np.savez("other.npz", **arrays)
+        assert "the training data was" in resumed(3, data="other.npz")[0]
+    np.savez_compressed("same.npz", y=np.uint8(y), x=np.asfortranarray(x, float))
+    assert resumed(3, data="same.npz")[0] == 0
+
+
+def test_a_run_resumes_after_a_move_a_tidied_cfg_and_a_larger_max_batches(pets):
+    assert run("train", "net.cfg", "pets", "--out", "unbroken", "--steps", 4)[0] == 0
+    assert resumed(2)[0] == 0
+    Path("pets").rename("moved")
+    edit_cfg("batch=8\nlearning_rate=0.1", "LEARNING_RATE = .10 # was tuned\nbatch=8\nmomentum=0.9")
+    edit_cfg("max_batches=40", "max_batches=50")
+    edit_cfg("\n", "\r\n")
+    status, printed = resumed(4, data="moved")
+    assert (status, "warning" in printed) == (0, False)
+    assert Path("run/final.weights").read_bytes() == Path("unbroken/final.weights").read_bytes()
+
+
+def test_a_checkpoint_without_a_record_resumes_and_gets_one(pets):
+    assert run("train", "net.cfg", "pets", "--out", "unbroken", "--steps", 4)[0] == 0
+    assert resumed(2)[0] == 0
+    arrays = read_checkpoint(path := Path("run/checkpoint.safetensors"))
+    for record, message in ((b'{"version": 2}', "version 2, expected 1"), (b"[", "is damaged")):
+        write_checkpoint(path, arrays | {"run": np.frombuffer(record, np.uint8)})
+        assert message in resumed(4)[0]
+    del arrays["run"]
+    write_checkpoint(path, arrays)
+    assert "from a checkpoint that does not name its cfg and data" in resumed(4)[1]
+    assert path.read_bytes() == Path("unbroken/checkpoint.safetensors").read_bytes()
 
 
 def test_an_unreadable_picture_is_named_before_training(pets):

@@ -63,7 +63,7 @@ def test_ranks_give_the_weights_of_one_process_and_can_hand_over_to_it(tmp_path,
     _, alone = run(*train[1:], tmp_path / "alone", "--steps", 10)
     status, printed = finished(*train, tmp_path / "shared", "--steps", 10, ranks=ranks)
     assert status == 0
-    assert printed.splitlines()[2:] == alone.splitlines()[2:] != []
+    assert printed.splitlines()[3:] == alone.splitlines()[3:] != []
     paths = [tmp_path / name / "checkpoint.safetensors" for name in ("alone", "shared")]
     assert_alike(*paths)
     assert finished(*train, tmp_path / "alone", "--steps", 14, "--resume", ranks=ranks)[0] == 0

@@ -48,6 +48,7 @@ def test_a_signal_leaves_a_checkpoint(tmp_path, number, ranks):
     with started(
         *write_run(tmp_path), tmp_path / "run", "--save-every", 10**9, ranks=ranks
     ) as process:
+        assert process.stdout.readline().startswith("Examples per class")
         assert process.stdout.readline().startswith("step 100: loss")
         process.send_signal(number)
         printed, _ = process.communicate(timeout=120)
@@ -90,7 +91,9 @@ def test_a_folder_with_a_run_is_not_trained_over(tmp_path):
     assert "the run has made 4 already" in run(*train, "--resume", "--steps", 2)[0]
     assert run(*train, "--resume")[0] == 0
     write_run(tmp_path, NOISY.replace("filters=6", "filters=7"))
-    assert "checkpoint.safetensors: it is of another network" in run(*train, "--resume")[0]
+    assert "filters in layer 0 was 6, and is now 7" in run(*train, "--resume")[0]
+    forced = run(*train, "--resume", "--accept-changes")[0]
+    assert "checkpoint.safetensors: it is of another network" in forced
     (tmp_path / "run/checkpoint.safetensors").write_text("damaged")
     assert "checkpoint.safetensors: this is not a checkpoint" in run(*train, "--resume")[0]
     (tmp_path / "run/checkpoint.safetensors").unlink()

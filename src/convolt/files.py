@@ -4,9 +4,10 @@ import mmap
 import os
 import secrets
 import shutil
+import stat
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -70,12 +71,22 @@ def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
+def real_path(path: Path) -> Path:
+    """Where a write to `path` lands. Unlike `Path.resolve`, it never raises for links in a loop."""
+    return Path(os.path.realpath(path))
+
+
+def check_writable(path: Path) -> None:
+    """Raises the OSError that `atomic_write` would start with, and leaves nothing behind."""
+    with _partial_beside(path) as partial:
+        partial.touch(exist_ok=False)
+
+
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """A new file that takes the place of `path` only once it is complete and on disk."""
-    target = path.resolve()  # write through a link, not over it
-    partial = target.with_name(PARTIAL_NAMES.replace("*", secrets.token_hex(8)))
-    try:
+    target = real_path(path)  # write through a link, not over it
+    with _partial_beside(path) as partial:
         with partial.open("xb+") as file:
             yield file
             file.flush()
@@ -83,8 +94,21 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         if target.exists():
             shutil.copymode(target, partial)
         partial.replace(target)
+
+
+@contextmanager
+def _partial_beside(path: Path) -> Iterator[Path]:
+    """A free name for a file that is to replace `path`. Whatever is left there is removed."""
+    target = real_path(path)
+    partial = target.parent / PARTIAL_NAMES.replace("*", secrets.token_hex(8))
+    try:
+        with suppress(FileNotFoundError):
+            mode = target.stat().st_mode
+            if not stat.S_ISREG(mode):  # a rename would remove a device or a pipe
+                raise OSError("it is a folder" if stat.S_ISDIR(mode) else "it is no regular file")
+        yield partial
     except OSError as error:
         raise OSError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
-        if partial.exists():
+        with suppress(OSError):
             partial.unlink()

@@ -42,20 +42,21 @@ class Picture(NamedTuple):
         return planes if channels == len(planes) else planes.repeat(channels, 0)
 
 
+def is_hidden(relative: Path) -> bool:
+    return any(part.startswith((".", "__MACOSX")) for part in relative.parts)
+
+
 def picture_files(folder: Path, *, deep: bool = False) -> list[Path]:
-    """By their suffixes, in order, and without hidden ones."""
+    """By their suffixes, in order, and without hidden ones. There may be none."""
     suffixes = {
         suffix for suffix, name in Image.registered_extensions().items() if name in Image.OPEN
     }
-    found = [
+    return [
         path
         for path in sorted(folder.rglob("*") if deep else folder.iterdir())
         if path.suffix.lower() in suffixes - _NO_PICTURES and not path.is_dir()
-        if not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
+        if not is_hidden(path.relative_to(folder))
     ]
-    if not found:
-        raise ValueError(f"{folder} has no pictures")
-    return found
 
 
 def read_picture(path: Path) -> Picture:
@@ -95,11 +96,17 @@ def _decode_deep(image: Image.Image, metadata: dict[str, Any]) -> Picture:
     return Picture(values.astype(np.uint16 if fits else np.float32), None, metadata)
 
 
-def picture_format(path: Path, picture: Picture) -> str:
-    """The format that the file name asks for. Raises unless it can hold the picture."""
+def format_named_by(path: Path) -> str:
+    """The format that the file name asks for. Raises unless Pillow writes it."""
     name = Image.registered_extensions().get(path.suffix.lower())
     if name is None or name not in Image.SAVE:
         raise ValueError(f"{path} does not end in a picture format, such as .png, .jpg or .tif")
+    return name
+
+
+def picture_format(path: Path, picture: Picture) -> str:
+    """The format that the file name asks for. Raises unless it can hold the picture."""
+    name = format_named_by(path)
     if picture.alpha is not None and name not in _KEEP_ALPHA and picture.alpha.min() < 255:
         raise ValueError(f"{path}: {name} would lose the picture's transparency; use .png")
     depth = picture.color.dtype.name

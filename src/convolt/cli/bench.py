@@ -13,7 +13,7 @@ import typer
 
 from convolt import Conv2d, _core, get_num_threads, set_num_threads
 from convolt.cli.inputs import ShapeOption, input_text, made_up_inputs
-from convolt.cli.models import WeightsArgument, for_timing
+from convolt.cli.models import AlgorithmOption, WeightsArgument, for_timing
 from convolt.cli.terminal import print_table, shape_text
 from convolt.graph.network import Network
 
@@ -57,19 +57,19 @@ def bench(
     seconds: Annotated[
         float | None, typer.Option(min=0, max=60, help="Time spent on the model, or on each layer.")
     ] = None,
+    algorithm: AlgorithmOption = "auto",
 ) -> None:
     """Show where a model's time goes. Without one, time typical float32 layers."""
     if threads is not None:
         set_num_threads(threads)
     heading = f"{_core.instruction_set()}, threads: {get_num_threads()}"
     if model is not None:
-        _bench_model(
-            heading, for_timing(model, weights), shape or [], 2 if seconds is None else seconds
-        )
+        network = for_timing(model, weights, algorithm)
+        _bench_model(heading, network, shape or [], 2 if seconds is None else seconds)
     elif shape:
         raise typer.BadParameter("--shape needs a model")
     else:
-        _bench_layers(heading, 0.2 if seconds is None else seconds)
+        _bench_layers(heading, 0.2 if seconds is None else seconds, algorithm)
     print("FLOPs are those of direct summation, so Winograd and FFT can pass the CPU's peak.")
 
 
@@ -108,15 +108,20 @@ def _bench_model(heading: str, network: Network, shapes: list[str], seconds: flo
     print(f"\nOne call takes {whole * 1e3:.3f} ms, for {input_text(inputs)}.")
 
 
-def _bench_layers(heading: str, seconds: float) -> None:
+def _bench_layers(heading: str, seconds: float, algorithm: str) -> None:
     normal = partial(np.random.default_rng(0).standard_normal, dtype=np.float32)
     rows = []
     for name, (channels, filters, size, taps, stride, groups) in _LAYERS.items():
         weight = normal((filters, channels // groups, taps, taps))
         shapes = {"NCHW": (1, channels, size, size), "NHWC": (1, size, size, channels)}
         for layout, shape in shapes.items():
-            layer = Conv2d(weight, stride=stride, padding="same", groups=groups, layout=layout)
-            plan = layer.explain(shape)
+            make = partial(Conv2d, weight, stride=stride, padding="same", groups=groups)
+            try:
+                layer = make(layout=layout, algorithm=algorithm)
+                plan = layer.explain(shape)
+            except ValueError:  # as in a model, a layer that the algorithm cannot serve is direct
+                layer = make(layout=layout, algorithm="direct")
+                plan = layer.explain(shape)
             taken = median_seconds(partial(layer, normal(shape)), seconds)
             rate = plan.flops / taken / 1e9
             rows.append([name, layout, plan.kernel, f"{taken * 1e3:.3f}", f"{rate:.0f}"])

@@ -25,13 +25,24 @@ def corners(detection: Detection, picture: Picture) -> list[int]:
     ]
 
 
+def read_font(path: Path) -> ImageFont.FreeTypeFont:
+    try:
+        # Not `truetype`, which turns to a system font of the same name if this file is bad.
+        return ImageFont.FreeTypeFont(path)
+    except OSError as error:
+        raise ValueError(f"--font {path} is not a TrueType or OpenType font: {error}") from error
+
+
 def with_boxes(
-    picture: Picture, detections: Sequence[Detection], names: Sequence[str], font_file: Path | None
+    picture: Picture,
+    detections: Sequence[Detection],
+    names: Sequence[str],
+    typeface: ImageFont.FreeTypeFont | None,
 ) -> Picture:
     pixels = np.rint(np.moveaxis(picture.planes(3), 0, 2).clip(0, 1) * 255).astype(np.uint8)
     image = Image.fromarray(pixels)
     pen, size = ImageDraw.Draw(image), max(max(image.size) // 45, 11)
-    font = ImageFont.truetype(font_file, size) if font_file else ImageFont.load_default(size)
+    font = typeface.font_variant(size=size) if typeface else ImageFont.load_default(size)
     for one in reversed(detections):  # the likeliest on top
         color = tuple(
             round(255 * part)

@@ -7,6 +7,7 @@ import numpy as np
 import typer
 
 from convolt.cli.models import (
+    AlgorithmOption,
     DeviationOption,
     MeanOption,
     Model,
@@ -26,9 +27,10 @@ def classify(
     top: Annotated[int, typer.Option(min=1, help="How many classes to show.")] = 5,
     mean: MeanOption = "0",
     std: DeviationOption = "1",
+    algorithm: AlgorithmOption = "auto",
 ) -> None:
     """Show the likeliest classes of a picture."""
-    loaded = Model(model, weights, mean, std)
+    loaded = Model(model, weights, mean, std, algorithm)
     network = loaded.network
     if loaded.darknet and loaded.darknet.heads:
         raise ValueError(f"{model} is a detector; use convolt detect")

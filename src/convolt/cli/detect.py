@@ -6,13 +6,14 @@ from typing import Annotated, Any
 
 import typer
 
-from convolt.cli.boxes import corners, with_boxes
-from convolt.cli.models import CfgArgument, NamesOption
+from convolt.cli.boxes import corners, read_font, with_boxes
+from convolt.cli.models import AlgorithmOption, CfgArgument, NamesOption
+from convolt.cli.outputs import check_outputs
 from convolt.cli.terminal import complain, printable
 from convolt.darknet import Network
 from convolt.darknet.text import read_names
 from convolt.files import atomic_write
-from convolt.pictures import picture_files, read_picture, write_picture
+from convolt.pictures import format_named_by, picture_files, read_picture, write_picture
 
 
 def detect(
@@ -31,21 +32,27 @@ def detect(
         Path | None,
         typer.Option(exists=True, help="A TrueType font, for names beyond the Latin alphabet."),
     ] = None,
+    algorithm: AlgorithmOption = "auto",
 ) -> None:
     """Find objects in pictures with a YOLO network."""
-    network = Network(cfg, weights)
+    network = Network(cfg, weights, algorithm=algorithm)
     network.check_detecting()
     classes = network.heads[0].classes
     labels = read_names(names, classes) if names else list(map(str, range(classes)))
+    typeface = read_font(font) if font else None
     paths = picture_files(source) if source.is_dir() else [source]
+    if not paths:
+        raise ValueError(f"{source} has no pictures")
     targets = _targets(paths, output, source.is_dir())
+    new_folder = output if source.is_dir() else None
+    check_outputs([*targets, report], [cfg, weights, names, font, *paths], new_folder)
     entries: list[dict[str, Any]] = []
     for path, target in zip(paths, targets, strict=True):
         try:
             picture = read_picture(path)
             found = network.detect(picture, threshold, nms)
             if target:
-                write_picture(target, with_boxes(picture, found, labels, font))
+                write_picture(target, with_boxes(picture, found, labels, typeface))
         except (ValueError, OSError) as error:
             if len(paths) == 1:
                 raise
@@ -73,10 +80,7 @@ def detect(
 def _targets(paths: list[Path], output: Path | None, is_folder: bool) -> list[Path | None]:
     if output is None:
         return [None] * len(paths)
-    targets = [output / path.name if is_folder or output.is_dir() else output for path in paths]
-    for path, target in zip(paths, targets, strict=True):
-        if target.exists() and target.samefile(path):
-            raise ValueError(f"{target} is the input, which would be drawn over")
-    if is_folder:
-        output.mkdir(parents=True, exist_ok=True)
-    return [*targets]
+    if is_folder or output.is_dir():
+        return [output / path.name for path in paths]
+    format_named_by(output)
+    return [output]

@@ -1,6 +1,7 @@
 """`convolt filter`."""
 
 import time
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,8 @@ import typer
 from convolt import _core, conv2d
 from convolt.arrays import Array
 from convolt.cli.kernels import NAMED_KERNELS, find_kernels
+from convolt.cli.models import AlgorithmOption
+from convolt.cli.outputs import check_outputs
 from convolt.cli.terminal import printable
 from convolt.pictures import Picture, picture_format, read_picture, write_picture
 
@@ -31,13 +34,16 @@ def filter_picture(
     output: Annotated[
         Path, typer.Option("--output", "-o", help="Where to write. Its suffix sets the format.")
     ],
+    algorithm: AlgorithmOption = "auto",
 ) -> None:
     """Filter each color channel of a picture."""
     kernels = find_kernels(kernel)
+    # The result may take the picture's own place, since that is what the user asked for.
+    check_outputs([output], [] if kernel.lower() in NAMED_KERNELS else [Path(kernel)])
     original = read_picture(picture)
     picture_format(output, original)  # refuse before the work, not after
     start = time.perf_counter()
-    filtered = apply_kernels(original, kernels)
+    filtered = apply_kernels(original, kernels, algorithm)
     taken = time.perf_counter() - start
     write_picture(output, filtered)
     height, width, _ = filtered.color.shape
@@ -47,7 +53,7 @@ def filter_picture(
     )
 
 
-def apply_kernels(picture: Picture, kernels: Array) -> Picture:
+def apply_kernels(picture: Picture, kernels: Array, algorithm: str = "auto") -> Picture:
     """Edge pixels are repeated, since zeros leave a dark rim."""
     (height, width, _), (rows, columns) = picture.color.shape, kernels.shape[1:]
     # Where a kernel averages, the hidden color of transparent pixels must not bleed into the rest.
@@ -68,21 +74,22 @@ def apply_kernels(picture: Picture, kernels: Array) -> Picture:
     for top in range(0, height, step):
         band = range(top, min(top + step, height))
         opacity = None if alpha is None else padded(alpha, band) / np.float32(255)
-        values = _filtered(padded(picture.color, band), opacity, kernels)
+        values = _filtered(padded(picture.color, band), opacity, kernels, algorithm)
         if result.dtype.kind != "f":
             np.rint(values.clip(0, picture.white, out=values), out=values)
         result[band.start : band.stop] = np.moveaxis(values, 0, 2)
     return picture._replace(color=result)
 
 
-def _filtered(planes: Array, opacity: Array | None, kernels: Array) -> Array:
-    responses = conv2d(planes[:, None], kernels[:, None])
+def _filtered(planes: Array, opacity: Array | None, kernels: Array, algorithm: str) -> Array:
+    convolve = partial(conv2d, algorithm=algorithm)
+    responses = convolve(planes[:, None], kernels[:, None])
     values: Array = responses[:, 0]
     if len(kernels) > 1:
         values = np.sqrt(np.einsum("pkhw,pkhw->phw", responses, responses))
     if opacity is not None:
-        coverage = conv2d(opacity[:, None], kernels[:, None] / kernels.sum())[:, 0]
-        weighted = conv2d((planes * opacity)[:, None], kernels[:, None])[:, 0]
+        coverage = convolve(opacity[:, None], kernels[:, None] / kernels.sum())[:, 0]
+        weighted = convolve((planes * opacity)[:, None], kernels[:, None])[:, 0]
         # Below this, too little is visible to tell its color from rounding.
         np.divide(weighted, coverage, out=values, where=coverage > 1e-4)
     return values

@@ -1,8 +1,10 @@
 """`convolt inspect`."""
 
+from typing import Annotated
+
 from convolt import darknet, load
 from convolt.cli.inputs import ShapeOption, input_text, made_up_inputs
-from convolt.cli.models import ModelArgument, WeightsArgument
+from convolt.cli.models import ALGORITHM_OPTION, ModelArgument, WeightsArgument, for_timing
 from convolt.cli.terminal import print_table, printable, shape_text
 from convolt.darknet.layers.joining import Route
 from convolt.graph.network import Network
@@ -12,15 +14,24 @@ _SHORT_NAMES = {"convolutional": "conv", "maxpool": "max", "avgpool": "avg", "lo
 
 
 def inspect(
-    model: ModelArgument, weights: WeightsArgument = None, shape: ShapeOption = None
+    model: ModelArgument,
+    weights: WeightsArgument = None,
+    shape: ShapeOption = None,
+    algorithm: Annotated[str | None, ALGORITHM_OPTION] = None,
 ) -> None:
-    """Show each layer's shapes and FLOPs: after fusion for ONNX, and as Darknet does for a cfg."""
+    """Show each layer's shapes and FLOPs: after fusion for ONNX, and as Darknet does for a cfg.
+
+    With --algorithm, a cfg's layers are shown after fusion too.
+    """
     if not is_darknet(model, weights):
-        _show_steps(load(model), shape)
+        _show_steps(load(model, algorithm=algorithm or "auto"), shape)
     elif shape:
         raise ValueError(f"--shape is for ONNX files; the width and height are set in {model}")
     else:
         _show_layers(darknet.Network(model, weights))
+        if algorithm:
+            print()
+            _show_steps(for_timing(model, weights, algorithm), None)
 
 
 def _show_layers(network: darknet.Network) -> None:

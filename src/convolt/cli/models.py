@@ -9,7 +9,7 @@ import typer
 from convolt import darknet, load
 from convolt.arrays import Array
 from convolt.cli.inputs import read_input
-from convolt.graph.network import Network
+from convolt.graph.network import CPU_ALGORITHMS, Network
 from convolt.loading import is_darknet
 
 _PER_CHANNEL = "One number, or three with commas between."
@@ -24,13 +24,29 @@ MeanOption = Annotated[
 DeviationOption = Annotated[str, typer.Option(help=f"Divides them after that. {_PER_CHANNEL}")]
 
 
+def _checked_algorithm(name: str | None) -> str | None:
+    if name is not None and name not in CPU_ALGORITHMS:
+        raise typer.BadParameter(f"{name!r} is not one of {', '.join(CPU_ALGORITHMS)}")
+    return name
+
+
+ALGORITHM_OPTION = typer.Option(
+    callback=_checked_algorithm,
+    metavar="|".join(CPU_ALGORITHMS),
+    help="How to convolve. auto picks the fastest.",
+)
+AlgorithmOption = Annotated[str, ALGORITHM_OPTION]
+
+
 class Model:
-    def __init__(self, path: Path, weights: Path | None, mean: str = "0", std: str = "1") -> None:
+    def __init__(
+        self, path: Path, weights: Path | None, mean: str, std: str, algorithm: str
+    ) -> None:
         self._mean, self._deviation = _numbers("--mean", mean), _numbers("--std", std)
         if not self._deviation.all():
             raise ValueError(f"--std is {std!r}, expected no zero")
-        self.darknet = None if weights is None else darknet.Network(path, weights)
-        self.network = self.darknet.fused() if self.darknet else load(path)
+        self.darknet = darknet.Network(path, weights, algorithm=algorithm) if weights else None
+        self.network = self.darknet.fused() if self.darknet else load(path, algorithm=algorithm)
 
     def read(self, name: str, path: Path) -> Array:
         """A .npy file as it is, or a picture as the format's own programs would fit it."""
@@ -39,11 +55,11 @@ class Model:
         return read_input(path, name, port, self._mean, self._deviation, fit)
 
 
-def for_timing(path: Path, weights: Path | None) -> Network:
+def for_timing(path: Path, weights: Path | None, algorithm: str) -> Network:
     """A cfg needs no weights for this."""
     if weights is not None or not is_darknet(path, weights):
-        return load(path, weights)
-    network = darknet.Network(path)
+        return load(path, weights, algorithm=algorithm)
+    network = darknet.Network(path, algorithm=algorithm)
     for layer in network.layers:
         layer.rolling_variance = 1  # Darknet's zero would make every value overflow
     return network.fused()

@@ -6,7 +6,15 @@ from typing import Annotated
 import typer
 
 from convolt.cli.inputs import by_input
-from convolt.cli.models import DeviationOption, MeanOption, Model, ModelArgument, WeightsArgument
+from convolt.cli.models import (
+    AlgorithmOption,
+    DeviationOption,
+    MeanOption,
+    Model,
+    ModelArgument,
+    WeightsArgument,
+)
+from convolt.cli.outputs import check_outputs
 from convolt.cli.terminal import printable, shape_text
 from convolt.files import write_arrays
 
@@ -25,15 +33,17 @@ def run(
     ] = None,
     mean: MeanOption = "0",
     std: DeviationOption = "1",
+    algorithm: AlgorithmOption = "auto",
 ) -> None:
     """Run a model on arrays or on a picture."""
     if output.suffix.lower() != ".npz":
         raise ValueError(f"{output} does not end in .npz, the format of the outputs")
-    loaded = Model(model, weights, mean, std)
+    loaded = Model(model, weights, mean, std, algorithm)
     network = loaded.network
     paths = by_input(network, "--input", files or [])
     if missing := [name for name in network.inputs if name not in paths]:
         raise ValueError(f"{model} needs an --input for {', '.join(map(repr, missing))}")
+    check_outputs([output], [model, weights, *map(Path, [*network.data_files, *paths.values()])])
     results = network(**{name: loaded.read(name, Path(path)) for name, path in paths.items()})
     arrays = results if isinstance(results, tuple) else [results]
     # A name in a zip file ends at its first NUL, so control characters are spelled out.

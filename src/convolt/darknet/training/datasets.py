@@ -10,14 +10,16 @@ import numpy as np
 from convolt.arrays import Array, real_array
 from convolt.darknet.cfg import Section
 from convolt.darknet.network import Network
-from convolt.darknet.text import read_lines, read_names, without_comment
+from convolt.darknet.text import read_all_names, read_lines, unquoted, without_comment
 from convolt.darknet.training.examples import Arrays, Examples, Pictures
+from convolt.darknet.training.labels import labels_from_paths
 from convolt.errors import ShapeError, blamed_on
 from convolt.files import read_arrays
 from convolt.pictures import picture_files
 
 # Three times the list of ImageNet's 1.3 million pictures.
 _MOST_LIST_BYTES = 256 << 20
+_FILE_KEYS = "train", "valid", "labels", "names"
 
 
 class DataSet(NamedTuple):
@@ -28,25 +30,31 @@ class DataSet(NamedTuple):
     names: list[str] | None = None
     top: int = 1
     """Accuracy is also reported for so many of the best guesses."""
+    held_share: float | None = None
+    """Of each class. None if a list says what is held out."""
+    files: Sequence[Path] = ()
+    """All that it is read from, or that its data file names."""
+    labels_file: Path | None = None
 
 
 def read_data_set(path: Path, network: Network, held_share: float) -> DataSet:
     """A share of each class is held out, unless a data file has a list for that."""
     if path.is_dir():
         examples, names = _from_folder(path, network)
-        return DataSet(examples, *_split(examples.labels, held_share), names)
+        return _split(examples, held_share)._replace(names=names, files=examples.paths)
     if path.suffix.lower() != ".npz":
         return _from_data_file(path, network, held_share)
-    arrays = _from_arrays(path, network)
-    return DataSet(arrays, *_split(arrays.labels, held_share))
+    return _split(_from_arrays(path, network), held_share)._replace(files=[path])
 
 
-def _split(labels: Array, share: float) -> tuple[Array, Array]:
+def _split(examples: Examples, share: float) -> DataSet:
     """The same for every seed, so that runs can be compared."""
+    labels = examples.labels
     shuffled = np.random.default_rng(0).permutation(len(labels))
     by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
     is_held = np.diff(np.floor(np.arange(len(labels) + 1) * share)) > 0
-    return np.sort(by_class[~is_held]), np.sort(by_class[is_held])
+    learned, held_out = np.sort(by_class[~is_held]), np.sort(by_class[is_held])
+    return DataSet(examples, learned, held_out, held_share=share)
 
 
 def _from_arrays(path: Path, network: Network) -> Arrays:
@@ -81,12 +89,14 @@ def _from_folder(folder: Path, network: Network) -> tuple[Pictures, list[str]]:
     files = [picture_files(one, deep=True) for one in classes]
     labels = np.repeat(range(len(classes)), [len(paths) for paths in files])
     paths = [path for found in files for path in found]
+    if not paths:
+        raise ValueError(f"{folder} has no pictures")
     return Pictures(labels, paths, network), [one.name for one in classes]
 
 
 def _path(text: str) -> Path:
     """It may be quoted, or written on Windows."""
-    return Path(text.strip('"').replace("\\", "/"))
+    return Path(unquoted(text).replace("\\", "/"))
 
 
 def _from_data_file(path: Path, network: Network, held_share: float) -> DataSet:
@@ -94,23 +104,30 @@ def _from_data_file(path: Path, network: Network, held_share: float) -> DataSet:
     for number, written in read_lines(path)[0]:
         key, equals, value = re.sub(r"(^|\s)[#;].*", "", written).partition("=")
         if equals:
-            options.add(key.strip().lower(), value.strip(), number)
+            options.add(key.strip().lower(), unquoted(value.strip()), number)
         elif key:
             raise ValueError(f"{path}, line {number}: found {written[:60]!r}, expected key=value")
     options.refuse("tree")
     if (classes := options.whole("classes", 2)) != network.outputs:
         raise ValueError(f"{path} has {classes} classes, but the network {network.outputs} outputs")
     has_labels = "labels" in options.options or "names" not in options.options
-    names = read_names(_path(options.text("labels" if has_labels else "names")), classes)
+    labels_file = _path(options.text("labels" if has_labels else "names"))
+    names = read_all_names(labels_file, classes)
     learned = _listed(_path(options.text("train")))
     held_out = _listed(_path(options.text("valid"))) if "valid" in options.options else []
-    paths = learned + held_out
-    labels = np.array([_label(picture, names) for picture in paths])
-    parts = (
-        np.split(np.arange(len(paths)), [len(learned)]) if held_out else _split(labels, held_share)
-    )
-    return DataSet(
-        Pictures(labels, paths, network), parts[0], parts[1], names, options.whole("top", 1, 1)
+    labels = [labels_from_paths(paths, names, classes) for paths in (learned, held_out) if paths]
+    pictures = Pictures(np.concatenate(labels), learned + held_out, network)
+    if held_out:
+        indices = np.arange(len(pictures))
+        data = DataSet(pictures, indices[: len(learned)], indices[len(learned) :])
+    else:
+        data = _split(pictures, held_share)
+    named = [_path(options.text(key)) for key in _FILE_KEYS if key in options.options]
+    return data._replace(
+        names=names[:classes],
+        top=options.whole("top", 1, 1),
+        files=[path, *named, *pictures.paths],
+        labels_file=labels_file,
     )
 
 
@@ -119,13 +136,3 @@ def _listed(path: Path) -> list[Path]:
     if not (paths := [_path(line) for line in lines if line]):
         raise ValueError(f"{path} lists no pictures")
     return paths
-
-
-def _label(picture: Path, names: Sequence[str]) -> int:
-    for text in (str(picture), picture.name, picture.parent.name):
-        if len(found := [at for at, name in enumerate(names) if name in text]) == 1:
-            return found[0]
-    if picture.parent.name in names:  # such as bobcat, beside cat
-        return names.index(picture.parent.name)
-    listed = " and ".join(repr(name) for name in names if name in str(picture))
-    raise ValueError(f"{picture} has no single class: its path holds {listed or 'no class name'}")

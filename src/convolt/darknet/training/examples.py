@@ -1,5 +1,6 @@
 """Labelled examples for a network: arrays in memory, or pictures that are read when needed."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,8 +29,9 @@ class Examples:
         """As the network's input. With seeds, a picture is augmented."""
         raise NotImplementedError
 
-    def check(self, share: slice) -> None:
-        """Raises for one that cannot be read, so that it does not end a run hours later."""
+    def checksum(self, index: int) -> int:
+        """Of one example's content. Raises if it cannot be read."""
+        raise NotImplementedError
 
 
 @dataclass
@@ -40,6 +42,9 @@ class Arrays(Examples):
         """Bytes are divided by 255, as a picture's are."""
         values: Array = self.images[index].astype(np.float32)
         return values / 255 if self.images.dtype == np.uint8 else values
+
+    def checksum(self, index: int) -> int:
+        return zlib.crc32(self.image(index).astype("<f4").tobytes())
 
 
 @dataclass
@@ -52,9 +57,10 @@ class Pictures(Examples):
         self._kept: dict[int, Picture] = {}
         self._kept_bytes = 0
 
-    def check(self, share: slice) -> None:
-        for index in range(len(self))[share]:
-            self._picture(index)
+    def checksum(self, index: int) -> int:
+        self._picture(index)
+        # Of the file, since another version of a JPEG decoder may give other pixels.
+        return zlib.crc32(self.paths[index].read_bytes())
 
     def image(self, index: int, seeds: Sequence[int] = ()) -> Array:
         if not seeds:

@@ -11,11 +11,13 @@ import numpy as np
 from convolt.arrays import Array
 from convolt.darknet.layers.layer import UPDATES
 from convolt.darknet.network import Network
+from convolt.darknet.training.record import RECORD, Record
 from convolt.errors import blamed_on
 from convolt.files import PARTIAL_NAMES
 from convolt.train.checkpoints import read_checkpoint, write_checkpoint
 
 CHECKPOINT, FINAL = "checkpoint.safetensors", "final.weights"
+NAMES, CHART = "names.txt", "loss.png"
 
 
 @contextlib.contextmanager
@@ -55,7 +57,7 @@ def _buffers(network: Network) -> dict[str, Array]:
     }
 
 
-def save(folder: Path, network: Network, losses: Sequence[float]) -> None:
+def save(folder: Path, network: Network, losses: Sequence[float], record: Record) -> None:
     arrays = _buffers(network)
     # A loss is from before its update, so it can be the last finite thing.
     if not all(np.isfinite(array).all() for array in arrays.values()):
@@ -63,9 +65,8 @@ def save(folder: Path, network: Network, losses: Sequence[float]) -> None:
             f"the weights are not finite after step {len(losses)}; lower learning_rate"
         )
     numbers = {"seed": np.array(network.seed, np.uint64), "seen": np.array(network.seen, np.uint64)}
-    write_checkpoint(
-        folder / CHECKPOINT, arrays | numbers | {"losses": np.array(losses, np.float32)}
-    )
+    history = {"losses": np.array(losses, np.float32), RECORD: record.encoded()}
+    write_checkpoint(folder / CHECKPOINT, arrays | numbers | history)
 
 
 def restore(network: Network, checkpoint: Mapping[str, Array]) -> list[float]:
@@ -73,7 +74,7 @@ def restore(network: Network, checkpoint: Mapping[str, Array]) -> list[float]:
     arrays, count = _buffers(network), np.zeros((), np.uint64)
     losses = np.zeros(np.size(checkpoint.get("losses", ())), np.float32)
     expected: dict[str, Array] = arrays | {"seed": count, "seen": count, "losses": losses}
-    for name in sorted(expected.keys() | checkpoint.keys()):
+    for name in sorted(expected.keys() | (checkpoint.keys() - {RECORD})):
         found, wanted = (
             f"{one[name].dtype} {one[name].shape}" if name in one else "absent"
             for one in (checkpoint, expected)
