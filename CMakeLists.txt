@@ -27,6 +27,7 @@ add_library(convolt_core STATIC
   native/algorithms/direct.cpp
   native/algorithms/driver.cpp
   native/algorithms/fourier.cpp
+  native/algorithms/guard.cpp
   native/algorithms/window.cpp
   native/algorithms/winograd.cpp
   native/algorithms/winograd_tiles.cpp

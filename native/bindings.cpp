@@ -6,6 +6,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <deque>
@@ -20,9 +21,23 @@ using namespace nb::literals;
 namespace convolt {
 namespace {
 
+// The only one on which Python runs signal handlers.
+std::atomic<unsigned long> main_thread = 0;
+
+void find_main_thread() {
+  static constexpr auto note = [] { main_thread = PyThread_get_thread_ident(); };
+  // Whichever thread imports this module, a pending call runs on the main one.
+  Py_AddPendingCall([](void*) { return note(), 0; }, nullptr);
+  pthread_atfork(nullptr, nullptr, note);
+}
+
+// On the main thread, signal handlers still get their turn. One that raises interrupts the work,
+// and its exception then stays set.
 class WithoutGil {
  public:
-  WithoutGil() = default;
+  WithoutGil() {
+    if (PyThread_get_thread_ident() == main_thread) watch_.emplace(run_signal_handlers, state_);
+  }
   WithoutGil(const WithoutGil&) = delete;
   ~WithoutGil() {
     try {
@@ -35,7 +50,15 @@ class WithoutGil {
   }
 
  private:
+  static bool run_signal_handlers(void* state) {
+    PyEval_RestoreThread(static_cast<PyThreadState*>(state));
+    const bool raised = PyErr_CheckSignals() != 0;
+    PyEval_SaveThread();
+    return raised;
+  }
+
   PyThreadState* state_ = PyEval_SaveThread();
+  std::optional<Watch> watch_;
 };
 
 // Borrows the bytes of a dense, aligned array. None is a null pointer.
@@ -330,6 +353,13 @@ NB_MODULE(_core, module) {
   using namespace convolt;
   // Daemon threads may hold arrays when the interpreter ends, and that is no leak.
   nb::set_leak_warnings(false);
+  find_main_thread();
+  nb::register_exception_translator([](const std::exception_ptr& error, void*) {
+    try {
+      std::rethrow_exception(error);
+    } catch (const Interrupted&) {  // Python's own exception is set already
+    }
+  });
 
   nb::enum_<Function>(module, "Function")
       .value("none", Function::none)
@@ -421,6 +451,7 @@ NB_MODULE(_core, module) {
   nb::class_<Storage>(module, "Storage", nb::type_slots(storage_slots)).def(nb::init<Index>());
   module.attr("SMALLEST_RECYCLED_BLOCK") = kSmallestRecycledBlock;
   module.def("recycled_bytes", recycled_bytes);
+  module.def("release_recycled", release_recycled);
 
   module.attr("MOST_THREADS") = kMostThreads;
   module.def("thread_count", thread_count);

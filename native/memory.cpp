@@ -7,7 +7,6 @@
 #include <bit>
 #include <cstdlib>
 #include <mutex>
-#include <new>
 #include <vector>
 
 namespace convolt {
@@ -82,6 +81,13 @@ class FreeList {
     }
   }
 
+  void release() {
+    const std::lock_guard lock(mutex_);
+    for (const Block& block : blocks_) std::free(block.data);
+    blocks_.clear();
+    waiting_ = 0;
+  }
+
   Index waiting() {
     const std::lock_guard lock(mutex_);
     return waiting_;
@@ -96,8 +102,10 @@ class FreeList {
 }  // namespace
 
 Memory::Memory(Index bytes) {
-  const Block block =
-      bytes < kSmallestRecycledBlock ? Block{allocate(bytes), 0} : FreeList::instance().take(bytes);
+  const Block block = with_all_memory([bytes] {
+    if (bytes < kSmallestRecycledBlock) return Block{allocate(bytes), 0};
+    return FreeList::instance().take(bytes);
+  });
   data_ = block.data;
   capacity_ = block.capacity;
 }
@@ -111,5 +119,7 @@ Memory::~Memory() {
 }
 
 Index recycled_bytes() { return FreeList::instance().waiting(); }
+
+void release_recycled() { FreeList::instance().release(); }
 
 }  // namespace convolt

@@ -2,6 +2,7 @@
 // costs as much as a light convolution, so large blocks come back through a bounded free list.
 #pragma once
 
+#include <new>
 #include <utility>
 
 #include "view.h"
@@ -33,5 +34,18 @@ class Memory {
 
 // The bytes that wait in the free list.
 Index recycled_bytes();
+// Gives them back to the system.
+void release_recycled();
+
+// Returns attempt(). If that finds no memory, it tries once more without the free list's blocks.
+template <class Attempt>
+auto with_all_memory(const Attempt& attempt) {
+  try {
+    return attempt();
+  } catch (const std::bad_alloc&) {
+    release_recycled();
+    return attempt();
+  }
+}
 
 }  // namespace convolt

@@ -38,9 +38,16 @@ Plan::Plan(const Problem& problem, const InstructionSet& set, const Request& req
   const Candidate& best = candidates_.front();
   algorithm_ = std::visit(
       [&](const auto& schedule) {
-        return make_algorithm(problem_, kernels, schedule, best.cycles);
+        return with_all_memory([&] {
+          return make_algorithm(problem_, kernels, schedule, best.cycles, request.is_guarded());
+        });
       },
       best.schedule);
+  // A row that is given up whole spares the transforms of its other tiles. But where those are far
+  // cheaper than direct summation, it is better to do them all and repair less.
+  repairs_parts_of_rows_ = std::ranges::any_of(candidates_, [&](const Candidate& other) {
+    return std::holds_alternative<DirectSchedule>(other.schedule) && other.cycles > 5 * best.cycles;
+  });
 }
 
 void Plan::run(const Parameters& parameters, const Memory& packed, const void* input, void* output,
@@ -48,7 +55,7 @@ void Plan::run(const Parameters& parameters, const Memory& packed, const void* i
   const View from{const_cast<void*>(input), problem_.type, problem_.input_strides};
   const Output to{{output, problem_.type, problem_.output_strides},
                   static_cast<const std::byte*>(residual)};
-  SuspectRows suspects(problem_.images * problem_.rows.outputs());
+  Suspects suspects = may_repair() ? Suspects(problem_, repairs_parts_of_rows_) : Suspects();
   algorithm_->run(parameters, packed, from, to, suspects);
   if (suspects.any()) repair(parameters, suspects, from, to);
 }
@@ -62,27 +69,24 @@ bool Plan::takes_residual() const {
          !std::holds_alternative<FourierSchedule>(candidates_.front().schedule);
 }
 
-// Computes each band of suspect rows again, directly.
-void Plan::repair(const Parameters& parameters, const SuspectRows& suspects, const View& input,
+// Computes each rectangle of suspect outputs again, directly.
+void Plan::repair(const Parameters& parameters, const Suspects& suspects, const View& input,
                   const Output& output) const {
-  const Index rows = problem_.rows.outputs();
   Memory packed;
   std::string packing;
-  for (Index image = 0; image < problem_.images; ++image) {
-    for (Index first = 0, end; first < rows; first = end + 1) {
-      for (end = first; end < rows && suspects.has(image * rows + end);) ++end;
-      if (end == first) continue;
-      Problem band = problem_;
-      band.images = 1;
-      band.rows = problem_.rows.part(first, end - first);
-      const Plan direct(band, instruction_set_, {"direct"});
-      if (std::exchange(packing, direct.algorithm().packing()) != direct.algorithm().packing()) {
-        packed = direct.pack(parameters);
-      }
-      const Output place = output.at({image, 0, first});
-      direct.run(parameters, packed, input.at({image}).data, place.view.data, place.residual);
+  const auto compute = [&](const Axes& first, const Axes& shape) {
+    Problem part = problem_;
+    part.images = shape.image;
+    part.rows = problem_.rows.part(first.row, shape.row);
+    part.columns = problem_.columns.part(first.column, shape.column);
+    const Plan direct(part, instruction_set_, {"direct"});
+    if (std::exchange(packing, direct.algorithm().packing()) != direct.algorithm().packing()) {
+      packed = direct.pack(parameters);
     }
-  }
+    const Output place = output.at(first);
+    direct.run(parameters, packed, input.at({first.image}).data, place.view.data, place.residual);
+  };
+  suspects.for_each_rectangle(compute);
 }
 
 GradientPlan::GradientPlan(const Problem& problem, const InstructionSet& set,
@@ -94,7 +98,8 @@ GradientPlan::GradientPlan(const Problem& problem, const InstructionSet& set,
   const GradientCandidate& best = candidates_.front();
   algorithm_ = std::visit(
       [&](const auto& form) {
-        return make_gradient(problem_, kernels, best.schedule, form, best.cycles);
+        return with_all_memory(
+            [&] { return make_gradient(problem_, kernels, best.schedule, form, best.cycles); });
       },
       best.schedule.form);
 }

@@ -30,12 +30,13 @@ class Plan {
   const std::vector<Candidate>& candidates() const { return candidates_; }
 
  private:
-  void repair(const Parameters&, const SuspectRows&, const View& input, const Output&) const;
+  void repair(const Parameters&, const Suspects&, const View& input, const Output&) const;
 
   Problem problem_;
   const InstructionSet& instruction_set_;
   std::vector<Candidate> candidates_;
   AlgorithmPointer algorithm_;
+  bool repairs_parts_of_rows_ = false;
 };
 
 // The gradient of a convolution's weights. It has their strides, and `gradient` has the output's.

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <time.h>
 
 #include <algorithm>
 #include <chrono>
@@ -11,6 +12,7 @@
 #include <mutex>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "float_mode.h"
@@ -25,6 +27,26 @@ using namespace std::chrono_literals;
 constexpr auto kSpinTime = 300us;
 // Handing work to a spinning thread and hearing back costs a few thousand cycles.
 constexpr double kCyclesPerThread = 12'000;
+// Soon enough to feel instant, and rare enough that an answer may take a few milliseconds.
+constexpr std::chrono::nanoseconds kWatchPeriod = 100ms;
+
+// The watch over what this thread does. A helper of the watch's own thread only reads it.
+struct Watched {
+  Watch* watch = nullptr;
+  bool is_helper = false;
+};
+thread_local Watched watched;
+
+// It is read for every task, so a clock that is cheap beats one that is precise.
+std::int64_t coarse_nanoseconds() {
+  timespec time;
+#if defined(CLOCK_MONOTONIC_COARSE)
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+#else
+  clock_gettime(CLOCK_MONOTONIC, &time);
+#endif
+  return time.tv_sec * std::int64_t{1'000'000'000} + time.tv_nsec;
+}
 
 void relax() {
 #if defined(__x86_64__)
@@ -50,7 +72,15 @@ class Waiter {
     } while (std::chrono::steady_clock::now() < deadline);
     std::unique_lock lock(mutex_);
     asleep_ = true;
-    alarm_.wait(lock, ready);
+    if (Watch* watch = watched.watch) {
+      while (!alarm_.wait_for(lock, kWatchPeriod, ready)) {
+        lock.unlock();
+        watch->ask_if_due();
+        lock.lock();
+      }
+    } else {
+      alarm_.wait(lock, ready);
+    }
     asleep_ = false;
   }
 
@@ -72,6 +102,7 @@ struct Job {
   void (*body)(const void*, Tasks&);
   const void* context;
   int threads;
+  Watch* watch;
 
   void deal(Tasks::Run* runs, Index count) const {
     Index first = 0;
@@ -86,7 +117,9 @@ struct Job {
   void work(Tasks::Run* runs, int thread) const {
     const FloatMode mode;
     Tasks tasks(runs, threads, thread);
+    if (thread > 0) watched = {watch, true};
     body(context, tasks);
+    if (thread > 0) watched = {};
   }
 };
 
@@ -163,8 +196,20 @@ thread_local Team team;
 void run_on_team(const Job& job, Index count) {
   std::vector<Tasks::Run> runs(job.threads);
   job.deal(runs.data(), count);
+  std::atomic<int> helpers = 0;
+  Waiter caller;
   auto work = [&, thread_number = team.thread_number] {
-    if (const int thread = thread_number(); thread < job.threads) job.work(runs.data(), thread);
+    const int thread = thread_number();
+    if (thread == 0) {
+      job.work(runs.data(), thread);
+      // In the runtime's own barrier, nobody would ask the watch.
+      if (job.watch) caller.wait(false, [&] { return helpers == 0; });
+    } else if (thread < job.threads) {
+      ++helpers;
+      job.work(runs.data(), thread);
+      --helpers;
+      caller.wake();
+    }
   };
   // The whole team is called, since a runtime ends the threads that a smaller one leaves out.
   team.parallel([](void* context) { (*static_cast<decltype(work)*>(context))(); }, &work,
@@ -220,12 +265,33 @@ int threads_for(Index tasks, double cycles) {
   return int(std::clamp(worthwhile, 1.0, double(team.threads ? team.threads : thread_count())));
 }
 
+Watch::Watch(bool (*should_stop)(void*), void* context)
+    : should_stop_(should_stop), context_(context), outer_(std::exchange(watched.watch, this)) {}
+
+Watch::~Watch() { watched.watch = outer_; }
+
+void Watch::ask_if_due() {
+  const std::int64_t now = coarse_nanoseconds();
+  if (due_ == 0) due_ = now + kWatchPeriod.count();
+  if (now < due_ || has_stopped()) return;
+  const FloatMode mode(false);  // the answer comes from the host's code
+  stopped_ = should_stop_(context_);
+  due_ = coarse_nanoseconds() + kWatchPeriod.count();
+}
+
+bool interrupted() {
+  const auto [watch, is_helper] = watched;
+  if (!watch) return false;
+  if (!is_helper) watch->ask_if_due();
+  return watch->has_stopped();
+}
+
 bool Tasks::next(Index& task) {
   for (; exhausted_ < threads_; ++exhausted_) {
     Run& run = runs_[(thread_ + exhausted_) % threads_];
     if (run.unclaimed.fetch_sub(1, std::memory_order_relaxed) > 0) {
       task = exhausted_ ? run.end.fetch_sub(1, std::memory_order_relaxed) - 1 : next_++;
-      return true;
+      return !interrupted();
     }
   }
   return false;
@@ -233,12 +299,16 @@ bool Tasks::next(Index& task) {
 
 void parallel_for(Index count, int threads, void (*body)(const void*, Tasks&),
                   const void* context) {
-  if (threads > 1 && team.threads) return run_on_team({body, context, threads}, count);
-  if (threads > 1 && pool().run({body, context, threads}, count)) return;
-  const Job alone{body, context, 1};
-  Tasks::Run run;
-  alone.deal(&run, count);
-  alone.work(&run, 0);
+  Job job{body, context, threads, watched.watch};
+  if (threads > 1 && team.threads) {
+    run_on_team(job, count);
+  } else if (threads == 1 || !pool().run(job, count)) {
+    job.threads = 1;
+    Tasks::Run run;
+    job.deal(&run, count);
+    job.work(&run, 0);
+  }
+  if (job.watch && job.watch->has_stopped()) throw Interrupted{};
 }
 
 }  // namespace convolt

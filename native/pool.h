@@ -24,6 +24,32 @@ struct Team {
 // For the calling thread only.
 void use_team(const Team&);
 
+// What parallel_for throws when a watch has stopped it. Some tasks are then not done.
+struct Interrupted {};
+
+// While it lives, the calling thread's long work asks `should_stop` ten times a second. Only that
+// thread asks, between tasks or while it waits, and the other threads carry on meanwhile.
+class alignas(kCacheLine) Watch {
+ public:
+  Watch(bool (*should_stop)(void*), void* context);
+  Watch(const Watch&) = delete;
+  ~Watch();
+
+  bool has_stopped() const { return stopped_.load(std::memory_order_relaxed); }
+  void ask_if_due();
+
+ private:
+  bool (*should_stop_)(void*);
+  void* context_;
+  Watch* outer_;
+  std::int64_t due_ = 0;  // in nanoseconds
+  std::atomic<bool> stopped_ = false;
+};
+
+// Whether the work of this thread's parallel_for is to be dropped. A task that may take long asks
+// now and then.
+bool interrupted();
+
 // How many threads are worth waking for so much work.
 int threads_for(Index tasks, double cycles);
 
@@ -53,7 +79,8 @@ class Tasks {
 void parallel_for(Index count, int threads, void (*body)(const void*, Tasks&), const void* context);
 
 // Calls body(Tasks&) on at most `threads` threads, the caller among them, with subnormals flushed,
-// and returns when all `count` tasks are done. The body must not throw.
+// and returns when all `count` tasks are done. The body must not throw, but this may
+// throw Interrupted.
 template <class Body>
 void parallel_for(Index count, int threads, const Body& body) {
   const auto call = [](const void* context, Tasks& tasks) {

@@ -1,6 +1,8 @@
 // What a convolution computes, apart from how.
 #pragma once
 
+#include <algorithm>
+
 #include "function.h"
 #include "view.h"
 
@@ -43,6 +45,12 @@ struct Problem {
   Index group_filters() const { return filters / groups; }
   bool depthwise() const { return groups == channels && groups == filters; }
   Index taps() const { return rows.taps * columns.taps; }
+  // Whether it is more than 3x3. The taps of a phase of a transposed convolution are only some of
+  // its kernel's, whose width then shows in the step between their rows.
+  bool has_large_kernel() const {
+    const auto [near, far] = std::minmax(weight_strides.row, weight_strides.column);
+    return taps() > 9 || (reverses_taps && far > 3 * near);
+  }
   // The number of products in one output.
   Index depth() const { return group_channels() * taps(); }
   double multiplies() const {

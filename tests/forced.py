@@ -37,7 +37,7 @@ def convolve(kernel, isa, x, weight, bias=None, *, out=None, residual=None, **op
         return out
     plan = Plan(x.shape, x.dtype, weight.shape, parsed, packs_each_call=False, instruction_set=isa)
     assert plan.native.instruction_set == isa
-    assert kernel in (*plan.native.candidates[0][:2], "auto")
+    assert kernel.removeprefix("auto:") in (*plan.native.candidates[0][:2], "auto")
     if residual is None:
         return plan.fill(plan.pack(weight, bias), x, out)
     program, operands = _core.Program(isa), [(slot, 0, x.itemsize, ()) for slot in range(5)]

@@ -201,3 +201,25 @@ def test_a_result_far_past_the_caches_has_the_same_bits(layout, side, activation
     layer = convolt.Conv2d(normal(32, 1, 3, 3), algorithm="direct", **options)
     batch = image.repeat(2 * _core.cache_sizes()[2] // image.nbytes + 1, 0)
     assert (layer(batch) == layer(image)).all()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "convolt.conv2d(image, np.ones((300, 1, 1, 1)))",
+        "convolt.conv2d(np.broadcast_to(image, (300, 1, 512, 512)), [[[[1]]]], stride=512)",
+        "convolt.conv2d(image[..., :64, :64], np.ones((7000, 1, 64, 64), 'f'), algorithm='fft')",
+    ],
+    ids=["result", "copied input", "packed weights"],
+)
+def test_freed_blocks_go_back_before_a_memory_error(fresh_python, call):
+    code = f"""
+        import resource, numpy as np, convolt
+        image = np.ones((1, 1, 512, 512), np.float32)
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + (420 << 20),) * 2)
+        convolt.conv2d(image, np.ones((160, 1, 1, 1)))
+        print(convolt._core.recycled_bytes() >> 20)
+        {call}
+    """
+    assert fresh_python(code, CONVOLT_NUM_THREADS="1") == "160"

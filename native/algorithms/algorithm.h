@@ -1,36 +1,13 @@
 // One way to compute the forward pass.
 #pragma once
 
-#include <atomic>
 #include <memory>
 #include <string>
 
 #include "algorithms/driver.h"
+#include "algorithms/suspects.h"
 
 namespace convolt {
-
-// Transforms smear a NaN or an infinity over a whole tile, so an algorithm marks the output rows
-// where it met one, to be computed again directly. Rows are numbered through the batch.
-class SuspectRows {
- public:
-  explicit SuspectRows(Index rows) : band_(divide_up(rows, kBands)) {}
-
-  void mark(Index first, Index end) {
-    for (Index band = first / band_; band <= (end - 1) / band_; ++band) {
-      words_[band / 64] |= std::uint64_t{1} << band % 64;
-    }
-    any_ = true;
-  }
-  bool any() const { return any_; }
-  bool has(Index row) const { return words_[row / band_ / 64] >> row / band_ % 64 & 1; }
-
- private:
-  // A fixed number keeps memory bounded. Only a larger batch is marked more coarsely than by row.
-  static constexpr Index kBands = 2048;
-  Index band_;
-  std::atomic<std::uint64_t> words_[kBands / 64] = {};
-  std::atomic<bool> any_ = false;
-};
 
 // Where results go. A residual has the same strides, and is added before the activation.
 struct Output {
@@ -48,8 +25,9 @@ class Algorithm : public Driver {
   using Driver::Driver;
 
   virtual Memory pack(const Parameters&) const = 0;
+  // Marks what it could not compute well: a transform smears a NaN over its whole tile, for one.
   virtual void run(const Parameters&, const Memory& packed, const View& input, const Output&,
-                   SuspectRows&) const = 0;
+                   Suspects&) const = 0;
   // Whether the residual may be the output itself.
   virtual bool adds_in_place() const { return false; }
 
@@ -82,11 +60,12 @@ class Algorithm : public Driver {
 
 using AlgorithmPointer = std::unique_ptr<const Algorithm>;
 
+// A guarded algorithm keeps the promises of guard.h. Direct summation has no need to be.
 AlgorithmPointer make_algorithm(const Problem&, const Kernels&, const DirectSchedule&,
-                                double cycles);
+                                double cycles, bool guarded);
 AlgorithmPointer make_algorithm(const Problem&, const Kernels&, const WinogradSchedule&,
-                                double cycles);
+                                double cycles, bool guarded);
 AlgorithmPointer make_algorithm(const Problem&, const Kernels&, const FourierSchedule&,
-                                double cycles);
+                                double cycles, bool guarded);
 
 }  // namespace convolt

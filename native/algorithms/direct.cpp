@@ -41,7 +41,7 @@ class Direct final : public Algorithm {
   }
 
   void run(const Parameters&, const Memory& packed, const View& input, const Output& output,
-           SuspectRows&) const override {
+           Suspects&) const override {
     const Index chunks = panels_.chunks();
     with_workspaces(schedule_.blocks() * chunks, cycles_, workspace_bytes(),
                     [&](Tasks& tasks, std::byte* workspace) {
@@ -368,6 +368,7 @@ class Direct final : public Algorithm {
     const bool near = weights_stay_near(2) || piece.slots == 1;
     const Index in_runs = schedule_.run_channels * problem_.taps();
     for (Index done = 0; done < depth; done += schedule_.depth) {
+      if (done && interrupted()) return;
       const Index count = std::min(schedule_.depth, depth - done);
       job.offsets += job.runs + job.singles;
       job.runs = std::clamp<Index>(in_runs - done, 0, count) / kRunLength;
@@ -401,7 +402,7 @@ class Direct final : public Algorithm {
 }  // namespace
 
 AlgorithmPointer make_algorithm(const Problem& problem, const Kernels& kernels,
-                                const DirectSchedule& schedule, double cycles) {
+                                const DirectSchedule& schedule, double cycles, bool) {
   return std::make_unique<Direct>(problem, kernels, schedule, cycles);
 }
 

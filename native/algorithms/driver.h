@@ -42,6 +42,7 @@ class Driver {
   Index workspace_bytes() const { return workspace_.bytes(); }
 
  protected:
+  friend class Guard;
   friend class Window;
   friend class WinogradTiles;
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "algorithms/algorithm.h"
+#include "algorithms/guard.h"
 #include "algorithms/winograd_tiles.h"
 
 namespace convolt {
@@ -13,7 +14,7 @@ namespace {
 class Winograd final : public Algorithm {
  public:
   Winograd(const Problem& problem, const Kernels& kernels, const WinogradSchedule& schedule,
-           double cycles)
+           double cycles, bool guarded)
       : Algorithm(problem, kernels, cycles),
         schedule_(schedule),
         tiles_(*this, schedule, panels_.chunk_channels()),
@@ -30,6 +31,11 @@ class Winograd final : public Algorithm {
     product_point_step_ = spread(tiles * filters);
     products_ = workspace_.add(points_ * product_point_step_ * element_);
     scratch_ = workspace_.add(schedule.rows.outputs * tiles_.run_columns() * filters * element_);
+    if (guarded) {
+      guard_.emplace(*this, packed_, Guard::Noise{kNoise[schedule.points / 2 - 2], group_depth_},
+                     filters);
+      surveys_ = workspace_.add(tiles * chunk_groups_ * sizeof(TileInputs));
+    }
 
     for (Index k = 0, depth = panels_.group_channels; k < depth;) {
       offsets_.push_back(k);
@@ -42,8 +48,9 @@ class Winograd final : public Algorithm {
   }
 
   Memory pack(const Parameters& parameters) const override {
-    if (schedule_.packs_late) return {};
     Memory packed(packed_bytes());
+    if (guard_) guard_->classify(parameters, packed);
+    if (schedule_.packs_late) return packed;
     with_workspaces(panels_.chunks(), double(packed_bytes()) / 8, taps_bytes(),
                     [&](Tasks& tasks, std::byte* workspace) {
                       for (Index task; tasks.next(task);) {
@@ -54,32 +61,38 @@ class Winograd final : public Algorithm {
   }
 
   void run(const Parameters& parameters, const Memory& kept, const View& input,
-           const Output& output, SuspectRows& suspects) const override {
+           const Output& output, Suspects& suspects) const override {
     const Index chunks = panels_.chunks();
+    const Guard::Sources sources{parameters, kept, input};
     with_workspaces(schedule_.tiles.parts * chunks, cycles_, workspace_bytes(),
                     [&](Tasks& tasks, std::byte* workspace) {
                       std::pair<Index, Index> transformed{-1, -1};  // block and first channel
                       for (Index task; tasks.next(task);) {
                         const Index block = task / chunks;
                         const Chunk chunk = panels_.chunk(task % chunks);
+                        if (is_given_up(block, suspects)) continue;
                         if (transformed != std::pair(block, chunk.first_channel)) {
-                          tiles_.transform(input, block, chunk, panels_.group_channels, workspace);
+                          transform_input(sources, block, chunk, workspace, suspects);
                           transformed = {block, chunk.first_channel};
+                          if (is_given_up(block, suspects)) continue;
                         }
                         std::byte* packed = schedule_.packs_late ? workspace : kept.data();
                         if (schedule_.packs_late) {
                           pack_chunk(parameters, chunk, packed, workspace + taps_offset_);
                         }
                         multiply(packed, block, chunk, workspace);
-                        transform_output(packed, output, block, chunk, workspace, suspects);
+                        transform_output(sources, biases(packed, chunk), output, block, chunk,
+                                         workspace, suspects);
                       }
                     });
   }
 
   std::string packing() const override {
-    if (schedule_.packs_late) return "none";
+    const std::string guarded = guard_ ? ", guarded" : "";
+    if (schedule_.packs_late) return "none" + guarded;
     return std::to_string(schedule_.points) + " points, " + std::to_string(panels_.per_chunk) +
-           " panels of " + std::to_string(panels_.width) + " x " + std::to_string(panels_.unit);
+           " panels of " + std::to_string(panels_.width) + " x " + std::to_string(panels_.unit) +
+           guarded;
   }
 
   std::string describe() const override {
@@ -107,6 +120,71 @@ class Winograd final : public Algorithm {
   }
   View biases(std::byte* packed, const Chunk& chunk) const {
     return array(packed, biases_).shifted(first_panel(chunk) * panels_.panel_filters());
+  }
+
+  // For 4, 6 and 8 points. Each is over twice the most that was measured, which was for a filter of
+  // one tap on inputs of random signs.
+  static constexpr double kNoise[kWinogradSizes] = {12, 160, 1200};
+
+  OutputBlock outputs(const WinogradTiles::Run& run, const Chunk& chunk = {}) const {
+    return {{run.image, chunk.first_filter, run.row, run.column},
+            {1, chunk.filters, run.rows, run.columns},
+            problem_.rows.dilation,
+            problem_.columns.dilation};
+  }
+
+  bool is_given_up(Index block, const Suspects& suspects) const {
+    if (!suspects.any()) return false;
+    bool covered = true;
+    tiles_.for_each_run(
+        block, [&](const WinogradTiles::Run& run) { covered &= suspects.covers(outputs(run)); });
+    return covered;
+  }
+
+  // One for each group of the chunk that was last transformed.
+  TileInputs* surveys(std::byte* workspace, const WinogradTiles::Run& run) const {
+    return reinterpret_cast<TileInputs*>(workspace + surveys_) + run.slot * chunk_groups_;
+  }
+
+  void transform_input(const Guard::Sources& sources, Index block, const Chunk& chunk,
+                       std::byte* workspace, Suspects& suspects) const {
+    // Networks are mostly 3x3 layers of mixed signs, which no promise is about.
+    const bool is_watched =
+        guard_ && (problem_.has_large_kernel() || guard_->bank(sources.packed).one_signed);
+    if (!is_watched) {
+      return tiles_.transform(sources.input, block, chunk, panels_.group_channels, workspace);
+    }
+    const auto observe = [&](const WinogradTiles::Run& run, Index channel, const View& window,
+                             const Axes& shape) {
+      survey(sources, run, chunk, channel, window, shape, surveys(workspace, run), suspects);
+    };
+    tiles_.transform(sources.input, block, chunk, panels_.group_channels, workspace,
+                     std::cref(observe));
+  }
+
+  // Takes in a window with the chunk's channels from `first` on, and gives up a run that has quiet
+  // outputs.
+  void survey(const Guard::Sources& sources, const WinogradTiles::Run& run, const Chunk& chunk,
+              Index first, const View& window, const Axes& shape, TileInputs* groups,
+              Suspects& suspects) const {
+    const Guard::Bank bank = guard_->bank(sources.packed);
+    const Index end = first + shape.channel;
+    for (Index group = first / group_depth_; group * group_depth_ < end; ++group) {
+      const Index start = group * group_depth_, stop = start + group_depth_;
+      const Index low = std::max(first, start), high = std::min(end, stop);
+      const View part = window.at({0, low - first});
+      const Axes part_shape{1, high - low, shape.row, shape.column};
+      TileInputs& inputs = groups[group];
+      if (low == start) inputs = {.whole = bank.whole};
+      inputs.largest = std::max(inputs.largest, kernels_.largest(part, part_shape));
+      inputs.whole = inputs.whole && kernels_.all_whole(part, part_shape);
+      if (high < stop) continue;
+      const Index number = chunk.first_channel / group_depth_ + group;
+      inputs.mixed = bank.one_signed && guard_->is_mixed(sources.input, outputs(run), number);
+      if (guard_->may_be_quiet(sources.input, outputs(run), number, inputs)) {
+        suspects.mark(outputs(run));
+      }
+    }
   }
 
   void multiply(std::byte* packed, Index block, const Chunk& chunk, std::byte* workspace) const {
@@ -140,8 +218,11 @@ class Winograd final : public Algorithm {
     }
   }
 
-  void transform_output(std::byte* packed, const Output& output, Index block, const Chunk& chunk,
-                        std::byte* workspace, SuspectRows& suspects) const {
+  void transform_output(const Guard::Sources& sources, const View& bias, const Output& output,
+                        Index block, const Chunk& chunk, std::byte* workspace,
+                        Suspects& suspects) const {
+    // The guard must see the sums before the residual and the activation.
+    const bool settles = guard_ && guard_->bank(sources.packed).one_signed;
     const bool in_place = output.view.type == type_ && output.view.strides.channel == 1 &&
                           chunk.filters % panels_.unit == 0;
     const Index row_dilation = problem_.rows.dilation, filters = panels_.chunk_filters();
@@ -149,10 +230,12 @@ class Winograd final : public Algorithm {
     tiles_.for_each_run(block, [&](const WinogradTiles::Run& run) {
       Output place = output.at({run.image, chunk.first_filter, run.row, run.column});
       place.view = place.view.every(row_dilation, problem_.columns.dilation);
-      const std::byte* addend = in_place ? std::exchange(place.residual, nullptr) : nullptr;
+      const std::byte* addend =
+          in_place && !settles ? std::exchange(place.residual, nullptr) : nullptr;
       const View sums = in_place
                             ? place.view
                             : array(workspace, scratch_, {0, 1, run.columns * filters, filters});
+      const Rectifier rectifier = clamp(place.residual);
       const bool finite =
           transforms_.output({.space = sums.data,
                               .row_step = sums.strides.row,
@@ -166,13 +249,35 @@ class Winograd final : public Algorithm {
                               .tile_rows = schedule_.rows.outputs,
                               .rows = run.rows,
                               .columns = run.columns,
-                              .bias = biases(packed, chunk).data,
+                              .bias = bias.data,
                               .addend = addend,
-                              .clamp = clamp(place.residual)});
-      finish(sums, place, {1, chunk.filters, run.rows, run.columns});
-      const Index first_row = run.image * output_rows_ + run.row;
-      if (!finite) suspects.mark(first_row, first_row + (run.rows - 1) * row_dilation + 1);
+                              .clamp = settles ? Rectifier{} : rectifier});
+      const OutputBlock part = outputs(run, chunk);
+      if (!finite || (settles && !settle(sources, run, chunk, sums, bias, workspace))) {
+        return suspects.mark(part);
+      }
+      if (settles && rectifier.function != Function::none) {
+        kernels_.activate(sums, part.shape, problem_.activation, nullptr);
+      }
+      finish(sums, place, part.shape);
     });
+  }
+
+  bool settle(const Guard::Sources& sources, const WinogradTiles::Run& run, const Chunk& chunk,
+              const View& sums, const View& bias, std::byte* workspace) const {
+    const Index group =
+        chunk.first_filter / problem_.group_filters() - chunk.first_channel / group_depth_;
+    return guard_->settle(sources, outputs(run, chunk), surveys(workspace, run) + group,
+                          {.sums = sums.data,
+                           .rows = run.rows,
+                           .row_step = sums.strides.row,
+                           .runs = run.columns,
+                           .run_step = sums.strides.column,
+                           .length = chunk.filters,
+                           .is_one_filter = false,
+                           .biases = bias.data,
+                           .limits = nullptr},
+                          workspace);
   }
 
   void pack_chunk(const Parameters& parameters, const Chunk& chunk, std::byte* packed,
@@ -210,20 +315,23 @@ class Winograd final : public Algorithm {
   const Kernels::Winograd& transforms_;
   const Index points_, panel_size_;
   const Index taps_ = schedule_.rows.taps * schedule_.columns.taps;
-  const Index output_rows_ = problem_.rows.outputs();
+  // The channels of one of the problem's groups, and how many of those groups a chunk may have.
+  const Index group_depth_ = schedule_.strands() * problem_.group_channels();
+  const Index chunk_groups_ = panels_.chunk_channels() / group_depth_;
+  std::optional<Guard> guard_;
   const std::vector<double> zeros_ = std::vector<double>(panels_.panel_filters());  // as a bias
   Index product_point_step_;
   std::vector<Index> offsets_, input_slots_, product_slots_;
   // Byte offsets into the packed weights, and into a workspace.
   Index biases_, weights_;
-  Index products_, scratch_, taps_offset_ = 0;
+  Index products_, scratch_, taps_offset_ = 0, surveys_ = 0;
 };
 
 }  // namespace
 
 AlgorithmPointer make_algorithm(const Problem& problem, const Kernels& kernels,
-                                const WinogradSchedule& schedule, double cycles) {
-  return std::make_unique<Winograd>(problem, kernels, schedule, cycles);
+                                const WinogradSchedule& schedule, double cycles, bool guarded) {
+  return std::make_unique<Winograd>(problem, kernels, schedule, cycles, guarded);
 }
 
 }  // namespace convolt

@@ -24,7 +24,7 @@ WinogradTiles::WinogradTiles(Driver& driver, const WinogradSchedule& schedule, I
 }
 
 void WinogradTiles::transform(const View& input, Index block, const Chunk& chunk, Index depth,
-                              std::byte* workspace) const {
+                              std::byte* workspace, const Observer& observe) const {
   const Dimension &rows = problem_.rows, &columns = problem_.columns;
   const View window = driver_.array(workspace, window_, window_strides_);
   const View inputs = transformed(workspace, 0);
@@ -48,6 +48,7 @@ void WinogradTiles::transform(const View& input, Index block, const Chunk& chunk
                 window.at({0, place}), {1, count, points, length},
                 channel > 0 && schedule_.strands() == 1);
           });
+      if (observe) observe(run, channel, window, {1, channels, points, length});
       driver_.kernels_.winograd[points / 2 - 2].input(
           {.space = window.data,
            .row_step = window.strides.row,

@@ -2,6 +2,8 @@
 // pass and the weight gradient share it.
 #pragma once
 
+#include <functional>
+
 #include "algorithms/driver.h"
 
 namespace convolt {
@@ -44,9 +46,13 @@ class WinogradTiles {
     return slot;
   }
 
+  // Sees the input under a run while it is in cache, for some channels from a chunk's `channel` on.
+  using Observer =
+      std::function<void(const Run&, Index channel, const View& window, const Axes& shape)>;
+
   // Transforms the chunk's channels. Each of its panels will read `depth` of them.
-  void transform(const View& input, Index block, const Chunk&, Index depth,
-                 std::byte* workspace) const;
+  void transform(const View& input, Index block, const Chunk&, Index depth, std::byte* workspace,
+                 const Observer& = {}) const;
   // By tile, `tile_step()` apart, and by channel.
   View transformed(std::byte* workspace, Index point) const {
     return driver_.array(workspace, inputs_).shifted(point * point_step_);

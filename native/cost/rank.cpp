@@ -23,7 +23,7 @@ bool may_transform(const Problem& problem, const std::string& name) {
 std::vector<Candidate> rank_candidates(const Problem& problem, const Kernels& kernels,
                                        const Request& request) {
   const Model model{problem, kernels, request.packs_each_call};
-  const std::string& name = request.algorithm;
+  const std::string name = request.algorithm.substr(request.algorithm.find(':') + 1);
   const bool any = may_transform(problem, name);
   const char* obstacle = "there is no such algorithm";
   std::vector<Candidate> found;

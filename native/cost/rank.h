@@ -24,10 +24,14 @@ struct Candidate {
 };
 
 struct Request {
-  // "auto", an algorithm, or one kernel of it.
+  // "auto", an algorithm, or one kernel of it. For tests, "auto:" and a kernel is that kernel as
+  // "auto" would run it.
   std::string algorithm = "auto";
   // Whether the weights are packed for this call alone.
   bool packs_each_call = false;
+
+  // Whoever names a transform gets it as it is, with its noise.
+  bool is_guarded() const { return algorithm.starts_with("auto"); }
 };
 
 // Every way that meets the request, the cheapest first. Throws, saying why, if there is none.

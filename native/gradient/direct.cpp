@@ -49,7 +49,7 @@ class DirectGradient final : public WeightGradient {
                 .bias_panel_step = 0,
                 .output_panel_step = panel_size_};
     Axes listed;
-    for (Index block = first; block < end; ++block) {
+    for (Index block = first; block < end && !interrupted(); ++block) {
       auto [corner, shape] = form_.block(block);
       if (std::exchange(listed, shape) != shape) {
         job.singles = list_slots(shape, window_.output_steps(), 1, 1, offsets);

@@ -45,6 +45,7 @@ class WinogradGradient final : public WeightGradient {
     bool finite = true;
     for (Index start = first; start < end; start += kMostSummedBlocks) {
       for (Index block = start; block < std::min(end, start + kMostSummedBlocks); ++block) {
+        if (interrupted()) return finite;
         tiles_.transform(sources.input, block, piece, piece.depth, workspace);
         const Index tiles = transform_gradient(sources.gradient, block, piece, workspace);
         multiply(piece, tiles, block > start, workspace);

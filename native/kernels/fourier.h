@@ -3,6 +3,7 @@
 // Forward passes leave frequencies in digit-reversed order, and inverse passes take them so.
 #pragma once
 
+#include "kernels/guard.h"
 #include "kernels/kernels.h"
 #include "simd/math.h"
 
@@ -129,15 +130,19 @@ void scatter_transposed(const Complex<V>* line, Index length, Complex<V>* crossi
 }
 
 template <class T>
-void to_spectrum(const FourierJob& job, const void* tile, void* spectrum) {
+double to_spectrum(const FourierJob& job, const void* tile, void* spectrum) {
   using C = Complex<Vector<T>>;
   const Index rows = job.rows, columns = job.columns;
   C* line = static_cast<C*>(job.workspace);
   C* row_lines = static_cast<C*>(spectrum);
+  Vector<T> most{};
   for (Index column = 0; column < columns; column += kLanes<T>) {
     const T* real = static_cast<const T*>(tile) + column;
     for (Index row = 0; row < rows; ++row) {
-      line[row] = {load(real + row * columns), load(real + (rows + row) * columns)};
+      const C value{load(real + row * columns), load(real + (rows + row) * columns)};
+      most = at_least(most, at_least(magnitude(value.real), magnitude(value.imaginary)));
+      line[row].real = value.real;
+      line[row].imaginary = value.imaginary;
     }
     fourier_line<false>(line, rows, static_cast<const T*>(job.row_roots));
     scatter_transposed(line, rows, row_lines + column, columns);
@@ -145,6 +150,7 @@ void to_spectrum(const FourierJob& job, const void* tile, void* spectrum) {
   for (Index row = 0; row < rows; row += kLanes<T>, row_lines += columns) {
     fourier_line<false>(row_lines, columns, static_cast<const T*>(job.column_roots));
   }
+  return largest_lane(most);
 }
 
 template <class T>
@@ -152,6 +158,8 @@ bool correlate_spectra(const FourierJob& job, const void* spectra, const void* f
                        const void* bias, void* tile) {
   using C = Complex<Vector<T>>;
   const Index rows = job.rows, columns = job.columns, size = rows * columns / kLanes<T>;
+  const Index kept_rows = job.kept_rows,
+              kept_columns = (job.kept_columns + kLanes<T> - 1) / kLanes<T> * kLanes<T>;
   C* column_lines = static_cast<C*>(job.workspace);
   C* line = column_lines + size;
   for (Index row = 0; row < rows; row += kLanes<T>) {
@@ -164,15 +172,15 @@ bool correlate_spectra(const FourierJob& job, const void* spectra, const void* f
       }
     }
     fourier_line<true>(line, columns, static_cast<const T*>(job.column_roots));
-    scatter_transposed(line, columns, column_lines + row, rows);
+    scatter_transposed(line, kept_columns, column_lines + row, rows);
   }
   const Vector<T> scale = broadcast(1 / T(rows * columns));
   const Vector<T> offset = broadcast(*static_cast<const T*>(bias));
   FiniteCheck<T> check;
-  for (Index column = 0; column < columns; column += kLanes<T>, column_lines += rows) {
+  for (Index column = 0; column < kept_columns; column += kLanes<T>, column_lines += rows) {
     fourier_line<true>(column_lines, rows, static_cast<const T*>(job.row_roots));
     T* real = static_cast<T*>(tile) + column;
-    for (Index row = 0; row < rows; ++row) {
+    for (Index row = 0; row < kept_rows; ++row) {
       const C value = column_lines[row];
       check.add(value.real + value.imaginary);
       store(real + row * columns, multiply_add(value.real, scale, offset));

@@ -4,6 +4,7 @@
 
 #include "kernels/copy.h"
 #include "kernels/fourier.h"
+#include "kernels/guard.h"
 #include "kernels/map.h"
 #include "kernels/resample.h"
 #include "kernels/tiles.h"
@@ -33,6 +34,11 @@ constexpr Kernels kKernels{
     .winograd = {kWinograd<T, 4>, kWinograd<T, 6>, kWinograd<T, 8>},
     .to_spectrum = to_spectrum<T>,
     .correlate_spectra = correlate_spectra<T>,
+    .largest = largest<T>,
+    .all_whole = all_whole<T>,
+    .round_sums = round_sums<T>,
+    .find_doubts = find_doubts<T>,
+    .dot = dot<T>,
 };
 
 }  // namespace

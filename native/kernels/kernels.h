@@ -106,6 +106,21 @@ struct FourierJob {
   Index rows, columns;
   const void *row_roots, *column_roots;  // cosine and sine of -2 pi k / n, for k below n
   void* workspace;                       // a spectrum, and two vectors per row or column
+  Index kept_rows, kept_columns;         // of a correlation; the rest has wrapped around
+};
+
+// Sums that have their bias, in rows of runs of adjacent ones. Each run may be read and written up
+// to a whole number of vectors.
+struct SumsJob {
+  void* sums;
+  Index rows, row_step, runs, run_step, length;
+  // Then a row is one run, and there is one bias and one limit. Otherwise a run is one pixel, and
+  // each of its filters has its own.
+  bool is_one_filter;
+  const void *biases, *limits;
+  // Or null. For each sum, with the same strides, the largest magnitude of its inputs.
+  const void* reach = nullptr;
+  double quiet = 0;
 };
 
 // Rows, `step` apart, of adjacent elements or of one that repeats.
@@ -171,10 +186,23 @@ struct Kernels {
     bool (*output)(const WinogradJob&);  // false if it met a NaN or an infinity
   } winograd[kWinogradSizes];
 
-  void (*to_spectrum)(const FourierJob&, const void* tile, void* spectrum);
+  // Returns the largest magnitude in the tile.
+  double (*to_spectrum)(const FourierJob&, const void* tile, void* spectrum);
   // Correlates `count` spectra with as many filters, and sums them. False as above.
   bool (*correlate_spectra)(const FourierJob&, const void* spectra, const void* filters,
                             Index count, const void* bias, void* tile);
+
+  // These two need the channels or the columns to be adjacent.
+  double (*largest)(const View&, const Axes& shape);  // magnitude
+  bool (*all_whole)(const View&, const Axes& shape);
+  // Makes a whole number of each sum, apart from its bias, if its limit is above zero.
+  void (*round_sums)(const SumsJob&);
+  // Lists the sums, by their number in row-major order, that are within their limit of zero or of
+  // their bias, or whose reach is at most `quiet`. One whose reach is zero becomes its bias
+  // instead. Returns how many there are, or any number above `room` if they do not fit.
+  Index (*find_doubts)(const SumsJob&, Index* doubts, Index room);
+  // The sum of the products of one image of two arrays, of one type and with any strides.
+  double (*dot)(const View&, const View&, const Axes& shape);
 };
 
 struct InstructionSet {

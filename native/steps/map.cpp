@@ -128,6 +128,7 @@ class MapStep final : public Step, Map {
       const bool down = step.folds_rows_;
       const View totals = temporary(step.values_, !down);
       for (Index part = 0; part < (down ? step.rows_ : step.columns_).parts; ++part) {
+        if (interrupted()) return;
         enter(down ? part : row, down ? column : part);
         step.kernels_.reduce({step.reduction, rows_of(evaluate(nullptr)), totals.data, rows,
                               columns, down, part > 0});

@@ -4,7 +4,11 @@ namespace convolt {
 namespace {
 
 struct ResamplingStep final : Step, Resampling {
+  static constexpr double kPieceCycles = 1e7;  // a few milliseconds
+
   const Kernels& kernels;
+  const double column_cycles = 1 + cycles() / (double(images) * rows.outputs() * columns.outputs());
+  const Index piece_columns = 1 + Index(kPieceCycles / column_cycles);
 
   ResamplingStep(Resampling given, const Kernels& kernels)
       : Resampling(std::move(given)), kernels(kernels) {}
@@ -31,12 +35,25 @@ struct ResamplingStep final : Step, Resampling {
             .largest = largest};
   }
 
+  // Windows can be so large that one row takes seconds, so it is done in pieces.
+  void run_row(void (*kernel)(const ResampleJob&), ResampleJob row) const {
+    for (Index left = columns.outputs(); left > 0; left -= row.columns) {
+      row.columns = std::min(left, piece_columns);
+      kernel(row);
+      if (left == row.columns || interrupted()) return;
+      row.column_starts += row.columns;
+      row.output =
+          static_cast<std::byte*>(row.output) + row.columns * row.output_step * size_of(input.type);
+    }
+  }
+
   // A task is one row of outputs.
   void resample(Buffers buffers) const {
     const Index tasks = images * rows.outputs();
     parallel_for(tasks, threads_for(tasks, cycles()), [&](Tasks& source) {
       for (Index task; source.next(task);) {
-        kernels.resample(job(buffers, task / rows.outputs(), task % rows.outputs(), 0, channels));
+        run_row(kernels.resample,
+                job(buffers, task / rows.outputs(), task % rows.outputs(), 0, channels));
       }
     });
   }
@@ -53,10 +70,10 @@ struct ResamplingStep final : Step, Resampling {
         const Index channel = parts.start(part), count = parts.size(part);
         const View to = View{shares->in(buffers), input.type, strides}.at({image, channel});
         kernels.clear(to, {1, count, height, width});
-        for (Index row = 0; row < rows.outputs(); ++row) {
+        for (Index row = 0; row < rows.outputs() && !interrupted(); ++row) {
           ResampleJob one = job(buffers, image, row, channel, count);
           one.shares = to.data;
-          kernels.route(one);
+          run_row(kernels.route, one);
         }
       }
     });

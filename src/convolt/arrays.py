@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,6 +14,7 @@ from convolt.errors import ShapeError
 Array = NDArray[Any]
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
+_Result = TypeVar("_Result")
 
 _FLOAT_TYPES: dict[type, DType] = {
     kind: np.dtype(kind) for kind in (np.float16, np.float32, np.float64)
@@ -45,7 +46,19 @@ def dense(array: Array, dtype: DType) -> Array:
     flags = array.flags
     if flags.c_contiguous and flags.aligned and array.dtype == dtype:
         return array
-    return np.array(array, dtype, order="C")
+    return with_all_memory(lambda: np.array(array, dtype, order="C"))
+
+
+def with_all_memory(attempt: Callable[[], _Result]) -> _Result:
+    """The result of `attempt`, which is called again if it finds no memory.
+
+    Before that second call, the blocks that were kept from freed results go back to the system.
+    """
+    try:
+        return attempt()
+    except MemoryError:
+        _core.release_recycled()
+    return attempt()
 
 
 def allocator(shape: Shape, dtype: DType) -> Callable[[], Array]:
