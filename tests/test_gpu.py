@@ -14,7 +14,7 @@ from torch import nn
 import convolt
 import convolt.torch
 import reference
-from convolt.gpu import triton
+from convolt.gpu.launch import Launch
 from devices import DEVICE, MARKS, on_device, on_host
 from reference import LAYOUTS, assert_close, normal
 
@@ -36,6 +36,11 @@ def algorithm(request):
     is_let_through = (request.param, DEVICE) == ("cudnn", "cpu")
     with mock.patch("convolt.conv.devices.check_device") if is_let_through else nullcontext():
         yield request.param
+
+
+def launches():
+    """Records the calls of Triton kernels."""
+    return mock.patch.object(Launch, "__call__", autospec=True, side_effect=Launch.__call__)
 
 
 class Elsewhere:
@@ -124,6 +129,27 @@ def test_a_layer_copies_its_weights_and_can_be_pickled(algorithm):
     assert f"algorithm: {algorithm}" in str(layer.explain(X.shape))
 
 
+def test_a_layer_repeats_a_call_only_for_an_input_that_looks_the_same(algorithm):
+    layer = convolt.Conv2d(on_device(WEIGHT), on_device(BIAS), algorithm=algorithm)
+    square = X[..., :5]
+    x = on_device(square.copy())
+    unaligned = torch.empty(x.numel() + 1, device=DEVICE)[1:].view_as(x).copy_(x)
+    for given, values in [
+        (x, square),
+        (x * 2, square * 2),
+        (x.transpose(2, 3), square.transpose(0, 1, 3, 2)),
+        (unaligned, square),
+        (x.clone().requires_grad_(), square),
+        (torch._neg_view(x), -square),
+        (x.half(), np.float16(square)),
+    ]:
+        y = layer(given)
+        assert not y.requires_grad
+        assert_close(on_host(y), reference.conv2d(values, WEIGHT, BIAS), values.dtype)
+    with pytest.raises(convolt.ShapeError):
+        layer(x[:, :5])
+
+
 def test_an_empty_batch(algorithm):
     x, weight = on_device(X[:0]), on_device(WEIGHT)
     y = convolt.conv2d(x, weight, algorithm=algorithm)
@@ -184,13 +210,21 @@ def test_devices_that_do_not_fit(monkeypatch, call, message):
 
 
 @pytest.mark.parametrize("allowed", [False, True])
-def test_tf32_follows_pytorchs_switch(allowed):
-    with (
-        torch.backends.cudnn.flags(allow_tf32=allowed),
-        mock.patch.object(triton, "Problem", wraps=triton.Problem) as made,
-    ):
-        convolt.conv2d(on_device(X), on_device(WEIGHT), algorithm="triton")
-    assert ("tf32" if allowed else "ieee") in made.call_args.args
+def test_tf32_follows_pytorchs_switch_and_is_rounded(allowed):
+    """TF32 has steps of 2^-10 above 1. The one nearest to this value lies above it."""
+    value, nearest = 1 + 3 * 2**-12, 1 + 2**-10
+
+    def full(*shape):
+        return torch.full(shape, value, device=DEVICE)
+
+    x, settings = full(1, 8, 4, 4), {"algorithm": "triton"}
+    with torch.backends.cudnn.flags(allow_tf32=allowed):
+        product = convolt.conv2d(x, full(16, 8, 1, 1), **settings)
+        band = convolt.conv2d(full(1, 1, 16, 31), full(1, 1, 16, 16), **settings)
+        gradient = convolt.conv2d_grad_weight(x, full(1, 16, 4, 4), (16, 8, 1, 1), **settings)
+    for got, terms in ((product, 8), (band, 256), (gradient, 16)):
+        want = np.full(got.shape, terms * (nearest if allowed else value) ** 2)
+        assert_close(on_host(got), want, np.float32)
 
 
 @pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
@@ -200,7 +234,7 @@ def test_an_accelerated_model_trains_as_pytorchs(chosen, memory_format):
     layers = nn.Conv2d(6, 10, 3, 2), nn.Tanh(), nn.ConvTranspose2d(10, 9, 2, 2, bias=False)
     plain = nn.Sequential(*layers).to(DEVICE, memory_format=memory_format)
     results = []
-    with mock.patch.object(triton, "_launch", wraps=triton._launch) as launch:
+    with launches() as launch:
         for model in (convolt.torch.accelerate(copy.deepcopy(plain), chosen), plain.double()):
             x = on_device(X).to(model[0].weight.dtype, memory_format=memory_format).requires_grad_()
             y = model(x)
@@ -223,7 +257,7 @@ def test_auto_gives_a_cuda_tensor_on_the_callers_stream():
         assert_close(got, reference.conv2d(X * 2, WEIGHT), np.float32)
 
 
-def check_dlpack(library, algorithm, to_host):
+def check_other_library(library, algorithm, to_host):
     x, weight = library.asarray(X), library.asarray(WEIGHT)
     y = convolt.conv2d(x[..., ::-1], weight, algorithm=algorithm)
     assert isinstance(y, library.ndarray)
@@ -234,8 +268,8 @@ def check_dlpack(library, algorithm, to_host):
 
 
 @pytest.mark.skipif(DEVICE != "cpu", reason="only the interpreter takes NumPy's arrays")
-def test_numpy_arrays_take_cupys_way_through_dlpack():
-    check_dlpack(np, "triton", np.asarray)
+def test_numpy_arrays_take_cupys_way():
+    check_other_library(np, "triton", np.asarray)
 
 
 @pytest.mark.cuda
@@ -244,4 +278,12 @@ def test_cupy_arrays_give_cupy_arrays(algorithm, own_stream):
     import cupy
 
     with cupy.cuda.Stream(non_blocking=True) if own_stream else nullcontext():
-        check_dlpack(cupy, algorithm, cupy.asnumpy)
+        check_other_library(cupy, algorithm, cupy.asnumpy)
+
+
+@pytest.mark.cuda
+def test_cupy_arrays_in_managed_memory(algorithm):
+    import cupy
+
+    with cupy.cuda.using_allocator(cupy.cuda.malloc_managed):
+        check_other_library(cupy, algorithm, cupy.asnumpy)

@@ -52,19 +52,67 @@ def test_nan_and_infinity_land_where_direct_summation_puts_them(kernel):
 @pytest.mark.parametrize("kernel", ONE_TILE_EACH)
 @pytest.mark.parametrize("axis", [0, 1, 2])
 def test_offsets_past_32_bits(kernel, axis):
-    """Three slices lie 2^30 cells apart. Only the pages that they touch take memory."""
+    """Three slices lie 2^30 elements apart. The arrays share 4 GiB, the least that has room."""
+    room = torch.empty(2**31 + 4096, dtype=torch.float16, device=DEVICE)
+    offsets = iter([0, 1024])
 
     def spread(array):
         strides = list(on_device(array).stride())
         strides[axis] = 2**30 + 64
-        room = torch.empty_strided(array.shape, strides, dtype=torch.float16, device=DEVICE)
-        return room.copy_(on_device(array))
+        return room.as_strided(array.shape, strides, next(offsets)).copy_(on_device(array))
 
     check(ONE_TILE_EACH[kernel], np.float16, ((3, 3, 3, 5), (3, 3, 1, 1), {}), spread)
 
 
-def test_a_filter_taller_than_the_unrolled_taps():
-    check(ONE_TILE_EACH["row"], np.float32, ((1, 1, 22, 6), (1, 1, 20, 1), {"padding": 1}))
+@pytest.mark.parametrize("kernel", ["row", "direct_gradient"])
+def test_a_filter_taller_than_the_unrolled_taps(kernel):
+    check(ONE_TILE_EACH[kernel], np.float32, ((1, 1, 22, 6), (1, 1, 20, 1), {"padding": 1}))
+
+
+def test_an_infinite_input_below_the_last_output_stays_out_of_the_weight_gradient():
+    def spoil(x):
+        x[..., -1, :] = np.inf
+
+    check(
+        ONE_TILE_EACH["direct_gradient"], np.float32, ((1, 1, 5, 3), (1, 1, 3, 1), {}), spoil=spoil
+    )
+
+
+@pytest.mark.parametrize(
+    ("size", "taps", "padding"),
+    [(14, 13, (6, 6)), (5, 31, (15, 15)), (3, 37, (18, 18)), (3, 21, (0, 20)), (26, 11, (0, 0))],
+)
+@pytest.mark.parametrize("spoiled_tap", [None, 0, -1])
+def test_a_band_that_spans_the_image(size, taps, padding, spoiled_tap):
+    """It skips the padding, over which an infinite tap must still give NaN."""
+    x, weight = normal(2, 1, 3, size, dtype=np.float16), normal(1, 1, 2, taps, dtype=np.float16)
+    if spoiled_tap is not None:
+        weight[..., 0, spoiled_tap] = np.inf
+    options = {"padding": ((1, 0), padding)}
+    got = gpu_cases.convolve(ONE_TILE_EACH["band"], on_device(x), on_device(weight), **options)
+    assert_close(on_host(got), reference.conv2d(x, weight, **options), np.float16)
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize(
+    ("kernel", "shapes"),
+    [
+        ("product", ((2, 3, 6, 5), (9, 3, 3, 2), {"padding": 1})),  # filled up to 4 channels
+        ("product", ((2, 13, 6, 5), (9, 13, 1, 1), {})),  # and to 16
+        ("product", ((2, 128, 3, 4), (9, 128, 2, 2), {"padding": (1, 0)})),  # one tap a step
+        ("product", ((3, 16, 6, 2), (9, 16, 1, 1), {})),  # planes are read in place
+        ("product", ((3, 16, 5, 1), (9, 16, 1, 1), {})),
+        ("product_gradient", ((3, 16, 6, 2), (16, 16, 1, 1), {})),
+        ("product_gradient", ((3, 16, 6, 2), (16, 16, 3, 1), {})),
+        ("band", ((1, 5, 3, 14), (5, 1, 2, 11), {"groups": 5})),  # copied to planes and back
+    ],
+)
+def test_inputs_that_are_copied_or_read_in_place(kernel, shapes, channels_last):
+    def arrange(array):
+        chosen = torch.channels_last if channels_last else torch.contiguous_format
+        return on_device(array).contiguous(memory_format=chosen)
+
+    check(ONE_TILE_EACH[kernel], np.float16, shapes, arrange)
 
 
 @pytest.mark.parametrize("activation", [*reference.ACTIVATIONS, ("leaky_relu", 0.3), ("elu", 2.0)])

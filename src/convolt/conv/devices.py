@@ -16,6 +16,8 @@ _CUDA_TYPES = 2, 13  # DLPack's numbers for plain and for managed memory
 def _device(array: Any) -> str:
     if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack_device__"):
         return "cpu"
+    if getattr(array, "is_cuda", False):  # a tensor of PyTorch, whose answer to DLPack is slow
+        return f"cuda:{array.get_device()}"
     kind, number = array.__dlpack_device__()
     return f"cuda:{number}" if kind in _CUDA_TYPES else "cpu"
 

@@ -61,7 +61,7 @@ def conv2d(
     if gpu := gpu_call(algorithm, x=x, weight=weight, bias=bias, out=out):
         x, weight, bias, out = gpu.stand_ins
         weight, _ = _parameters(weight, bias, options.groups)
-        return gpu.convolve(_checked(x, weight, out, options), options.activation, gpu.weights())
+        return gpu.convolve(_checked(x, weight, out, options), options.activation)
     weight, bias = _parameters(weight, bias, options.groups)
     x = np.asarray(x)
     last = has_channels_last(weight)
@@ -98,7 +98,7 @@ class Conv2d:
         if gpu := gpu_call(algorithm, weight=weight, bias=bias):
             weight, bias = gpu.stand_ins
         weight, bias = _parameters(weight, bias, self._options.groups)
-        self._on_gpu = gpu.weights(kept=True) if gpu else None
+        self._on_gpu = gpu.keep_weights() if gpu else None
         self._weight = weight if gpu else weight.copy()
         self._bias = None if gpu or bias is None else bias.copy()
         # Threads may race to fill these. At worst that repeats some work, so there is no lock.
@@ -107,6 +107,8 @@ class Conv2d:
 
     def __call__(self, x: ArrayLike, out: Array | None = None) -> Array:
         if self._on_gpu or type(x) is not np.ndarray:
+            if self._on_gpu and out is None and (result := self._on_gpu.repeat(x)) is not None:
+                return result  # type: ignore[no-any-return]
             weight = self._on_gpu.weight if self._on_gpu else self._weight
             if gpu := gpu_call(self._options.algorithm, x=x, weight=weight, out=out):
                 assert self._on_gpu is not None
@@ -129,7 +131,7 @@ class Conv2d:
             from convolt.gpu.call import explain
 
             geometry = resolve_geometry(sizes, self._weight.shape, self._options)
-            return explain(self._options.algorithm, geometry, kind)
+            return explain(self._options.algorithm, geometry, kind, self._on_gpu)
         return Explanation.of(self._plan(sizes, kind))
 
     def __repr__(self) -> str:

@@ -4,41 +4,54 @@ A back end takes tensors whose axes are in NCHW order, and writes into `out` or 
 """
 
 import functools
-import importlib
-from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from convolt.arrays import Array, DType
+from convolt.arrays import Array, DType, Shape
 from convolt.conv.explanation import Explanation
 from convolt.conv.geometry import Geometry
 from convolt.conv.options import Activation
-from convolt.errors import needs_extra
+from convolt.conv.plan import MOST_PLANS
 from convolt.gpu import exchange
-from convolt.gpu.weights import Weights
+from convolt.gpu.choice import Pass, back_end, choose
+from convolt.gpu.problem import Layout
+from convolt.gpu.weights import Prepared, Weights
 
 
-@functools.cache
-def back_end(algorithm: str) -> Any:
-    """No measurement says yet where Triton is the faster, so "auto" takes cuDNN."""
-    with needs_extra("gpu"):
-        return importlib.import_module(
-            f"convolt.gpu.{'triton' if algorithm == 'triton' else 'cudnn'}"
-        )
-
-
-def explain(algorithm: str, geometry: Geometry, dtype: DType) -> Explanation:
-    name, kernel, schedule = back_end(algorithm).describe(geometry, dtype.name)
+def explain(algorithm: str, geometry: Geometry, dtype: DType, weights: Weights) -> Explanation:
+    kind = getattr(torch, dtype.name)
+    chosen = choose(algorithm, "forward", geometry, kind, weights.weight.get_device())
+    kernel, schedule = back_end(chosen).describe(geometry, kind)
     shape, flops = geometry.output_shape, geometry.flops
-    return Explanation(name, kernel, "cuda", shape, flops, 0, 0, schedule, {})
+    return Explanation(chosen, kernel, "cuda", shape, flops, 0, 0, schedule, {})
+
+
+@functools.lru_cache(MOST_PLANS)
+def _prepared(
+    algorithm: str,
+    geometry: Geometry,
+    activation: Activation,
+    strides: Shape,
+    dtype: torch.dtype,
+    device: int,
+    tf32: bool,
+) -> Prepared:
+    """`strides` are in the caller's order. The back end reads `tf32` itself: here it is a key."""
+    order = (0, 3, 1, 2) if geometry.channels_last else (0, 1, 2, 3)
+    shape = geometry.input_shape
+    x = Layout(tuple(shape[axis] for axis in order), tuple(strides[axis] for axis in order))
+    chosen = back_end(choose(algorithm, "forward", geometry, dtype, device))
+    prepared: Prepared = chosen.prepare(geometry, x, dtype, activation)
+    return prepared
 
 
 class Call:
     """The first array decides the dtype, the stream, and the kind of the result."""
 
     def __init__(self, algorithm: str, arrays: dict[str, Any]) -> None:
-        self._back_end, self._arrays = back_end(algorithm), arrays
+        self._algorithm, self._arrays = algorithm, arrays
         self._first = next(iter(arrays.values()))
         self.stand_ins: list[Array | Any] = [
             None if array is None else exchange.stand_in(name, array)
@@ -46,47 +59,66 @@ class Call:
         ]
         """What the CPU's code checks in place of the arrays."""
 
-    def weights(self, *, kept: bool = False) -> Weights:
-        weight, bias = self._arrays["weight"], self._arrays.get("bias")
+    def keep_weights(self) -> Weights:
         with exchange.callers_stream(self._first):
-            shifts = None if bias is None else exchange.tensor_of(bias)
-            return Weights(exchange.tensor_of(weight), shifts, kept=kept)
+            return self._weights(kept=True)
 
-    def convolve(self, geometry: Geometry, activation: Activation, weights: Weights) -> Array:
-        def run(x: Tensor, out: Tensor | None) -> Any:
-            if out is not None:
-                read = (one for one in (x, weights.weight, weights.bias) if one is not None)
-                out = None if any(exchange.may_overlap(out, one) for one in read) else out
-            return self._back_end.convolve(geometry, x, weights, activation, out)
-
-        return self._run(geometry, run)
+    def convolve(
+        self, geometry: Geometry, activation: Activation, weights: Weights | None = None
+    ) -> Array:
+        """Without `weights`, it takes those among the call's arrays."""
+        out: Array | None = self._arrays.get("out")
+        with exchange.callers_stream(self._first):
+            x, weights = exchange.tensor_of(self._first), weights or self._weights()
+            if out is not None and _can_fill(out, x, weights):
+                target = _planar(geometry, exchange.tensor_of(out))
+                chosen = self._back_end("forward", geometry, x)
+                found = chosen.convolve(geometry, _planar(geometry, x), weights, activation, target)
+                if found is not target:
+                    target.copy_(found)
+                return out
+            kind = x.stride(), x.dtype, x.get_device(), exchange.uses_tf32(x.dtype)
+            prepared = _prepared(self._algorithm, geometry, activation, *kind)
+            weights.remember(self._first, prepared)
+            result = exchange.of_the_kind(self._first if out is None else out, prepared(x, weights))
+            if out is None:
+                return result
+            with torch.no_grad():
+                out[...] = result
+            return out
 
     def transpose(self, forward: Geometry) -> Array:
-        weights = self.weights()
-        return self._run(forward, lambda x, _: self._back_end.transpose(forward, x, weights))
+        with exchange.callers_stream(self._first):
+            x = _planar(forward, exchange.tensor_of(self._first))
+            y = self._back_end("transpose", forward, x).transpose(forward, x, self._weights())
+            result = y.permute(0, 2, 3, 1) if forward.channels_last else y
+            return exchange.of_the_kind(self._first, result.contiguous())
 
     def weight_gradient(self, geometry: Geometry) -> Array:
         with exchange.callers_stream(self._first):
-            x, grad = (_planar(geometry, self._arrays[name]) for name in ("x", "grad"))
-            result = self._back_end.weight_gradient(geometry, x, grad.to(x.dtype))
+            tensors = (exchange.tensor_of(self._arrays[name]) for name in ("x", "grad"))
+            x, grad = (_planar(geometry, one) for one in tensors)
+            chosen = self._back_end("weight_gradient", geometry, x)
+            result = chosen.weight_gradient(geometry, x, grad.to(x.dtype))
             return exchange.of_the_kind(self._first, result.contiguous())
 
-    def _run(self, geometry: Geometry, run: Callable[[Tensor, Tensor | None], Tensor]) -> Array:
-        out: Array | None = self._arrays.get("out")
-        with exchange.callers_stream(self._first):
-            target = None if out is None or exchange.is_reversed(out) else _planar(geometry, out)
-            found = run(_planar(geometry, self._first), target)
-            result = found.permute(0, 2, 3, 1) if geometry.channels_last else found
-            if out is None:
-                return exchange.of_the_kind(self._first, result.contiguous())
-            if target is None:
-                out[...] = exchange.of_the_kind(out, result)
-            elif found is not target:
-                target.copy_(found)
-            return out
+    def _weights(self, *, kept: bool = False) -> Weights:
+        weight, bias = self._arrays["weight"], self._arrays.get("bias")
+        shifts = None if bias is None else exchange.tensor_of(bias)
+        return Weights(exchange.tensor_of(weight), shifts, kept=kept)
+
+    def _back_end(self, step: Pass, geometry: Geometry, x: Tensor) -> Any:
+        return back_end(choose(self._algorithm, step, geometry, x.dtype, x.get_device()))
 
 
-def _planar(geometry: Geometry, array: Any) -> Tensor:
+def _can_fill(out: Any, x: Tensor, weights: Weights) -> bool:
+    """Whether a kernel may write straight to `out` while it reads the others."""
+    if exchange.needs_copy(out):
+        return False
+    target, read = exchange.tensor_of(out), (x, weights.weight, weights.bias)
+    return not any(one is not None and exchange.may_overlap(target, one) for one in read)
+
+
+def _planar(geometry: Geometry, tensor: Tensor) -> Tensor:
     """With its axes in NCHW order. Nothing moves."""
-    tensor = exchange.tensor_of(array)
     return tensor.permute(0, 3, 1, 2) if geometry.channels_last else tensor

@@ -12,7 +12,8 @@ from torch.nn.grad import conv2d_input, conv2d_weight
 from convolt.conv.geometry import Geometry
 from convolt.conv.options import DEFAULT_PARAMETERS, Activation
 from convolt.conv.plan import MOST_PLANS
-from convolt.gpu.weights import CHANNELS_LAST, PLAIN, Weights
+from convolt.gpu.problem import CHANNELS_LAST, PLAIN, Layout
+from convolt.gpu.weights import Prepared, Weights, in_order
 
 _ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
     "none": lambda y: y,
@@ -32,7 +33,7 @@ _ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
 
 @functools.lru_cache(MOST_PLANS)
 def _arguments(geometry: Geometry) -> tuple[list[int], Any]:
-    """The cells to add on the left, right, top and bottom, and then PyTorch's own arguments.
+    """The zeros to add on the left, right, top and bottom, and then PyTorch's own arguments.
 
     It pads both sides alike, which will do whenever that gives the same number of outputs.
     """
@@ -50,20 +51,35 @@ def _padded(x: Tensor, added: list[int]) -> Tensor:
 
 
 def _packed(geometry: Geometry, x: Tensor, weights: Weights) -> tuple[Tensor, Tensor | None]:
-    return weights.packed(x.dtype, CHANNELS_LAST if geometry.channels_last else PLAIN)
+    order = CHANNELS_LAST if geometry.channels_last else PLAIN
+    return weights.packed(x.dtype, order, functools.partial(in_order, order=order))
 
 
-def describe(geometry: Geometry, dtype: str) -> tuple[str, str, str]:
-    return "cudnn", "cudnn", "chosen by PyTorch"
+def describe(geometry: Geometry, dtype: torch.dtype) -> tuple[str, str]:
+    return "cudnn", "chosen by PyTorch"
+
+
+def prepare(geometry: Geometry, x: Layout, dtype: torch.dtype, activation: Activation) -> Prepared:
+    def run(images: Tensor, weights: Weights) -> Tensor:
+        if images.requires_grad:
+            images = images.detach()
+        if not geometry.channels_last:
+            return convolve(geometry, images, weights, activation, None).contiguous()
+        y = convolve(geometry, images.permute(0, 3, 1, 2), weights, activation, None)
+        return y.permute(0, 2, 3, 1).contiguous()
+
+    return run
 
 
 def convolve(
     geometry: Geometry, x: Tensor, weights: Weights, activation: Activation, out: Tensor | None
 ) -> Tensor:
+    if torch.is_autocast_enabled(x.device.type):
+        with torch.autocast(x.device.type, enabled=False):
+            return convolve(geometry, x, weights, activation, out)
     (added, arguments), (name, parameter) = _arguments(geometry), activation
-    with torch.autocast(x.device.type, enabled=False):
-        y = functional.conv2d(_padded(x, added), *_packed(geometry, x, weights), *arguments)
-        return _ACTIVATIONS[name](y, *[parameter] * (name in DEFAULT_PARAMETERS))
+    y = functional.conv2d(_padded(x, added), *_packed(geometry, x, weights), *arguments)
+    return _ACTIVATIONS[name](y, parameter) if name in DEFAULT_PARAMETERS else _ACTIVATIONS[name](y)
 
 
 def transpose(forward: Geometry, x: Tensor, weights: Weights) -> Tensor:
@@ -71,7 +87,7 @@ def transpose(forward: Geometry, x: Tensor, weights: Weights) -> Tensor:
     sizes = forward.rows.size + sum(added[2:]), forward.columns.size + sum(added[:2])
     shape = forward.images, forward.channels, *sizes
     y: Tensor = conv2d_input(shape, weight, x, *arguments)  # type: ignore[no-untyped-call]
-    y = _padded(y, [-cells for cells in added])
+    y = _padded(y, [-zeros for zeros in added])
     return y if bias is None else y.add_(bias[:, None, None])
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import sys
+from collections.abc import Hashable
 from typing import Any, cast
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from convolt.arrays import Array, Shape
 from convolt.conv.plan import MOST_PLANS
+from convolt.gpu.problem import Layout
 
 
 def _library(array: Any) -> Any:
@@ -27,25 +29,38 @@ def stand_in(name: str, array: Any) -> Array:
         return _hollow(tuple(array.shape), array.dtype)
     except TypeError:
         raise TypeError(
-            f"{name} has dtype {array.dtype}, expected float16, float32 or float64"
+            f"{name} has dtype {dtype_name(array.dtype)}, expected float16, float32 or float64"
         ) from None
 
 
 @functools.lru_cache(4 * MOST_PLANS)  # a call has up to four arrays
 def _hollow(shape: Shape, dtype: object) -> Array:
-    cell = np.zeros((), str(dtype).removeprefix("torch."))
-    return np.lib.stride_tricks.as_strided(cell, shape, [0] * len(shape))
+    element = np.zeros((), dtype_name(dtype))
+    return np.lib.stride_tricks.as_strided(element, shape, [0] * len(shape))
 
 
-def is_reversed(array: Any) -> bool:
-    """PyTorch has no negative strides."""
-    return not isinstance(array, Tensor) and min(array.strides) < 0
+def needs_copy(array: Any) -> bool:
+    """PyTorch has no negative strides, and the kernels do not see a tensor's pending negation."""
+    return array.is_neg() if isinstance(array, Tensor) else min(array.strides) < 0
+
+
+def signature(x: object) -> Hashable:
+    """All that a prepared call depends on, or None if `x` cannot go straight to one."""
+    if type(x) is not Tensor or x.is_neg() or not _is_on_current_device(x):
+        return None
+    return x.shape, x.stride(), x.dtype, x.get_device(), uses_tf32(x.dtype)
+
+
+def _is_on_current_device(x: Tensor) -> bool:
+    return not x.is_cuda or x.get_device() == torch.cuda.current_device()
 
 
 def tensor_of(array: Any) -> Tensor:
     if isinstance(array, Tensor):
-        return array.detach()
-    return torch.from_dlpack(array.copy() if is_reversed(array) else array)  # type: ignore[attr-defined]
+        return array.detach().resolve_neg()
+    # Not through DLPack, in which PyTorch refuses managed memory.
+    device = "cpu" if isinstance(array, np.ndarray) else f"cuda:{array.device.id}"
+    return torch.as_tensor(array.copy() if needs_copy(array) else array, device=device)
 
 
 def of_the_kind(array: Any, result: Tensor) -> Array:
@@ -53,30 +68,33 @@ def of_the_kind(array: Any, result: Tensor) -> Array:
     return cast(Array, result if isinstance(array, Tensor) else _library(array).from_dlpack(result))
 
 
-def callers_stream(array: Any) -> contextlib.ExitStack:
+def callers_stream(array: Any) -> contextlib.AbstractContextManager[object]:
     """Makes the array's device current, with the stream that its library would use there."""
-    stack = contextlib.ExitStack()
+    if isinstance(array, np.ndarray):
+        return contextlib.nullcontext()
     if isinstance(array, Tensor):
-        stack.enter_context(torch.cuda.device(array.get_device()))  # the CPU's -1 changes nothing
-    elif not isinstance(array, np.ndarray):
-        stack.enter_context(array.device)
-        address, device = _library(array).cuda.get_current_stream().ptr, array.device.id
-        stream = (
-            torch.cuda.get_stream_from_external(address, device)
-            if address
-            else torch.cuda.default_stream(device)
-        )
-        stack.enter_context(torch.cuda.stream(stream))
+        return torch.cuda.device(array.get_device())  # the CPU's -1 changes nothing
+    stack = contextlib.ExitStack()
+    stack.enter_context(array.device)
+    address, device = _library(array).cuda.get_current_stream().ptr, array.device.id
+    stream = (
+        torch.cuda.get_stream_from_external(address, device)
+        if address
+        else torch.cuda.default_stream(device)
+    )
+    stack.enter_context(torch.cuda.stream(stream))
     return stack
 
 
-def span(tensor: Tensor) -> int:
-    """The elements from the first to the last."""
-    return 1 + sum(
-        (size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True)
-    )
+def dtype_name(dtype: object) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def uses_tf32(dtype: torch.dtype) -> bool:
+    """By the switch of PyTorch's own convolutions, which `cudnn.allow_tf32` sets too."""
+    return dtype == torch.float32 and torch.backends.cudnn.conv.fp32_precision == "tf32"  # type: ignore[attr-defined]
 
 
 def may_overlap(first: Tensor, second: Tensor) -> bool:
-    ends = [one.data_ptr() + span(one) * one.element_size() for one in (first, second)]
+    ends = [one.data_ptr() + Layout.of(one).span * one.element_size() for one in (first, second)]
     return max(first.data_ptr(), second.data_ptr()) < min(ends)

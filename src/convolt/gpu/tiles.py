@@ -6,7 +6,8 @@ from convolt.conv.geometry import Geometry
 
 # Those of an H100. With fewer programs than this, some stand idle.
 MULTIPROCESSORS = 132
-# The cells of float16 in one load of 16 bytes.
+GRADIENT_PROGRAMS = 4 * MULTIPROCESSORS
+# The elements of float16 in one load of 16 bytes.
 WIDEST_LOAD = 8
 # Seven rows of sums share their loads, still fit the registers, and divide ImageNet's maps.
 _ROWS = 7
@@ -39,17 +40,31 @@ _SINGLES = [Tile("product", 128, 64, 16, warps=8, stages=3), Tile("product", 128
 # Where a load is one cell, each has an address of its own, and a larger tile spills its registers.
 _GATHERED = Tile("product", 64, 64, 16, stages=2)
 _DEPTHWISE = [Tile("depthwise", pixels, 512 // pixels, rows=_ROWS) for pixels in (8, 16, 32)]
-_ROW = [Tile("row", pixels, 128 // pixels, rows=_ROWS) for pixels in (128, 64, 32, 16, 8)]
-_BAND = Tile("band", 32, terms=64, rows=64, stages=2)
+_ROW = Tile("row", 128, rows=_ROWS)
+_BANDS = [Tile("band", side, terms=min(side, 32), rows=128, stages=3) for side in (16, 32, 64)]
 _PRODUCT_GRADIENTS = [Tile("product_gradient", 32, filters, 128, stages=3) for filters in (64, 16)]
-_DIRECT_GRADIENT = Tile("direct_gradient", 16, 64)
+_DIRECT_GRADIENT = Tile("direct_gradient", 16, 32, terms=8, rows=_ROWS)
+_ROW_GRADIENT = Tile("direct_gradient", 128, 1, terms=8, rows=_ROWS)
 
-_SHARED = [_GATHERED, *_DEPTHWISE, *_ROW, _BAND, *_PRODUCT_GRADIENTS, _DIRECT_GRADIENT]
+_SHARED = [
+    _GATHERED,
+    *_DEPTHWISE,
+    _ROW,
+    *_BANDS,
+    *_PRODUCT_GRADIENTS,
+    _DIRECT_GRADIENT,
+    _ROW_GRADIENT,
+]
 TILES = {"float16": _HALVES + _SHARED, "float32": _SINGLES + _SHARED}
 
 
 def blocks(count: int, size: int) -> int:
     return -(-count // size)
+
+
+def stacks(geometry: Geometry, tile: Tile) -> int:
+    """The output pixels, when `tile.rows` of them below each other count as one."""
+    return geometry.images * blocks(geometry.rows.outputs, tile.rows) * geometry.columns.outputs
 
 
 def programs(geometry: Geometry, tile: Tile) -> int:
@@ -63,12 +78,26 @@ def programs(geometry: Geometry, tile: Tile) -> int:
         case "product_gradient":
             return by_group * blocks(terms, tile.terms)
         case "direct_gradient":
-            return blocks(filters, tile.filters) * terms
+            tap_columns = channels // groups * columns.taps
+            return blocks(filters, tile.filters) * tap_columns * blocks(rows.taps, tile.terms)
         case "band":
             down = blocks(images * rows.outputs, tile.rows)
+            return down * blocks(columns.outputs, tile.pixels) * filters
         case _:
-            down = images * blocks(rows.outputs, tile.rows)
-    return down * blocks(columns.outputs, tile.pixels) * blocks(filters, tile.filters)
+            return blocks(stacks(geometry, tile), tile.pixels) * blocks(filters, tile.filters)
+
+
+def padded_channels(geometry: Geometry) -> int:
+    """The channels that the product reads. Zeros fill them up to whole loads."""
+    if geometry.groups > 1:
+        return geometry.channels
+    load = WIDEST_LOAD // 2 if geometry.channels <= WIDEST_LOAD // 2 else WIDEST_LOAD
+    return blocks(geometry.channels, load) * load
+
+
+def copy_tile(geometry: Geometry) -> Tile:
+    channels = min(1 << (geometry.filters - 1).bit_length(), 64)
+    return Tile("copy", min(4096 // channels, 512), channels)
 
 
 def _has_small_groups(geometry: Geometry) -> bool:
@@ -80,7 +109,7 @@ def _has_small_groups(geometry: Geometry) -> bool:
 def forward_tile(geometry: Geometry, dtype: str, tensor_cores: bool) -> Tile:
     columns = geometry.columns
     if not _has_small_groups(geometry):
-        if geometry.channels // geometry.groups % WIDEST_LOAD:
+        if geometry.groups > 1 and geometry.channels // geometry.groups % WIDEST_LOAD:
             return _GATHERED
         tiles = _HALVES if dtype == "float16" else _SINGLES
         width = geometry.filters // geometry.groups
@@ -94,15 +123,18 @@ def forward_tile(geometry: Geometry, dtype: str, tensor_cores: bool) -> Tile:
         and columns.taps >= _FEWEST_BAND_TAPS
         and columns.stride == columns.dilation == 1
     ):
-        return _BAND
+        return next((one for one in _BANDS if columns.outputs <= one.pixels), _BANDS[1])
     # Lanes lie along what is adjacent in memory, for as far as that leaves few of them idle.
-    tiles = _DEPTHWISE if geometry.channels_last and geometry.filters >= 8 else _ROW
+    if not geometry.channels_last or geometry.filters < 8:
+        return _ROW
+    tiles = _DEPTHWISE
     fewest = min(programs(geometry, one) for one in tiles)
     return next(one for one in tiles if programs(geometry, one) <= 1.2 * fewest)
 
 
 def gradient_tile(geometry: Geometry) -> Tile:
-    # A product reads one group at a time, which with the channels last is a few bytes of each line.
-    if _has_small_groups(geometry) and geometry.channels_last and geometry.groups >= 16:
-        return _DIRECT_GRADIENT
+    if _has_small_groups(geometry):
+        return (
+            _DIRECT_GRADIENT if geometry.channels_last and geometry.filters >= 8 else _ROW_GRADIENT
+        )
     return _PRODUCT_GRADIENTS[geometry.filters // geometry.groups <= 32]

@@ -11,7 +11,7 @@ from convolt.conv.geometry import Geometry
 from convolt.conv.options import NO_ACTIVATION
 from convolt.conv.plan import MOST_PLANS
 from convolt.gpu import Weights
-from convolt.gpu.call import back_end
+from convolt.gpu.choice import back_end
 from convolt.gpu.exchange import callers_stream
 from convolt.ops.convolution import Conv, ConvTranspose, WeightGradient
 from convolt.torch.running import checked_shape

@@ -34,7 +34,7 @@ def activated(x: tensor, problem: constexpr) -> tensor:
     name: constexpr = problem.activation
     parameter: constexpr = problem.parameter
     if name == "relu":
-        x = tl.where(x < 0, 0.0, x)
+        x = tl.maximum(x, 0.0, tl.PropagateNan.ALL)
     elif name == "relu6":
         x = _clamped(x, 0.0, 6.0)
     elif name == "leaky_relu":
