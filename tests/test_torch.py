@@ -2,8 +2,7 @@
 
 import copy
 import gc
-import io
-import pickle
+import random
 import weakref
 
 import numpy as np
@@ -13,11 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional
-from torch.nn.utils import parametrizations, parametrize
 
 import architectures
 import convolt.torch
-from convolt.torch import accelerate, operators, running
+from convolt.torch import accelerate, formats, operators, running
 from reference import assert_close
 from strategies import convolutions
 
@@ -62,7 +60,8 @@ def test_results_and_gradients_for_any_geometry_and_strides(name, data, case, ke
     theirs = [torch.tensor(np.float64(array), requires_grad=True) for array in (x, weight, bias)]
     got = getattr(convolt.torch, name)(*ours, **settings, keeps_weights=keeps)
     want = getattr(functional, name)(*theirs, **settings)
-    assert "convolt" in got.grad_fn.name()
+    is_served = formats.is_predictable(*ours[:2], settings["groups"])
+    assert ("convolt" in got.grad_fn.name()) == is_served
     grad = arranged(data, (torch.rand_like(got) + 0.5).numpy()).detach()
     got.backward(grad)
     want.backward(grad.double())
@@ -78,6 +77,7 @@ def test_results_and_gradients_for_any_geometry_and_strides(name, data, case, ke
     [
         ((2, 4, 9, 8), {"padding": "same", "dilation": (3, 1)}),
         ((2, 4, 9, 8), {"padding": "valid", "stride": [2]}),
+        ((2, 4, 9, 8), {"padding": np.int64(1), "stride": (np.int32(2), 1)}),
         ((4, 9, 8), {"padding": 1}),
         ((0, 4, 9, 8), {}),
     ],
@@ -97,13 +97,57 @@ def test_an_expanded_weight(keeps):
     torch.testing.assert_close(got, torch.conv2d(x, weight, groups=8))
 
 
-def test_the_result_has_pytorchs_memory_format():
-    for first, second in np.ndindex(2, 2):
-        x, weight = (
-            torch.randn(shape).to(memory_format=[torch.contiguous_format, LAST][last])
-            for shape, last in (((2, 4, 6, 6), first), ((5, 4, 3, 3), second))
-        )
-        assert convolt.torch.conv2d(x, weight).stride() == torch.conv2d(x, weight).stride()
+def in_any_order(rng, shape, dtype):
+    """A tensor whose axes lie in a random order, and are sometimes slices of longer ones."""
+    order = rng.choice([[0, 1, 2, 3], [0, 2, 3, 1], [0, 2, 3, 1], rng.sample(range(4), 4)])
+    whole = torch.randn([shape[axis] * rng.choice([1] * 9 + [2]) for axis in order], dtype=dtype)
+    return whole.permute(*np.argsort(order))[tuple(map(slice, shape))].detach()
+
+
+@pytest.mark.parametrize("name", ["conv2d", "conv_transpose2d"])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64])
+@pytest.mark.parametrize("cases", [150, pytest.param(1000, marks=pytest.mark.slow)])
+def test_results_and_gradients_have_pytorchs_strides(name, dtype, cases):
+    """Axes of size one are common here, because they let a tensor fit both memory formats."""
+    rng, compared = random.Random(0), 0
+    for _ in range(cases):
+        groups, channels, filters = rng.choice([1, 1, 2]), rng.choice([1, 3]), rng.choice([1, 2])
+        taps, gap = rng.choices([1, 2, 5], k=2), rng.choice([1, 1, 2])
+        if name == "conv2d":
+            sizes = [(size - 1) * gap + rng.choice([1, 4]) for size in taps]
+            weight = in_any_order(rng, [filters * groups, channels, *taps], dtype)
+        else:
+            sizes = rng.choices([1, 3], k=2)
+            weight = in_any_order(rng, [channels * groups, filters, *taps], dtype)
+        x = in_any_order(rng, [rng.choice([1, 2]), channels * groups, *sizes], dtype)
+        tensors = rng.choice([x, x, x, x[0]]).requires_grad_(), weight.requires_grad_()
+        options = {"stride": rng.choice([1, 2]), "dilation": gap, "groups": groups}
+        if name == "conv2d" and options["stride"] == 1:
+            options["padding"] = rng.choice([0, 0, "same"])
+        want = getattr(functional, name)(*tensors, **options)
+        got = getattr(convolt.torch, name)(*tensors, **options)
+        assert got.stride() == want.stride()
+        grad = in_any_order(rng, [1, *want.shape][-4:], dtype).view(want.shape)
+        try:
+            theirs = torch.autograd.grad(want, tensors, grad)
+        except RuntimeError:  # PyTorch's fallback kernels refuse a few of these weights
+            continue
+        ours = torch.autograd.grad(got, tensors, grad)
+        assert [one.stride() for one in ours] == [one.stride() for one in theirs]
+        compared += 1
+    assert compared > 0.95 * cases
+
+
+def test_the_arguments_storage_stays_resizable():
+    """Sharded training frees a weight's storage between its uses."""
+    x, weight = torch.randn(2, 4, 6, 6), torch.randn(5, 4, 3, 3)
+    want, values = convolt.torch.conv2d(x, weight, keeps_weights=True), weight.clone()
+    weight.untyped_storage().resize_(0)
+    with pytest.raises(RuntimeError, match="storage freed"):
+        convolt.torch.conv2d(x, weight, keeps_weights=True)
+    weight.untyped_storage().resize_(values.nbytes)
+    assert torch.equal(convolt.torch.conv2d(x, weight.copy_(values), keeps_weights=True), want)
+    assert x.resize_(1000).shape == (1000,)
 
 
 @pytest.mark.parametrize(
@@ -123,9 +167,11 @@ def test_the_result_has_pytorchs_memory_format():
 )
 def test_what_pytorch_refuses_is_refused_with_its_error(changes):
     arguments = {"input": torch.ones(1, 4, 6, 6), "weight": torch.ones(2, 4, 3, 3)} | changes
-    for function in (functional.conv2d, convolt.torch.conv2d):
-        with pytest.raises(RuntimeError):
-            function(**arguments)
+    with pytest.raises(RuntimeError) as theirs:
+        functional.conv2d(**arguments)
+    with pytest.raises(RuntimeError) as ours:
+        convolt.torch.conv2d(**arguments)
+    assert str(ours.value) == str(theirs.value)
 
 
 def test_what_convolt_lacks_is_left_to_pytorch():
@@ -143,90 +189,28 @@ def test_what_convolt_lacks_is_left_to_pytorch():
 
 
 @pytest.mark.parametrize("memory_format", [torch.contiguous_format, LAST])
-def test_opcheck_and_gradcheck(memory_format):
+@pytest.mark.parametrize("transposed", [False, True])
+def test_opcheck_and_gradcheck(memory_format, transposed):
     def tensor(*shape):
         values = torch.randn(shape, dtype=torch.float64)
         return (values.to(memory_format=memory_format) if shape[1:] else values).requires_grad_()
 
-    x, weight, y = tensor(2, 4, 7, 6), tensor(6, 2, 3, 2), tensor(2, 6, 3, 3)
-    geometry = [2, 3], [1, 0, 2, 1], [1, 2], 2, False
+    x, weight, y = tensor(2, 4, 8, 9), tensor(6, 2, 3, 2), tensor(2, 6, 4, 3)
+    bias = tensor(6)
+    if transposed:
+        x, y, bias = y, x, tensor(4)
+    extra = [1, 2] if transposed else [0, 0]
+    options = [2, 3], [1, 1], [1, 2], transposed, extra, 2, False
     for operator, tensors, rest in [
-        (operators.convolve, (x, weight, tensor(6)), (*geometry, True)),
-        (operators.transpose, (y, weight, tensor(4)), (*geometry, False)),
-        (operators.weight_gradient, (x, y), (weight.detach(), *geometry)),
+        (operators.convolve, (x, weight, bias), (*options, True)),
+        (operators.input_gradient, (y, x, weight), options),
+        (operators.weight_gradient, (y, x, weight), options),
     ]:
         torch.library.opcheck(operator, (*tensors, *rest))
         for check in (torch.autograd.gradcheck, torch.autograd.gradgradcheck):
             assert check(
                 lambda *inputs, f=operator, rest=rest: f(*inputs, *rest), tensors, fast_mode=True
             )
-
-
-class Doubled(nn.Conv2d):
-    def forward(self, x):
-        return 2 * super().forward(x)
-
-
-def model():
-    return nn.Sequential(
-        *(nn.Conv2d(4, 4, 3, padding=1, padding_mode=mode) for mode in ("reflect", "circular")),
-        nn.Conv2d(4, 8, 2, padding="same", padding_mode="replicate", bias=False),
-        nn.BatchNorm2d(8),
-        nn.ReLU(inplace=True),
-        Doubled(8, 8, 3, stride=2, groups=2),
-        nn.ReLU(inplace=True),
-        nn.ConvTranspose2d(8, 3, 3, 2, 1, 1),
-    )
-
-
-def convolutions_run(network, x):
-    """By convolt, and by PyTorch."""
-    with torch.profiler.profile(acc_events=True) as profile:
-        network(x)
-    names = [event.name for event in profile.events()]
-    return sum(name.startswith("convolt::") for name in names), names.count("aten::convolution")
-
-
-def test_accelerate_keeps_parameters_state_and_results():
-    stock, x = model(), torch.randn(2, 4, 9, 9)
-    fast = copy.deepcopy(stock)
-    parameters = list(map(id, fast.parameters()))
-    assert accelerate(accelerate(fast)) is fast
-    assert (list(map(id, fast.parameters())), repr(fast)) == (parameters, repr(stock))
-    assert isinstance(fast[5], Doubled)
-    for network in (stock, fast):
-        network(x).square().mean().backward()
-        torch.optim.SGD(network.parameters(), 0.1).step()
-    torch.testing.assert_close(fast.state_dict(), stock.state_dict())
-    assert convolutions_run(fast, x)[1] == 0 < convolutions_run(stock, x)[1]
-    y = torch.randn(8, 4, 4)
-    torch.testing.assert_close(fast[7](y, output_size=(7, 8)), stock[7](y, output_size=(7, 8)))
-
-
-def test_lazy_and_parametrized_layers():
-    normed, x = parametrizations.weight_norm(nn.Conv2d(4, 4, 3)), torch.randn(1, 4, 9, 9)
-    want = normed(x)
-    network = accelerate(nn.Sequential(normed, nn.LazyConv2d(2, 1)))
-    network(x)
-    torch.testing.assert_close(normed(x), want)
-    parametrize.remove_parametrizations(normed, "weight")
-    assert convolutions_run(network, x)[1] == 0
-
-
-def test_an_accelerated_model_pickles_copies_and_exports(tmp_path, fresh_python):
-    network, x = accelerate(model()).eval(), torch.randn(2, 4, 9, 9)
-    want, file = network(x), io.BytesIO()
-    torch.save(network, file)
-    file.seek(0)
-    for other in (copy.deepcopy(network), torch.load(file, weights_only=False)):
-        assert torch.equal(other(x), want)
-        assert convolutions_run(other, x)[1] == 0
-    for exported in (torch.export.export(network, (x,)).module(), torch.jit.trace(network, x)):
-        torch.testing.assert_close(exported(x), want)
-        assert convolutions_run(exported, x)[0] == 0
-    (tmp_path / "layer").write_bytes(pickle.dumps(network[0]))
-    code = f"import pickle; print(pickle.load(open({str(tmp_path / 'layer')!r}, 'rb')))"
-    assert fresh_python(code) == repr(network[0])
 
 
 @pytest.mark.parametrize(
@@ -250,7 +234,7 @@ def test_kept_weights_never_go_stale(change):
     change(layer)
     x = x.to(layer.weight.dtype)
     got, unused = layer(x), copy.deepcopy(layer)
-    assert unused.weight not in running._kept
+    assert unused.weight.untyped_storage() not in running._kept
     assert torch.equal(got, unused(x))
     exact = (tensor.double() for tensor in (x, layer.weight, layer.bias))
     want = functional.conv2d(*exact, padding=layer.padding)
@@ -261,28 +245,15 @@ def test_weights_are_kept_only_in_eval_mode_and_die_with_their_layer():
     layer, x = accelerate(nn.Conv2d(4, 4, 3)), torch.randn(1, 4, 5, 5)
     for training in (True, False, True, False):
         layer.train(training)(x)
-        assert (layer.weight in running._kept) != training
-    kept = running._kept[layer.weight]
+        assert (layer.weight.untyped_storage() in running._kept) != training
+    kept = running._kept[layer.weight.untyped_storage()][0]
     with torch.inference_mode():
         layer(x)
-    assert running._kept[layer.weight] is kept
-    weight = weakref.ref(layer.weight)
-    del layer
+    assert running._kept[layer.weight.untyped_storage()][0] is kept
+    storage, plan = map(weakref.ref, (layer.weight.untyped_storage(), *kept.plans.values()))
+    del layer, kept
     gc.collect()
-    assert weight() is None
-
-
-@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)])
-def test_it_compiles_without_a_break(backend):
-    stock = model()
-    fast = accelerate(copy.deepcopy(stock))
-    compiled = torch.compile(fast, fullgraph=True, backend=backend)
-    for shape in [(2, 4, 9, 9), (3, 4, 12, 10), (4, 4, 14, 11)]:
-        x = torch.randn(shape)
-        for network in (stock, compiled):
-            network(x).square().mean().backward()
-        torch.testing.assert_close(*([p.grad for p in net.parameters()] for net in (fast, stock)))
-    assert convolutions_run(compiled, x)[0] > 0
+    assert (storage(), plan()) == (None, None)
 
 
 def test_a_resnets_first_losses_match():

@@ -1,85 +1,93 @@
-"""Switches a model's layers over. Each gets a subclass that differs only in what it calls."""
+"""Switches a model's layers to convolt, and back."""
 
-import functools
-from typing import Any, TypeVar
+import warnings
+from typing import TypeVar
 
-from torch import Tensor, nn
-from torch.nn import functional
-from torch.nn.utils import parametrize
+import torch
+from torch import nn
 
 from convolt.arguments import one_of
-from convolt.torch.functional import ALGORITHMS, conv2d, conv_transpose2d
+from convolt.torch import running, scope
+from convolt.torch.finding import SERVED, convolutions_of
+from convolt.torch.routing import ALGORITHMS
 
 _Model = TypeVar("_Model", bound=nn.Module)
+# The warning names this many layers, to stay within a few lines.
+_MOST_NAMED = 5
 
 
 def accelerate(model: _Model, algorithm: str = "auto") -> _Model:
-    """Switches the model's `Conv2d` and `ConvTranspose2d` layers to convolt, and returns it.
+    """Switches the model's 2-D convolutions to convolt, in place.
 
-    Parameters, hooks and the `state_dict` stay as they are. On a GPU, "auto" is cuDNN, and
-    "triton" is convolt's own kernels.
+    These are its `Conv2d` and `ConvTranspose2d` layers, their subclasses, and the layers that call
+    `conv2d` or `conv_transpose2d` themselves. Classes, parameters, hooks and the `state_dict` stay
+    as they are. One `UserWarning` names the layers whose convolutions remain PyTorch's.
+
+    Args:
+        model: Any module.
+        algorithm: "auto", or "triton" to run CUDA tensors on convolt's kernels.
+
+    Returns:
+        The model itself.
+
+    Raises:
+        TypeError: If the model is not a module.
+        ValueError: If the algorithm is unknown.
     """
-    if not isinstance(model, nn.Module):
-        raise TypeError(f"model is a {type(model).__name__}, expected a torch.nn.Module")
+    _check_model(model)
     one_of("algorithm", algorithm, ALGORITHMS)
-    for module in model.modules():
-        if isinstance(module, tuple(_REPLACEMENTS)):
-            vars(module)["convolt_algorithm"] = algorithm
-        kind: Any = type(module)
-        if parametrize.is_parametrized(module):  # PyTorch needs its own subclass to stay on top
-            kind.__bases__ = (_accelerated(kind.__bases__[0]),)
-        else:
-            module.__class__ = _accelerated(kind)
+    remaining = []
+    for name, layer in model.named_modules():
+        called = convolutions_of(layer)
+        reasons = called - SERVED
+        if called & SERVED:
+            scope.mark(layer, algorithm)
+            reasons |= _unserved_dtypes(layer)
+        if reasons:
+            remaining.append(f"{name or type(layer).__name__} ({', '.join(sorted(reasons))})")
+    if remaining:
+        listed = ", ".join(remaining[:_MOST_NAMED])
+        if len(remaining) > _MOST_NAMED:
+            listed += f" and {len(remaining) - _MOST_NAMED} more"
+        warnings.warn(
+            f"convolt leaves these layers' convolutions to PyTorch: {listed}", stacklevel=2
+        )
     return model
 
 
-def _conv_forward(self: nn.Conv2d, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    padding: Any = self.padding
-    if self.padding_mode != "zeros":
-        input = functional.pad(input, self._reversed_padding_repeated_twice, self.padding_mode)
-        padding = 0
-    geometry = self.stride, padding, self.dilation, self.groups
-    return conv2d(input, weight, bias, *geometry, **_settings(self, weight))
+def restore(model: _Model) -> _Model:
+    """Undoes `accelerate` in place, and frees the packed weights.
+
+    Args:
+        model: Any module: a whole accelerated model, or a part of one.
+
+    Returns:
+        The model itself, which no longer needs convolt, even when it is pickled.
+
+    Raises:
+        TypeError: If the model is not a module.
+    """
+    _check_model(model)
+    for layer in model.modules():
+        scope.unmark(layer)
+    for parameter in model.parameters():
+        if type(parameter) is nn.Parameter and parameter.layout == torch.strided:
+            running.forget(parameter)
+    return model
 
 
-def _transposed_forward(
-    self: nn.ConvTranspose2d, input: Tensor, output_size: list[int] | None = None
-) -> Tensor:
-    sizes: Any = self.stride, self.padding, self.kernel_size, 2, self.dilation
-    extra = self._output_padding(input, output_size, *sizes)
-    geometry: Any = *sizes[:2], extra, self.groups, self.dilation
-    weight = self.weight
-    return conv_transpose2d(input, weight, self.bias, *geometry, **_settings(self, weight))
+def _check_model(model: object) -> None:
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"model is a {type(model).__name__}, expected a torch.nn.Module")
 
 
-def _settings(module: Any, weight: Tensor) -> dict[str, Any]:
-    # A weight that is computed for each call would never be seen again.
-    keeps = not module.training and isinstance(weight, nn.Parameter)
-    return {"keeps_weights": keeps, "algorithm": module.convolt_algorithm}
+def _unserved_dtypes(layer: nn.Module) -> set[str]:
+    dtypes = {parameter.dtype for parameter in layer.parameters(recurse=False)}
+    return {str(dtype) for dtype in dtypes if dtype not in running.DTYPES}
 
 
-_REPLACEMENTS: dict[type[nn.Module], tuple[str, Any]] = {
-    nn.Conv2d: ("_conv_forward", _conv_forward),
-    nn.ConvTranspose2d: ("forward", _transposed_forward),
-}
-
-
-@functools.cache
-def _accelerated(kind: type[nn.Module]) -> type[nn.Module]:
-    """The class itself if it is no such layer, or if it has its own form of the method."""
-    for base, (name, method) in _REPLACEMENTS.items():
-        if issubclass(kind, base) and getattr(kind, name) is getattr(base, name):
-            members = {
-                name: method,
-                # The subclass has no name that pickle could find.
-                "__reduce_ex__": lambda self, _: (_blank, (kind,), self.__getstate__()),
-            }
-            if later := getattr(kind, "cls_to_become", None):  # a lazy layer changes its class
-                members["cls_to_become"] = _accelerated(later)
-            return type(kind.__name__, (kind,), members)
-    return kind
-
-
-def _blank(kind: Any) -> nn.Module:
-    """Pickled models name this function."""
-    return object.__new__(_accelerated(kind))
+def _blank(kind: type[_Model]) -> _Model:
+    """Starts a layer from a pickle of convolt 0.1, whose state then gives the algorithm."""
+    layer = object.__new__(kind)
+    scope.mark(layer, "auto")
+    return layer

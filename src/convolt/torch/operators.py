@@ -1,133 +1,162 @@
-"""The operators that PyTorch sees. The gradients of each are the other two."""
+"""The three operators that PyTorch sees. The gradients of each are the other two.
 
-from collections.abc import Sequence
+All take the settings of the forward layer, and then whether to run on Triton.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
 from convolt.ops.convolution import Conv, ConvTranspose, WeightGradient
-from convolt.ops.windows import Window
-from convolt.torch import on_triton, running
+from convolt.torch import formats, on_triton, running
+from convolt.torch.formats import Settings
 
-# The padding is top, bottom, left and right. For the transpose it crops, and it may be negative.
-_GEOMETRY = "SymInt[] stride, SymInt[] padding, SymInt[] dilation, SymInt groups, bool triton"
-_LAYER = f"(Tensor x, Tensor weight, Tensor? bias, {_GEOMETRY}, bool keeps_weights) -> Tensor"
-
+_SETTINGS = (
+    "SymInt[] stride, SymInt[] padding, SymInt[] dilation, bool transposed, "
+    "SymInt[] output_padding, SymInt groups, bool triton"
+)
 _library = torch.library.Library("convolt", "DEF")  # type: ignore[no-untyped-call]
 for _schema in (
-    f"conv2d{_LAYER}",
-    f"conv_transpose2d{_LAYER}",
-    # The weight gives only its shape and its memory format.
-    f"conv2d_grad_weight(Tensor x, Tensor grad, Tensor weight, {_GEOMETRY}) -> Tensor",
+    f"conv2d(Tensor x, Tensor weight, Tensor? bias, {_SETTINGS}, bool keeps_weights) -> Tensor",
+    # The tensor whose gradient is sought gives only its shape and its memory format.
+    f"conv2d_grad_input(Tensor grad, Tensor x, Tensor weight, {_SETTINGS}) -> Tensor",
+    f"conv2d_grad_weight(Tensor grad, Tensor x, Tensor weight, {_SETTINGS}) -> Tensor",
 ):
     _library.define(_schema, tags=[torch.Tag.needs_exact_strides, torch.Tag.pt2_compliant_tag])  # type: ignore[no-untyped-call]
 
 convolve = torch.ops.convolt.conv2d.default
-transpose = torch.ops.convolt.conv_transpose2d.default
+input_gradient = torch.ops.convolt.conv2d_grad_input.default
 weight_gradient = torch.ops.convolt.conv2d_grad_weight.default
 
 _ZEROS = {dtype: torch.zeros((), dtype=dtype, device="cpu") for dtype in running.DTYPES}
-_Numbers = Sequence[int]
+_Gradients = tuple[Tensor | None, ...]
 
 
-def _has_channels_last(*tensors: Tensor) -> bool:
-    """As in PyTorch, the result has if any input has."""
-    return any(x.stride(1) == 1 and x.size(1) > 1 and x.stride(3) != 1 for x in tensors)
+def call(operator: Callable[..., Tensor], *arguments: Any) -> Tensor:
+    """Calls one of the operators, past its autograd wrapper if that would have nothing to do."""
+    if torch.is_grad_enabled() or torch.compiler.is_dynamo_compiling():
+        return operator(*arguments)
+    # The wrapper is written in Python, and its time shows in a small layer.
+    with torch._C._AutoDispatchBelowAutograd():
+        return operator(*arguments)
 
 
-def _window(stride: _Numbers, padding: _Numbers, dilation: _Numbers) -> Window:
-    top, bottom, left, right = padding
-    return Window(
-        (stride[0], stride[1]), ((top, bottom), (left, right)), (dilation[0], dilation[1])
-    )
+def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
+    settings, (triton, keeps_weights) = Settings(*options[:6]), options[6:]
+    is_last = formats.channels_last(x, weight, bias, settings).output
+    op = (ConvTranspose if settings.transposed else Conv)(settings.window(), settings.groups)
+    if triton:
+        return on_triton.run(op, is_last, x, weight, bias)
+    if bias is None:
+        bias = _ZEROS[x.dtype]
+    if keeps_weights:
+        return running.run_keeping_weights(op, is_last, x, weight, bias)
+    running.forget(weight)
+    return running.run(op, is_last, x, weight, bias)
 
 
-def _empty(like: Tensor, shape: _Numbers, channels_last: bool) -> Tensor:
+def _input_gradient(grad: Tensor, x: Tensor, weight: Tensor, *options: Any) -> Tensor:
+    settings, triton = Settings(*options[:6]), options[6]
+    is_last = formats.channels_last(x, weight, None, settings).input_gradient
+    window = settings.window()
+    op: Conv | ConvTranspose
+    if settings.transposed:
+        op = Conv(window, settings.groups)
+    else:
+        rows, columns = map(window.dimension, (0, 1), x.shape[2:], weight.shape[2:])
+        exact = window._replace(padding=(rows.exact_padding, columns.exact_padding))
+        op = ConvTranspose(exact, settings.groups)
+    if triton:
+        return on_triton.run(op, is_last, grad, weight, None)
+    return running.run(op, is_last, grad, weight, _ZEROS[x.dtype])
+
+
+def _weight_gradient(grad: Tensor, x: Tensor, weight: Tensor, *options: Any) -> Tensor:
+    settings, triton = Settings(*options[:6]), options[6]
+    is_last = formats.channels_last(x, weight, None, settings).weight_gradient
+    run = on_triton.run if triton else running.run
+    op = WeightGradient(settings.window(), settings.groups)
+    if settings.transposed:
+        return run(op, is_last, grad, x, weight)
+    return run(op, is_last, x, grad, weight)
+
+
+def _empty(like: Tensor, shape: Sequence[int], channels_last: bool) -> Tensor:
     chosen = torch.channels_last if channels_last else torch.contiguous_format
     return torch.empty(shape, dtype=like.dtype, device=like.device, memory_format=chosen)
 
 
-def _input_gradient(grad: Tensor, weight: Tensor, x: Tensor, geometry: Sequence[Any]) -> Tensor:
-    stride, padding, dilation, *rest = geometry
-    axes = map(_window(stride, padding, dilation).dimension, (0, 1), x.shape[2:], weight.shape[2:])
-    exact = [side for one in axes for side in one.exact_padding]
-    result: Tensor = transpose(grad, weight, None, stride, exact, dilation, *rest, False)
-    return result
+def _fake_convolve(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
+    settings = Settings(*options[:6])
+    is_last = formats.channels_last(x, weight, bias, settings).output
+    return _empty(x, settings.output_shape(x, weight), is_last)
 
 
-def _register_layer(name: str, op: type[Conv | ConvTranspose]) -> None:
-    def compute(x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:
-        *window, groups, triton, keeps_weights = settings
-        layer, last = op(_window(*window), groups), _has_channels_last(x, weight)
-        if triton:
-            return on_triton.run(layer, last, x, weight, bias)
-        if not keeps_weights:
-            running.forget(weight)
-        run = running.run_keeping_weights if keeps_weights else running.run
-        shifts = _ZEROS[x.dtype] if bias is None else bias
-        return run(layer, last, x, weight, shifts)
-
-    def fake(x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:
-        """The sizes may be symbols."""
-        window, groups = _window(*settings[:3]), settings[3]
-        axes: Any = (0, 1), x.shape[2:], weight.shape[2:]
-        if op is Conv:
-            sizes = [weight.size(0), *(one.outputs for one in map(window.dimension, *axes))]
-        else:
-            sizes = [weight.size(1) * groups, *(one.size for one in map(window.yielding, *axes))]
-        return _empty(x, [x.size(0), *sizes], _has_channels_last(x, weight))
-
-    def save(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
-        ctx.save_for_backward(*inputs[:2])
-        ctx.geometry = inputs[3:8]
-
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight), geometry = ctx.saved_tensors, ctx.geometry
-        rules = (
-            lambda: (
-                _input_gradient(grad, weight, x, geometry)
-                if op is Conv
-                else convolve(grad, weight, None, *geometry, False)
-            ),
-            lambda: weight_gradient(*((x, grad) if op is Conv else (grad, x)), weight, *geometry),
-            lambda: grad.sum((0, 2, 3)),
-        )
-        wanted = zip(rules, ctx.needs_input_grad, strict=False)
-        return *(rule() if needed else None for rule, needed in wanted), *[None] * 6  # type: ignore[no-untyped-call]
-
-    _register(name, compute, fake, save, backward)
+def _fake_input_gradient(grad: Tensor, x: Tensor, weight: Tensor, *options: Any) -> Tensor:
+    is_last = formats.channels_last(x, weight, None, Settings(*options[:6])).input_gradient
+    return _empty(x, x.shape, is_last)
 
 
-def _register_weight_gradient() -> None:
-    def compute(x: Tensor, grad: Tensor, weight: Tensor, *geometry: Any) -> Tensor:
-        op = WeightGradient(_window(*geometry[:3]), geometry[3])
-        run = on_triton.run if geometry[4] else running.run
-        return run(op, _has_channels_last(weight), x, grad, weight)
+def _fake_weight_gradient(grad: Tensor, x: Tensor, weight: Tensor, *options: Any) -> Tensor:
+    is_last = formats.channels_last(x, weight, None, Settings(*options[:6])).weight_gradient
+    return _empty(weight, weight.shape, is_last)
 
-    def fake(x: Tensor, grad: Tensor, weight: Tensor, *geometry: Any) -> Tensor:
-        return _empty(weight, weight.shape, _has_channels_last(weight))
+
+def _is_backward_watched() -> bool:
+    """Whether a tool that knows only PyTorch's operators began after the forward pass."""
+    if torch.compiler.is_dynamo_compiling():
+        return False
+    # torch.compile traces the backward pass under "infra" modes, and does know these operators.
+    has_tool = any(not mode.is_infra_mode() for mode in _get_current_dispatch_mode_stack())
+    return has_tool or torch._C._are_functorch_transforms_active()
+
+
+def _convolve_backward(ctx: Any, grad: Tensor) -> _Gradients:
+    x, weight = ctx.saved_tensors
+    needed = ctx.needs_input_grad[:3]
+    if _is_backward_watched():
+        bias_shape, settings = [grad.size(1)], ctx.options[:6]
+        found = torch.ops.aten.convolution_backward(grad, x, weight, bias_shape, *settings, needed)
+        gradients = [one if wanted else None for one, wanted in zip(found, needed, strict=True)]
+        return *gradients, *[None] * 8
+    by_input = call(input_gradient, grad, x, weight, *ctx.options) if needed[0] else None
+    by_weight = call(weight_gradient, grad, x, weight, *ctx.options) if needed[1] else None
+    by_bias = grad.sum((0, 2, 3)) if needed[2] else None
+    return by_input, by_weight, by_bias, *[None] * 8
+
+
+def _input_gradient_backward(ctx: Any, outer: Tensor) -> _Gradients:
+    (grad, weight), needed = ctx.saved_tensors, ctx.needs_input_grad
+    by_grad = convolve(outer, weight, None, *ctx.options, False) if needed[0] else None
+    by_weight = weight_gradient(grad, outer, weight, *ctx.options) if needed[2] else None
+    return by_grad, None, by_weight, *[None] * 7
+
+
+def _weight_gradient_backward(ctx: Any, outer: Tensor) -> _Gradients:
+    (grad, x), needed = ctx.saved_tensors, ctx.needs_input_grad
+    by_grad = convolve(x, outer, None, *ctx.options, False) if needed[0] else None
+    by_input = input_gradient(grad, x, outer, *ctx.options) if needed[1] else None
+    return by_grad, by_input, None, *[None] * 7
+
+
+def _register(operator: Any, compute: Any, fake: Any, backward: Any, saved: Sequence[int]) -> None:
+    """`saved` are the positions of the tensors that `backward` reads."""
 
     def save(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
-        ctx.save_for_backward(*inputs[:2])
-        ctx.geometry = inputs[3:]
+        ctx.save_for_backward(*(inputs[position] for position in saved))
+        ctx.options = inputs[3:10]
 
-    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
-        (x, grad), geometry, needed = ctx.saved_tensors, ctx.geometry, ctx.needs_input_grad
-        by_input = _input_gradient(grad, outer, x, geometry) if needed[0] else None
-        by_grad = convolve(x, outer, None, *geometry, False) if needed[1] else None
-        return by_input, by_grad, *[None] * 6
-
-    _register("conv2d_grad_weight", compute, fake, save, backward)
-
-
-def _register(name: str, compute: Any, fake: Any, save: Any, backward: Any) -> None:
     for device in ("CPU", "CUDA"):
-        _library.impl(name, torch.compiler.disable(compute), device)  # type: ignore[no-untyped-call]
-    torch.library.register_fake(f"convolt::{name}", fake, lib=_library)
-    torch.library.register_autograd(f"convolt::{name}", backward, setup_context=save, lib=_library)
+        _library.impl(operator, torch.compiler.disable(compute), device)  # type: ignore[no-untyped-call]
+    torch.library.register_fake(operator, fake, lib=_library)
+    torch.library.register_autograd(operator, backward, setup_context=save, lib=_library)
 
 
-_register_layer("conv2d", Conv)
-_register_layer("conv_transpose2d", ConvTranspose)
-_register_weight_gradient()
+_register(convolve, _convolve, _fake_convolve, _convolve_backward, (0, 1))
+_register(input_gradient, _input_gradient, _fake_input_gradient, _input_gradient_backward, (0, 2))
+_register(
+    weight_gradient, _weight_gradient, _fake_weight_gradient, _weight_gradient_backward, (0, 1)
+)

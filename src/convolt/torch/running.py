@@ -1,13 +1,13 @@
 """Runs one of convolt's ops on tensors where they lie, whatever their strides."""
 
 import functools
-from collections.abc import MutableMapping, Sequence
+from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple
-from weakref import WeakValueDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 import torch
-from torch.utils.weak import WeakIdKeyDictionary
 
 from convolt import _core
 from convolt.arrays import Array, DType, Shape
@@ -96,11 +96,20 @@ class _Kept(NamedTuple):
     packings: "WeakValueDictionary[object, Any]"
 
 
-_kept: MutableMapping[torch.Tensor, _Kept] = WeakIdKeyDictionary()
+# By storage, and then by offset. `swap_tensors` refuses a tensor that has a weak reference.
+_kept: WeakKeyDictionary[torch.UntypedStorage, dict[object, _Kept]] = WeakKeyDictionary()
 
 
 def _memory(tensor: torch.Tensor, span: Shape) -> Array:
-    return tensor.detach().as_strided(span, (1,)).numpy()
+    """A view that is valid only while the tensor keeps its memory.
+
+    `Tensor.numpy` would keep the storage alive, and forbid resizing it for good.
+    """
+    address = tensor.data_ptr()
+    if not address:
+        raise RuntimeError(f"a tensor of shape {tuple(tensor.shape)} has had its storage freed")
+    interface = {"data": (address, False), "shape": span, "typestr": DTYPES[tensor.dtype].str}
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
 def _layouts(tensors: Sequence[torch.Tensor]) -> tuple[Layout, ...]:
@@ -119,9 +128,10 @@ def run_keeping_weights(op: Op, channels_last: bool, *tensors: torch.Tensor) -> 
     with OnTorchThreads():
         # A tensor's version misses writes through `.data` or NumPy, so the values are hashed.
         identity = weight.data_ptr(), _core.fingerprint(values[0]), values[1].tobytes()
-        kept = _kept.get(weight)
+        by_offset, offset = _kept.setdefault(weight.untyped_storage(), {}), weight.storage_offset()
+        kept = by_offset.get(offset)
         if kept is None or kept.identity != identity:
-            kept = _kept[weight] = _Kept(identity, {}, WeakValueDictionary())
+            kept = by_offset[offset] = _Kept(identity, {}, WeakValueDictionary())
         key = op, x.dtype, channels_last, layouts
         plan = kept.plans.get(key)
         if plan is None:
@@ -133,4 +143,5 @@ def run_keeping_weights(op: Op, channels_last: bool, *tensors: torch.Tensor) -> 
 
 
 def forget(weight: torch.Tensor) -> None:
-    _kept.pop(weight, None)
+    """Frees the packed copies of the weight, and of any others in its storage."""
+    _kept.pop(weight.untyped_storage(), None)
