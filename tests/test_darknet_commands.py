@@ -209,9 +209,9 @@ def resumed(*words, data="pets"):
         ),
         (
             lambda: Path("pets/dog/3.png").rename("pets/cat/a.png"),
-            "the training data was 18 examples",
+            "the training data was a set of 18",
         ),
-        (lambda: Image.new("RGB", (12, 10)).save("pets/dog/3.png"), "data was 18 examples"),
+        (lambda: Image.new("RGB", (12, 10)).save("pets/dog/3.png"), "data was a set of 18"),
     ],
 )
 def test_resuming_another_run_is_refused_by_name_unless_it_is_accepted(pets, change, message):

@@ -180,7 +180,7 @@ def test_a_full_disk_ends_all_ranks(tmp_path):
     small = "unshare", "--mount", "--map-root-user", "sh", "-c", steps, folder
     with started(*train, folder, "--save-every", 2, ranks=2, inside=small) as process:
         printed, _ = process.communicate(timeout=120)
-    error, listed = printed.splitlines()
+    _counts, error, listed = printed.splitlines()
     assert "No space left on device" in error
     assert (error.endswith("is kept, from step 2"), listed) == (True, "checkpoint.safetensors")
 

@@ -11,10 +11,9 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from convolt.arrays import Array
+from convolt.cli import preflight
 from convolt.cli.chart import write_chart
 from convolt.cli.models import AlgorithmOption, CfgArgument
-from convolt.cli.outputs import check_outputs, is_same_file
 from convolt.cli.progress import shown_progress
 from convolt.cli.supervision import noted_signals, one_voice
 from convolt.cli.terminal import printable
@@ -25,11 +24,8 @@ from convolt.darknet.training.datasets import DataSet, read_data_set
 from convolt.darknet.training.record import Record, cfg_changes, cfg_facts, data_changes, data_facts
 from convolt.darknet.training.steps import SharedSteps
 from convolt.errors import blamed_on
-from convolt.files import atomic_write, real_path
-from convolt.pictures import is_hidden
+from convolt.files import atomic_write
 from convolt.train.ranks import Ranks, world
-
-_MOST_LISTED = 5  # in one line of an error or a warning
 
 
 def train(
@@ -71,7 +67,7 @@ def train(
     if accept_changes and not resume:
         raise typer.BadParameter("--accept-changes needs --resume")
     with one_voice(ranks := world()), contextlib.ExitStack() as held:
-        _check_outside(out, data)
+        preflight.check_outside_data(out, data)
         checkpoint = ranks.by_first(lambda: held.enter_context(folder.claimed(out, resume)))
         start = None if checkpoint else weights
         network = Network(cfg, start, partial, layers=layers, seed=seed or 0, algorithm=algorithm)
@@ -81,79 +77,25 @@ def train(
         if checkpoint:
             with blamed_on(str(out / folder.CHECKPOINT)):
                 if earlier := Record.of(checkpoint):
-                    _report_changes(cfg_changes(earlier, network), accept_changes)
+                    preflight.report_changes(cfg_changes(earlier, network), accept_changes)
                 losses = folder.restore(network, checkpoint)
                 if seed not in (None, network.seed):
                     raise ValueError(f"its seed is {network.seed}, but --seed is {seed}")
         total = _planned_steps(network, steps, len(losses))
         examples = read_data_set(data, network, held_out)
-        ranks.by_first(lambda: _check_outputs(out, examples, [cfg, start]))
-        record = Record(cfg_facts(network), data_facts(examples, _checksums(examples, ranks)))
+        ranks.by_first(lambda: preflight.check_run_outputs(out, examples, [cfg, start]))
+        record = Record(
+            cfg_facts(network), data_facts(examples, preflight.checksums(examples, ranks))
+        )
         if earlier:
             with blamed_on(str(out / folder.CHECKPOINT)):
-                _report_changes(data_changes(earlier, record), accept_changes)
+                preflight.report_changes(data_changes(earlier, record), accept_changes)
         if checkpoint:
             unchecked = "" if earlier else ", from a checkpoint that does not name its cfg and data"
             print(f"Resuming after step {len(losses):,}{unchecked}")
-        _show_classes(examples, network.outputs)
+        preflight.show_classes(examples, network.outputs)
         _run(network, examples, record, ranks, out, losses, total, save_every)
         _finish(network, examples, ranks, out, losses)
-
-
-def _check_outside(out: Path, data: Path) -> None:
-    """In a folder of classes, the run would become a class, or its chart one of the pictures."""
-    run, classes = real_path(out), real_path(data)
-    is_inside = run != classes and run.is_relative_to(classes)
-    if is_inside and classes.is_dir() and not is_hidden(run.relative_to(classes)):
-        raise ValueError(f"--out {out} lies among the classes in {data}; choose another folder")
-
-
-def _writes_names(out: Path, data: DataSet) -> bool:
-    """Not if the labels were read from that very file, which then stays as it is."""
-    is_input = data.labels_file is not None and is_same_file(out / folder.NAMES, data.labels_file)
-    return data.names is not None and not is_input
-
-
-def _check_outputs(out: Path, data: DataSet, model_files: list[Path | None]) -> None:
-    names = [folder.CHECKPOINT, folder.FINAL, folder.CHART]
-    if _writes_names(out, data):
-        names.append(folder.NAMES)
-    check_outputs([out / name for name in names], [*model_files, *data.files])
-
-
-def _checksums(data: DataSet, ranks: Ranks) -> Array:
-    """Of all examples. Reading them now also keeps a bad one from ending the run hours later."""
-    own = range(len(data.examples))[ranks.share(len(data.examples))]
-    return np.concatenate(ranks.gathered(np.fromiter(map(data.examples.checksum, own), np.int64)))
-
-
-def _report_changes(changes: list[str], accepted: bool) -> None:
-    if not changes:
-        return
-    summary = _first_few(changes, "; ")
-    if not accepted:
-        raise ValueError(
-            f"it is of another run: {summary}. Choose another --out, or add --accept-changes"
-        )
-    warnings.warn(f"the run goes on with changes: {summary}", stacklevel=1)
-
-
-def _show_classes(data: DataSet, classes: int) -> None:
-    names = data.names or [f"class {number}" for number in range(classes)]
-    counts = np.bincount(data.examples.labels, minlength=classes)
-    listed = ", ".join(f"{name}: {count}" for name, count in zip(names, counts, strict=True))
-    print(printable(f"Examples per class: {listed}"), flush=True)
-    unlearned = np.setdiff1d(np.arange(classes), data.examples.labels[data.learned])
-    if unlearned.size:
-        empty = _first_few([names[number] for number in unlearned], ", ")
-        warnings.warn(f"a class is empty, with no example to train on: {empty}", stacklevel=1)
-
-
-def _first_few(items: list[str], separator: str) -> str:
-    shown = items[:_MOST_LISTED]
-    if len(items) > _MOST_LISTED:
-        shown.append(f"and {len(items) - _MOST_LISTED:,} more")
-    return separator.join(shown)
 
 
 def _planned_steps(network: Network, steps: int | None, done: int) -> int | None:
@@ -224,7 +166,7 @@ def _finish(network: Network, data: DataSet, ranks: Ranks, out: Path, losses: li
     if ranks.rank == 0:
         network.save_weights(out / folder.FINAL)
         print(printable(f"Wrote {out / folder.FINAL}"))
-        if _writes_names(out, data):
+        if preflight.writes_names(out, data):
             with atomic_write(out / folder.NAMES) as file:
                 file.writelines(f"{printable(name)}\n".encode() for name in data.names or ())
         try:

@@ -157,7 +157,7 @@ class Layer:
 
     def __getstate__(self) -> dict[str, Any]:
         """Without graphs and plans. A backward pass computes again what was kept for it."""
-        state = vars(self) | {"_graphs": {}, "_kept": {}}
+        state: dict[str, Any] = vars(self) | {"_graphs": {}, "_kept": {}}
         state.pop("_executor", None)
         return state
 

@@ -67,7 +67,7 @@ def data_facts(data: DataSet, checksums: Array) -> Facts:
     for part, indices in (("training", data.learned), ("held-out", data.held_out)):
         content = np.array([checksums[indices], data.examples.labels[indices]], "<i8")
         digest = hashlib.sha256(content.tobytes()).hexdigest()[:16]
-        facts[f"the {part} data"] = f"{len(indices):,} examples with the digest {digest}"
+        facts[f"the {part} data"] = f"a set of {len(indices):,} with the digest {digest}"
     return facts
 
 

@@ -1,0 +1,75 @@
+"""What `convolt train` checks and reports before its first step."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from convolt.arrays import Array
+from convolt.cli.outputs import check_outputs, is_same_file
+from convolt.cli.terminal import printable
+from convolt.darknet.training import folder
+from convolt.darknet.training.datasets import DataSet
+from convolt.files import real_path
+from convolt.pictures import is_hidden
+from convolt.train.ranks import Ranks
+
+_MOST_LISTED = 5  # in one line of an error or a warning
+
+
+def check_outside_data(out: Path, data: Path) -> None:
+    """In a folder of classes, the run would become a class, or its chart one of the pictures."""
+    run, classes = real_path(out), real_path(data)
+    is_inside = run != classes and run.is_relative_to(classes)
+    if is_inside and classes.is_dir() and not is_hidden(run.relative_to(classes)):
+        raise ValueError(f"--out {out} lies among the classes in {data}; choose another folder")
+
+
+def writes_names(out: Path, data: DataSet) -> bool:
+    """Not if the labels were read from that very file, which then stays as it is."""
+    is_input = data.labels_file is not None and is_same_file(out / folder.NAMES, data.labels_file)
+    return data.names is not None and not is_input
+
+
+def check_run_outputs(out: Path, data: DataSet, model_files: list[Path | None]) -> None:
+    names = [folder.CHECKPOINT, folder.FINAL, folder.CHART]
+    if writes_names(out, data):
+        names.append(folder.NAMES)
+    check_outputs([out / name for name in names], [*model_files, *data.files])
+
+
+def checksums(data: DataSet, ranks: Ranks) -> Array:
+    """Of all examples. Reading them now also keeps a bad one from ending the run hours later."""
+    own = range(len(data.examples))[ranks.share(len(data.examples))]
+    return np.concatenate(ranks.gathered(np.fromiter(map(data.examples.checksum, own), np.int64)))
+
+
+def report_changes(changes: list[str], accepted: bool) -> None:
+    """Refuses to resume with any differences, or only warns of them if they are accepted."""
+    if not changes:
+        return
+    summary = _first_few(changes, "; ")
+    if not accepted:
+        raise ValueError(
+            f"it is of another run: {summary}. Choose another --out, or add --accept-changes"
+        )
+    warnings.warn(f"the run goes on with changes: {summary}", stacklevel=1)
+
+
+def show_classes(data: DataSet, classes: int) -> None:
+    """Prints the examples in each class, and warns of any class with none to train on."""
+    names = data.names or [f"class {number}" for number in range(classes)]
+    counts = np.bincount(data.examples.labels, minlength=classes)
+    listed = ", ".join(f"{name}: {count}" for name, count in zip(names, counts, strict=True))
+    print(printable(f"Examples per class: {listed}"), flush=True)
+    unlearned = np.setdiff1d(np.arange(classes), data.examples.labels[data.learned])
+    if unlearned.size:
+        empty = _first_few([names[number] for number in unlearned], ", ")
+        warnings.warn(f"a class is empty, with no example to train on: {empty}", stacklevel=1)
+
+
+def _first_few(items: list[str], separator: str) -> str:
+    shown = items[:_MOST_LISTED]
+    if len(items) > _MOST_LISTED:
+        shown.append(f"and {len(items) - _MOST_LISTED:,} more")
+    return separator.join(shown)
