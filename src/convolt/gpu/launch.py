@@ -21,7 +21,11 @@ class Launch:
         """The kernel's parameters are the tensors, the `others`, the problem and the tile."""
         self._kernel, self._grid = kernel, (programs, 1, 1)
         self._settings = *others, problem, tile
-        self._options = {"num_warps": tile.warps, "num_stages": tile.stages}
+        self._options = {
+            "num_warps": tile.warps,
+            "num_stages": tile.stages,
+            "enable_fp_fusion": True,  # the default only before Triton 3.10
+        }
         self._compiled: dict[object, Callable[..., None]] = {}
 
     def __call__(self, first: Tensor, *others: Tensor | None) -> None:

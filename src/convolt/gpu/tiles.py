@@ -42,7 +42,10 @@ _GATHERED = Tile("product", 64, 64, 16, stages=2)
 _DEPTHWISE = [Tile("depthwise", pixels, 512 // pixels, rows=_ROWS) for pixels in (8, 16, 32)]
 _ROW = Tile("row", 128, rows=_ROWS)
 _BANDS = [Tile("band", side, terms=min(side, 32), rows=128, stages=3) for side in (16, 32, 64)]
-_PRODUCT_GRADIENTS = [Tile("product_gradient", 32, filters, 128, stages=3) for filters in (64, 16)]
+_PRODUCT_GRADIENTS = [
+    Tile("product_gradient", 32, 64, 128, warps=8, stages=3),
+    Tile("product_gradient", 32, 16, 128, stages=3),
+]
 _DIRECT_GRADIENT = Tile("direct_gradient", 16, 32, terms=8, rows=_ROWS)
 _ROW_GRADIENT = Tile("direct_gradient", 128, 1, terms=8, rows=_ROWS)
 
