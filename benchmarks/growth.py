@@ -87,9 +87,9 @@ def onnx_wide(branches: int) -> Iterator[str]:
 
 
 CASES: dict[str, tuple[Case, int]] = {
-    "TensorFlow 1, layers": (tf1_deep, 50),
-    "TensorFlow 1, parts of a concat": (tf1_wide, 400),
-    "Paddle, layers": (paddle_deep, 30),
+    "TensorFlow 1, layers": (tf1_deep, 20),
+    "TensorFlow 1, parts of a concat": (tf1_wide, 200),
+    "Paddle, layers": (paddle_deep, 10),
     "ONNX, parts of a Concat": (onnx_wide, 800),
 }
 

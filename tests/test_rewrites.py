@@ -74,6 +74,13 @@ def test_an_epsilon_after_an_exact_sum_is_not_lost(tmp_path):
     assert network(np.full((1, 1, 1, 2), 200, np.float32)).item() == np.float32(1e-12)
 
 
+def test_a_huge_shift_comes_after_the_sum(tmp_path):
+    """Each term alone is too small to move it."""
+    text = "(float[1, 64] x) => (y) { a = MatMul(x, w) y = Add(a, s) }"
+    network = convolt.load(save(tmp_path, text, w=np.full((64, 1), 0.5, "f"), s=np.float32(2**25)))
+    assert network(np.ones((1, 64), np.float32)).item() == 2**25 + 32
+
+
 def test_padding_may_be_all_that_a_layer_reads(tmp_path):
     text = "(float[1, 1, h, 3] x) => (y) { a = Pad(x, pads) y = Conv(a, w, b) }"
     constants = {"pads": [0, 0, 2, 1] * 2, "w": normal(1, 1, 3, 3), "b": np.float32([2])}

@@ -1,5 +1,6 @@
 """Turns a model's nodes into tensors, in the order in which they need each other."""
 
+import contextlib
 import graphlib
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
@@ -81,15 +82,14 @@ def _import_graph(graph: Graph, outer: dict[str, Tensor]) -> list[Tensor]:
 def _import_node(node: Node, inputs: Mapping[str, Tensor]) -> Sequence[Tensor]:
     """Its results, or tensors that stand for them until a plan knows more."""
     build = NodeBuilder(node)
-    try:
+    with contextlib.suppress(NotKnownError):
         return build(*inputs.values())
-    except NotKnownError:
-        if node.operator != "If":
-            dtypes = result_dtypes(node, inputs)
-        else:
-            # Either branch may be wrong for these shapes, so the inputs are given none.
-            shapeless = {name: placeholder(x.dtype) for name, x in inputs.items()}
-            dtypes = [x.dtype for x in _import_graph(_checked_branches(node)[0], shapeless)]
+    if node.operator == "If":
+        # Either branch may be wrong for these shapes, so dtypes are found from inputs without any.
+        shapeless = {name: placeholder(x.dtype) for name, x in inputs.items()}
+        dtypes = [x.dtype for x in _import_graph(_checked_branches(node)[0], shapeless)]
+    else:
+        dtypes = result_dtypes(node, inputs)
     return [Deferred(build, at, (dtype, None))(*inputs.values()) for at, dtype in enumerate(dtypes)]
 
 

@@ -40,4 +40,6 @@ def _stored_branch(graph: Graph) -> dict[str, Any]:
 def _restored_branch(stored: dict[str, Any]) -> Graph:
     """It has no inputs of its own, and reads those of the graph around it by name."""
     nodes = [restored_node(node) for node in stored["nodes"]]
+    for array in stored["constants"].values():
+        array.flags.writeable = False  # or each plan would take a copy
     return Graph({}, stored["outputs"], stored["constants"], nodes)

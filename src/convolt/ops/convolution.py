@@ -3,6 +3,7 @@
 Each takes x, a weight, a bias that is a vector or a scalar, and perhaps a residual.
 """
 
+import functools
 import math
 from dataclasses import dataclass, field
 from typing import ClassVar
@@ -88,6 +89,13 @@ def _check_images(
     return x, weight
 
 
+# Each pass builds a layer again if anything before it has changed. A network has few kinds.
+@functools.lru_cache(256)
+def _convolved_shape(x: PartialShape, weight: PartialShape, window: Window, groups: int) -> Sizes:
+    x, weight = _check_images(x, weight, groups, transposed=False)
+    return x[0], weight[0], *map(window.outputs, (0, 1), x[2:], weight[2:])
+
+
 @dataclass(frozen=True)
 class Conv(Layer):
     """The weight is (filters, channels / groups, height, width)."""
@@ -96,8 +104,7 @@ class Conv(Layer):
     groups: int = 1
 
     def output_shape(self, x: PartialShape, weight: PartialShape) -> PartialShape:
-        x, weight = _check_images(x, weight, self.groups, transposed=False)
-        return x[0], weight[0], *map(self.window.outputs, (0, 1), x[2:], weight[2:])
+        return _convolved_shape(x, weight, self.window, self.groups)
 
     def input_gradient(self, grad: Tensor, x: Tensor, weight: Tensor) -> Tensor:
         rows, columns = (

@@ -34,10 +34,13 @@ _PATTERNS: dict[str, list[Pattern]] = {
     ],
     "gelu": _products(X, ("add", ("erf", ("multiply", X, 0.5**0.5)), 1.0), 0.5),
 }
+# Those that a pattern can end in. A division stands for a multiplication.
+_LAST_FUNCTIONS = "maximum", "minimum", "multiply", "divide"
 
 
 def find_activation(tensor: Tensor, _shared: Container[Tensor]) -> Tensor | None:
-    if not isinstance(tensor.op, Elementwise) or tensor.dtype.kind != "f":
+    is_float_function = isinstance(tensor.op, Elementwise) and tensor.dtype.kind == "f"
+    if not is_float_function or tensor.op.name not in _LAST_FUNCTIONS:
         return None
     # The input is at most two steps up, and the patterns are tried with each candidate.
     candidates = [*tensor.inputs, *(far for near in tensor.inputs for far in near.inputs[:2])]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from convolt.arrays import Array
 from convolt.conv.options import ACTIVATIONS, NO_ACTIVATION
 from convolt.ops.convolution import Conv, Layer
 from convolt.ops.elementwise import Elementwise, scalar
@@ -12,9 +13,9 @@ from convolt.ops.joining import Pad
 from convolt.ops.tensor import Op, Tensor, constant
 from convolt.ops.views import Broadcast, reshape
 
-# A scale is applied to each term of a sum, so a larger one could make terms overflow that cancel.
-# Batch norm's is at most its own weight over the root of its epsilon.
-_LARGEST_SCALE = 2.0**20
+# A folded scale or shift meets each term of a sum. A larger scale could make terms overflow that
+# cancel, and a larger shift would swallow their digits. Those of batch norm are far below it.
+_LARGEST_NUMBER = 2.0**20
 
 
 def fold_into_layer(tensor: Tensor, shared: Container[Tensor]) -> Tensor | None:
@@ -30,6 +31,8 @@ def fold_into_layer(tensor: Tensor, shared: Container[Tensor]) -> Tensor | None:
         x, weight, bias, *residual = layer.inputs
         if residual or (vector := _per_filter(other, layer, op)) is None:
             continue
+        if vector.value is not None and not _is_moderate(tensor.op, vector.value):
+            continue
         is_shift = tensor.op.name in ("add", "subtract")
         new_weight = weight if is_shift else _scaled_weight(op, weight, tensor.op, vector)
         if new_weight is None:
@@ -42,15 +45,16 @@ def fold_into_layer(tensor: Tensor, shared: Container[Tensor]) -> Tensor | None:
     return None
 
 
+def _is_moderate(function: Op, numbers: Array) -> bool:
+    """NaN is not."""
+    if function.name == "divide":
+        return bool(np.all(np.abs(numbers) >= 1 / _LARGEST_NUMBER))
+    return bool(np.all(np.abs(numbers) <= _LARGEST_NUMBER))
+
+
 def _scaled_weight(op: Layer, weight: Tensor, function: Op, vector: Tensor) -> Tensor | None:
     """Each filter multiplied or divided by its number, or None if that leaves the dtype's range."""
     if weight.value is None or vector.value is None:
-        return None
-    sizes = np.abs(vector.value)
-    is_moderate = (
-        sizes >= 1 / _LARGEST_SCALE if function.name == "divide" else sizes <= _LARGEST_SCALE
-    )
-    if not is_moderate.all():  # which NaN is not either
         return None
     scaled = op.scaled(weight, function, vector)
     if scaled.value is None:
@@ -61,9 +65,10 @@ def _scaled_weight(op: Layer, weight: Tensor, function: Op, vector: Tensor) -> T
     if magnitudes.min(initial=np.inf) >= limits.smallest_normal:
         return scaled
     # The kernels take subnormal numbers for zero. That is right only where a factor is zero too.
-    is_counted = constant(np.abs(weight.value) >= limits.smallest_normal, weight.dtype)
-    expected = op.scaled(is_counted, Elementwise("multiply"), constant(sizes > 0, weight.dtype))
-    underflows = (magnitudes < limits.smallest_normal) & (expected.known() > 0)
+    is_normal = constant(np.abs(weight.value) >= limits.smallest_normal, weight.dtype)
+    is_kept = constant(vector.value != 0, weight.dtype)
+    must_be_normal = op.scaled(is_normal, Elementwise("multiply"), is_kept).known() > 0
+    underflows = must_be_normal & (magnitudes < limits.smallest_normal)
     return None if underflows.any() else scaled
 
 

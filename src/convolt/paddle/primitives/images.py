@@ -106,9 +106,8 @@ def pool2d(x: Node, *, kind: str, size: Any, ceil: bool, data_format: str, **geo
         if kind != "padded_average" or is_symmetric or None in sizes:
             return Pool(kind.replace("fixed", "padded"), taps, exact)(x)
         sums = Pool("sum", taps, exact)
-        return resizing.Resize(
-            *(_padded_averages(sums, axis, x.size(2 + axis)) for axis in (0, 1))
-        )(x)
+        averages = [_padded_averages(sums, axis, x.size(2 + axis)) for axis in (0, 1)]
+        return resizing.Resize(*averages)(x)
 
     return layout.around(build, x)
 
