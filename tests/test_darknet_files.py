@@ -42,7 +42,7 @@ def test_a_cfg_reads_like_the_clean_one(tmp_path, way):
     assert_array_equal(Network(path).forward(x, train=True), clean.forward(x, train=True))
 
 
-@pytest.mark.filterwarnings("ignore:.*is read as utf_16")
+@pytest.mark.filterwarnings("ignore:.*is read as utf-16")
 @pytest.mark.parametrize("way", SAVED)
 def test_names_read_like_clean_ones(tmp_path, way):
     names = ["traffic light", "C#", "room #3", "#", "café au lait", "[bold]"]

@@ -1,12 +1,11 @@
 """Darknet's text files, as people save them."""
 
-import math
 import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 
 from convolt.files import read_bytes
 
@@ -16,29 +15,17 @@ MOST_BYTES = 4 << 20
 _COMMENT = re.compile(r"^#\s+[^#\s].*|\s#(?!\d).*")
 QUOTES = "\"'\u201c\u201d\u2018\u2019"
 """Typed ones, and those that a word processor makes of them."""
-# Unicode, and the code pages that Windows and older Unix systems save text in.
-_ENCODINGS = """utf_8 utf_16 utf_16_le utf_16_be utf_32 gb18030 cp950 cp932 euc_jp cp949 cp874
-koi8_r cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp1257"""
 
 
 def read_lines(path: Path, most_bytes: int = MOST_BYTES) -> tuple[Iterator[tuple[int, str]], str]:
     """Those that are not blank, stripped and with their numbers, and the file's encoding."""
-    # No threshold, since short names look like noise to the library, even in valid UTF-8.
-    readings = charset_normalizer.from_bytes(
-        read_bytes(path, most_bytes),
-        threshold=math.inf,
-        cp_isolation=_ENCODINGS.split(),
-        preemptive_behaviour=False,
-    )
-    decoded = max(readings, key=_is_utf8, default=None)  # or else the first, which is the likeliest
-    if decoded is None or "\0" in str(decoded):
+    data = read_bytes(path, most_bytes)
+    found = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=most_bytes)
+    encoding = found["encoding"]
+    if encoding is None or "\0" in (text := data.decode(encoding, "replace")):
         raise ValueError(f"{path} is not text")
-    lines = enumerate(map(str.strip, re.split(r"\r\n?|\n", str(decoded))), 1)
-    return ((number, line) for number, line in lines if line), decoded.encoding
-
-
-def _is_utf8(reading: charset_normalizer.CharsetMatch) -> bool:
-    return "utf_8" in reading.could_be_from_charset and "\0" not in str(reading)
+    lines = enumerate(map(str.strip, re.split(r"\r\n?|\n", text)), 1)
+    return ((number, line) for number, line in lines if line), encoding.lower()
 
 
 def unquoted(text: str) -> str:
@@ -63,7 +50,7 @@ def read_all_names(path: Path, classes: int) -> list[str]:
         ValueError: There are fewer names than classes.
     """
     lines, encoding = read_lines(path)
-    if encoding != "utf_8":
+    if encoding not in ("ascii", "utf-8", "utf-8-sig"):
         warnings.warn(f"{path} is not UTF-8, and is read as {encoding}", stacklevel=2)
     names = [name for _, line in lines if (name := without_comment(line))]
     mismatch = f"{path} has {len(names)} names, but the network has {classes} classes"
