@@ -13,6 +13,7 @@ from convolt import ShapeError
 from convolt.darknet import Network, detection
 from convolt.darknet import images as fitting
 from convolt.darknet.detection import suppressed
+from convolt.darknet.text import read_lines
 from darknet_files import images, network, parameters, write_cfg
 
 CLASSIFIER = "conv filters=3 size=3 activation=leaky | connected output=2 | softmax"
@@ -23,6 +24,7 @@ def test_making_a_network_takes_no_buffers(tmp_path):
     cfg = write_cfg(
         tmp_path, "conv filters=1024 size=3 pad=1 | conv filters=1024 size=3", "batch=64"
     )
+    read_lines(cfg)  # so that the decoder's tables are loaded already
     tracemalloc.start()
     try:
         Network(cfg)
