@@ -44,6 +44,7 @@ bench: $(VENV)/with-bench
 	$(BIN)/python benchmarks/compare.py
 	$(BIN)/python benchmarks/networks.py
 	$(BIN)/python benchmarks/training.py
+	$(BIN)/python benchmarks/growth.py
 
 gpu: $(VENV)/with-gpu
 	TRITON_INTERPRET=0 $(BIN)/pytest -m 'not slow' tests/test_gpu.py tests/test_gpu_kernels.py
