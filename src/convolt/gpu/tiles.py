@@ -6,6 +6,7 @@ from convolt.conv.geometry import Geometry
 
 # Those of an H100. With fewer programs than this, some stand idle.
 MULTIPROCESSORS = 132
+# A weight gradient is split into about so many, so that others run while one waits for memory.
 GRADIENT_PROGRAMS = 4 * MULTIPROCESSORS
 # The elements of float16 in one load of 16 bytes.
 WIDEST_LOAD = 8
@@ -37,10 +38,11 @@ _HALVES = [
     Tile("product", 128, 16, 32, stages=4),
 ]
 _SINGLES = [Tile("product", 128, 64, 16, warps=8, stages=3), Tile("product", 128, 16, 16, stages=3)]
-# Where a load is one cell, each has an address of its own, and a larger tile spills its registers.
+# Where a load is one element, each has an address of its own, and a larger tile spills its registers.
 _GATHERED = Tile("product", 64, 64, 16, stages=2)
 _DEPTHWISE = [Tile("depthwise", pixels, 512 // pixels, rows=_ROWS) for pixels in (8, 16, 32)]
 _ROW = Tile("row", 128, rows=_ROWS)
+# A band is as wide as a small map, or else 32, where half of its matrix is taps at 31 of them.
 _BANDS = [Tile("band", side, terms=min(side, 32), rows=128, stages=3) for side in (16, 32, 64)]
 _PRODUCT_GRADIENTS = [
     Tile("product_gradient", 32, 64, 128, warps=8, stages=3),
@@ -99,6 +101,7 @@ def padded_channels(geometry: Geometry) -> int:
 
 
 def copy_tile(geometry: Geometry) -> Tile:
+    """A power of two of channels, by as many pixels as give each thread a few wide loads."""
     channels = min(1 << (geometry.filters - 1).bit_length(), 64)
     return Tile("copy", min(4096 // channels, 512), channels)
 
@@ -107,6 +110,11 @@ def _has_small_groups(geometry: Geometry) -> bool:
     """These would leave most of a tensor core's 16 x 16 tile empty."""
     depth, width = geometry.channels // geometry.groups, geometry.filters // geometry.groups
     return depth == 1 or (depth <= 4 and width <= 8)
+
+
+def _has_adjacent_filters(geometry: Geometry) -> bool:
+    """Whether lanes should lie along the filters, and not along a row."""
+    return geometry.channels_last and geometry.filters >= WIDEST_LOAD
 
 
 def forward_tile(geometry: Geometry, dtype: str, tensor_cores: bool) -> Tile:
@@ -121,23 +129,17 @@ def forward_tile(geometry: Geometry, dtype: str, tensor_cores: bool) -> Tile:
         fitting = fitting or tiles[:1]
         filling = (one for one in fitting if programs(geometry, one) >= MULTIPROCESSORS)
         return next(filling, fitting[-1])
-    if (
-        tensor_cores
-        and columns.taps >= _FEWEST_BAND_TAPS
-        and columns.stride == columns.dilation == 1
-    ):
+    has_band = columns.taps >= _FEWEST_BAND_TAPS and columns.stride == columns.dilation == 1
+    if tensor_cores and has_band:
         return next((one for one in _BANDS if columns.outputs <= one.pixels), _BANDS[1])
-    # Lanes lie along what is adjacent in memory, for as far as that leaves few of them idle.
-    if not geometry.channels_last or geometry.filters < 8:
+    if not _has_adjacent_filters(geometry):
         return _ROW
-    tiles = _DEPTHWISE
-    fewest = min(programs(geometry, one) for one in tiles)
-    return next(one for one in tiles if programs(geometry, one) <= 1.2 * fewest)
+    # The tile with the most filters, of those that leave few lanes idle.
+    fewest = min(programs(geometry, one) for one in _DEPTHWISE)
+    return next(one for one in _DEPTHWISE if programs(geometry, one) <= 1.2 * fewest)
 
 
 def gradient_tile(geometry: Geometry) -> Tile:
     if _has_small_groups(geometry):
-        return (
-            _DIRECT_GRADIENT if geometry.channels_last and geometry.filters >= 8 else _ROW_GRADIENT
-        )
+        return _DIRECT_GRADIENT if _has_adjacent_filters(geometry) else _ROW_GRADIENT
     return _PRODUCT_GRADIENTS[geometry.filters // geometry.groups <= 32]

@@ -24,6 +24,8 @@ from convolt.gpu.kernels.access import (
 )
 
 _SHIFTS = constexpr(SHIFTS)
+# Rows that are summed directly at once: few, so that they take no registers from the main loop.
+_FALLBACK_ROWS = constexpr(16)
 
 
 @triton.jit(do_not_specialize=["images"])
@@ -70,10 +72,6 @@ def convolve(
             _sum_directly(x, unshifted, y, bias, images, problem, plane, lines, columns)
     else:
         store_output(sums, target, bias, problem, plane, wanted)
-
-
-# Few enough that their addresses take no registers from the main loop.
-_FALLBACK_ROWS = constexpr(16)
 
 
 @triton.jit
