@@ -1,4 +1,4 @@
-"""How time responds to threads, a busy core, subnormals and size, and what a tiny call costs."""
+"""How time responds to threads, a busy core, odd values and size, and what a tiny call costs."""
 
 import ctypes
 import multiprocessing
@@ -61,6 +61,33 @@ def threads_and_values() -> None:
         neighbour.kill()
         cells += [ratio(prepared(layer, *scales), two) for scales in [(1e-40, 1), (1, 1e-40)]]
         print("|", " | ".join(cells), "|")
+
+
+def rounding_noise() -> None:
+    """What "auto" pays to keep the noise of Winograd and FFT out of its results."""
+    random = np.random.default_rng(0)
+    image = Layer("", "gray 1080p, 25x25", 1, 1, (1080, 1920), 25)
+    features = Layer("", "5x5, 48 to 64 at 35", 48, 64, (35, 35), 5)
+    print('\n| Layer | Data | Weights | "auto" over its transform | over "direct" |')
+    print("|---|---|---|--:|--:|")
+    for layer in (image, features):
+        x, mixed, _ = layer.arrays()
+        rare = random.random(x.shape) < 2e-4
+        levels = random.integers(0, 256, x.shape).astype(x.dtype)
+        box = np.full_like(mixed, 1 / mixed[0].size)
+        for data_name, data, weight_name, weight in [
+            ("normal", x, "normal", mixed),
+            ("after ReLU", x.clip(0), "normal", mixed),
+            ("8-bit levels", levels, "box", box),
+            ("sparse", np.abs(x) * rare, "box", box),
+            ("outliers", np.where(rare, np.float32(1e20), x), "normal", mixed),
+        ]:
+            auto = convolt.Conv2d(weight, **layer.options)
+            cells = [layer.name, data_name, weight_name]
+            for algorithm in (auto.explain(x.shape).algorithm, "direct"):
+                named = convolt.Conv2d(weight, algorithm=algorithm, **layer.options)
+                cells.append(ratio(partial(auto, data), partial(named, data)))
+            print("|", " | ".join(cells), "|")
 
 
 def sizes() -> None:
@@ -127,6 +154,7 @@ def overheads() -> None:
 
 if __name__ == "__main__":
     threads_and_values()
+    rounding_noise()
     sizes()
     memory_bound()
     c_interface()

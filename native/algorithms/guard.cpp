@@ -13,6 +13,8 @@ constexpr Index kMostDoubts = 4096;
 constexpr double kLargestRounded = 1 << 22;
 // So many random weights all but surely show both signs.
 constexpr Index kSamples = 16;
+// Smaller patches are fewer, but after a ReLU they are more often all zeros by chance.
+constexpr double kPatchElements = 25;
 // What it costs, per output, to see whether the inputs are mixed.
 constexpr double kSignCycles = 0.1;
 
@@ -70,17 +72,17 @@ struct Taps {
 // Along one axis, cuts outputs into sets whose members have some inputs in common.
 class SharedInputs {
  public:
-  // For `count` outputs from `first` on, `step` apart. The step is one or the dilation.
-  SharedInputs(const Dimension& dimension, Index first, Index count, Index step)
+  // For `count` outputs from `first` on, `step` apart. The step is one or the dilation. A set
+  // shares at least `fewest` taps, or else half of them.
+  SharedInputs(const Dimension& dimension, Index first, Index count, Index step, Index fewest)
       : dimension_(dimension), first_(first), count_(count), step_(step), shift_(dimension.stride) {
     if (dimension.dilation > 1) {
       const Index common = std::gcd(dimension.stride, dimension.dilation);
       phases_ = dimension.dilation / common / step;
       shift_ /= common;
     }
-    // Fewer shared inputs make fewer sets, but are more often all quiet by chance.
     const Index taps = dimension.taps;
-    const Index shared = std::min((taps + 1) / 2, std::max<Index>(5, taps / 4));
+    const Index shared = std::min((taps + 1) / 2, std::max(fewest, taps / 4));
     members_ = steps_over(taps - shared + 1, shift_);
   }
 
@@ -166,6 +168,7 @@ Guard::Guard(Driver& driver, Arrangement& packed, Noise noise, Index filters)
       worst_noise_(noise.roundings * rounding(driver.type_) * growth(noise.channels)),
       random_noise_(noise.roundings * rounding(driver.type_) / std::sqrt(problem_.depth())),
       underflow_noise_(noise.roundings * problem_.depth() * smallest_normal(driver.type_)),
+      patch_side_(Index(std::ceil(std::sqrt(kPatchElements / problem_.group_channels())))),
       bank_(packed.add(sizeof(Bank))),
       filters_(packed.add(problem_.filters * sizeof(Filter))),
       limits_(driver.workspace_.add(filters * driver.element_)),
@@ -176,8 +179,8 @@ Guard::Guard(Driver& driver, Arrangement& packed, Noise noise, Index filters)
     const Axes position{0, k / problem_.taps(), tap / columns, tap % columns};
     samples_.push_back(offset_of(position, problem_.tap_strides()));
   }
-  // Mending may take half as long as direct summation, which does two vectors in a cycle.
-  repairs_per_output_ = 0.25 * depth / driver.kernels_.lanes / repair_cycles(problem_);
+  // Mending may take as long as direct summation, which does two vectors in a cycle.
+  repairs_per_output_ = 0.5 * depth / driver.kernels_.lanes / repair_cycles(problem_);
   // On normal random data, whose largest value is about five deviations.
   const double chance_of_doubt = 4 * worst_noise_ * std::sqrt(depth);
   looks_for_signs_ = chance_of_doubt * repair_cycles(problem_) > kSignCycles;
@@ -244,8 +247,9 @@ template <class Test>
 bool Guard::any_shared_inputs(const View& input, const OutputBlock& block, Index group,
                               const Test& test) const {
   const Dimension &rows = problem_.rows, &columns = problem_.columns;
-  const SharedInputs down(rows, block.first.row, block.shape.row, block.row_step);
-  const SharedInputs across(columns, block.first.column, block.shape.column, block.column_step);
+  const SharedInputs down(rows, block.first.row, block.shape.row, block.row_step, patch_side_);
+  const SharedInputs across(columns, block.first.column, block.shape.column, block.column_step,
+                            patch_side_);
   const Index channels = problem_.group_channels();
   const View image =
       input.at({block.first.image, group * channels}).every(rows.dilation, columns.dilation);

@@ -88,6 +88,7 @@ class Guard {
   // As shares of the largest input times a filter's size: at worst, and on unrelated inputs.
   const double worst_noise_, random_noise_;
   const double underflow_noise_;
+  const Index patch_side_;
   bool looks_for_signs_;
   std::vector<Index> samples_;  // offsets from a filter's first weight
   double repairs_per_output_;   // that are still cheaper than summing all of them directly

@@ -30,132 +30,149 @@ CONVOLT_INLINE V nearest_whole(V x) {
   return (x + shift) - shift;
 }
 
-// The largest magnitude of measure(x) in a run. Lanes past its end are measured as zeros.
-template <class T, class Measure>
-CONVOLT_INLINE Vector<T> largest_in_run(const T* run, Index length, const Measure& measure) {
-  using V = Vector<T>;
-  const auto at = [&](Index i) CONVOLT_LAMBDA { return magnitude(measure(load(run + i))); };
-  V most{};
-  Index i = 0;
-  // A tree of four hides the latency of a comparison.
-  for (; i + 4 * kLanes<T> <= length; i += 4 * kLanes<T>) {
-    const V first = at_least(at(i), at(i + kLanes<T>));
-    const V second = at_least(at(i + 2 * kLanes<T>), at(i + 3 * kLanes<T>));
-    most = at_least(most, at_least(first, second));
+// Calls body(values, chain) for the vectors of a run. The last is filled up with zeros. Four
+// chains of results hide the latency of an operation.
+template <class T, class Body>
+CONVOLT_INLINE void for_each_vector(const T* run, Index length, const Body& body) {
+  for (; length >= 4 * kLanes<T>; length -= 4 * kLanes<T>, run += 4 * kLanes<T>) {
+    unrolled<4>([&](auto chain) CONVOLT_LAMBDA { body(load(run + chain * kLanes<T>), chain); });
   }
-  for (; i + kLanes<T> <= length; i += kLanes<T>) most = at_least(most, at(i));
-  if (i < length) most = at_least(most, magnitude(measure(load_first(run + i, length - i))));
-  return most;
+  for (; length >= kLanes<T>; length -= kLanes<T>, run += kLanes<T>) body(load(run), 0);
+  if (length) body(load_first(run, length), 1);
 }
 
 template <class T>
 double largest(const View& view, const Axes& shape) {
   using V = Vector<T>;
-  V most{};
+  V most[4] = {};
+  const auto add = [&](V x, int chain)
+                       CONVOLT_LAMBDA { most[chain] = at_least(most[chain], magnitude(x)); };
   for_each_plane<T>(view, shape, [&](T* run, Index count, Index step, Index length) CONVOLT_LAMBDA {
-    for (; count; --count, run += step) {
-      most = at_least(most, largest_in_run(run, length, [](V x) { return x; }));
-    }
+    for (; count; --count, run += step) for_each_vector(run, length, add);
   });
-  return largest_lane(most);
+  return largest_lane(at_least(at_least(most[0], most[1]), at_least(most[2], most[3])));
 }
 
 template <class T>
 bool all_whole(const View& view, const Axes& shape) {
   using V = Vector<T>;
   // Most data has a fraction early on, so a long run is taken in pieces.
-  constexpr Index kPiece = 64 * kLanes<T>;
-  const auto fraction = [](V x) { return x - nearest_whole(x); };
+  constexpr Index kPiece = 128 * kLanes<T>;
   bool whole = true;
   for_each_plane<T>(view, shape, [&](T* run, Index count, Index step, Index length) CONVOLT_LAMBDA {
     for (; count && whole; --count, run += step) {
       for (Index i = 0; i < length && whole; i += kPiece) {
-        whole = largest_lane(largest_in_run(run + i, smaller(kPiece, length - i), fraction)) == 0;
+        Bits<V> fractions{};
+        for_each_vector(run + i, smaller(kPiece, length - i),
+                        [&](V x, int) CONVOLT_LAMBDA { fractions |= nearest_whole(x) != x; });
+        whole = !any_lane<V>(fractions);
       }
     }
   });
   return whole;
 }
 
-// Calls body(offset in the sums, run, place in the run, lanes, bias, limit) for each vector of a
-// row.
+// Some sums that lie one vector wide, below each other or in the pixels of one row. They share
+// their biases and limits.
+template <class T>
+struct Strip {
+  Index offset, step, count;
+  Index number;           // of the first lane, in row-major order
+  Vector<T> bias, limit;  // the limit is negative in lanes that hold no sum
+};
+
+// Calls body(strip) until it returns false.
 template <class T, class Body>
-CONVOLT_INLINE void for_each_vector(const SumsJob& job, Index row, const Body& body) {
+CONVOLT_INLINE void for_each_strip(const SumsJob& job, const Body& body) {
+  // Few enough that a strip finds its cache lines where its neighbour left them.
+  constexpr Index kMostRows = 32;
   const T *biases = static_cast<const T*>(job.biases), *limits = static_cast<const T*>(job.limits);
-  const Index whole = job.length / kLanes<T> * kLanes<T>, rest = job.length - whole;
-  if (job.is_one_filter) {
-    const Vector<T> bias = broadcast(*biases), limit = broadcast(*limits);
-    const Index start = row * job.row_step;
-    for (Index i = 0; i < whole; i += kLanes<T>) body(start + i, 0, i, kLanes<T>, bias, limit);
-    if (rest) body(start + whole, 0, whole, rest, bias, limit);
-    return;
-  }
-  for (Index i = 0; i < job.length; i += kLanes<T>) {
-    const Vector<T> bias = load(biases + i), limit = load(limits + i);
-    const Index count = smaller(kLanes<T>, job.length - i);
-    for (Index run = 0; run < job.runs; ++run) {
-      body(row * job.row_step + run * job.run_step + i, run, i, count, bias, limit);
+  const bool down = job.is_one_filter;
+  Vector<T> lanes;
+  unrolled<kLanes<T>>([&](int lane) CONVOLT_LAMBDA { lanes[lane] = T(lane); });
+  for (Index row = 0; row < job.rows; row += down ? kMostRows : 1) {
+    for (Index i = 0; i < job.length; i += kLanes<T>) {
+      const Vector<T> limit = down ? broadcast(*limits) : load(limits + i);
+      const Strip<T> strip{.offset = row * job.row_step + i,
+                           .step = down ? job.row_step : job.run_step,
+                           .count = down ? smaller(kMostRows, job.rows - row) : job.runs,
+                           .number = row * job.runs * job.length + i,
+                           .bias = down ? broadcast(*biases) : load(biases + i),
+                           .limit = lanes < T(job.length - i) ? limit : broadcast(T(-1))};
+      if (!body(strip)) return;
     }
   }
 }
 
 template <class T>
-void round_sums(const SumsJob& given) {
+void round_sums(const SumsJob& job) {
+  using V = Vector<T>;
+  for_each_strip<T>(job, [sums = static_cast<T*>(job.sums)](const Strip<T> strip) CONVOLT_LAMBDA {
+    const auto each = [&](const auto& rounded) CONVOLT_LAMBDA {
+      T* place = sums + strip.offset;
+#pragma GCC unroll 2
+      for (Index left = strip.count; left > 0; --left, place += strip.step) {
+        store(place, rounded(load(place)));
+      }
+    };
+    const Bits<V> rounds = strip.limit > 0;
+    if (any_lane<V>(~rounds | (strip.bias != 0))) {
+      each([&](V sum) { return rounds ? nearest_whole(sum - strip.bias) + strip.bias : sum; });
+    } else {
+      each([](V sum) { return nearest_whole(sum); });
+    }
+    return true;
+  });
+}
+
+template <class T>
+Index find_doubts(const SumsJob& given, Index* doubts, Index room) {
   using V = Vector<T>;
   const SumsJob job = given;  // or each store might change it
   T* const sums = static_cast<T*>(job.sums);
-  for (Index row = 0; row < job.rows; ++row) {
-    for_each_vector<T>(job, row,
-                       [&](Index offset, Index, Index, Index, V bias, V limit) CONVOLT_LAMBDA {
-                         const V sum = load(sums + offset);
-                         store(sums + offset, limit > 0 ? nearest_whole(sum - bias) + bias : sum);
-                       });
-  }
-}
-
-template <class T, bool KnowsReach>
-Index list_doubts(const SumsJob job, Index* doubts, Index room) {
-  using V = Vector<T>;
-  T* const sums = static_cast<T*>(job.sums);
+  const T* const reaches = static_cast<const T*>(job.reach);
   const V quiet = constant<V>(job.quiet);
-  V lanes;
-  unrolled<kLanes<T>>([&](int lane) CONVOLT_LAMBDA { lanes[lane] = T(lane); });
-  const auto doubtful = [&](Index offset, Index count, V bias, V limit) CONVOLT_LAMBDA {
-    const V sum = load(sums + offset);
-    Bits<V> flags = at_most(magnitude(sum - bias), magnitude(sum)) < limit;
-    if constexpr (KnowsReach) {
-      const V reach = load(static_cast<const T*>(job.reach) + offset);
-      store(sums + offset, reach > 0 ? sum : bias);
-      flags = (flags | (reach <= quiet)) & (reach > 0);
-    }
-    return count == kLanes<T> ? flags : flags & (lanes < T(count));
-  };
   Index found = 0;
-  for (Index row = 0; row < job.rows && found <= room; ++row) {
-    Bits<V> in_row{};
-    for_each_vector<T>(job, row,
-                       [&](Index offset, Index, Index, Index count, V bias, V limit)
-                           CONVOLT_LAMBDA { in_row |= doubtful(offset, count, bias, limit); });
-    if (!any_lane<V>(in_row)) continue;
-    for_each_vector<T>(job, row,
-                       [&](Index offset, Index run, Index place, Index count, V bias, V limit) {
-                         const Bits<V> flags = doubtful(offset, count, bias, limit);
-                         if (!any_lane<V>(flags)) return;
-                         for (int lane = 0; lane < kLanes<T>; ++lane) {
-                           if (!flags[lane]) continue;
-                           if (found < room)
-                             doubts[found] = (row * job.runs + run) * job.length + place + lane;
-                           ++found;
-                         }
-                       });
-  }
+  for_each_strip<T>(job, [&](const Strip<T> strip) CONVOLT_LAMBDA {
+    const auto near_zero = [&](Index offset) CONVOLT_LAMBDA {
+      return magnitude(load(sums + offset)) < strip.limit;
+    };
+    const auto nearer = [&](Index offset) CONVOLT_LAMBDA {
+      const V sum = load(sums + offset);
+      return at_most(magnitude(sum - strip.bias), magnitude(sum));
+    };
+    const auto near_either = [&](Index offset)
+                                 CONVOLT_LAMBDA { return nearer(offset) < strip.limit; };
+    const auto doubtful = [&](Index offset) CONVOLT_LAMBDA {
+      if (!reaches) return near_either(offset);
+      const V reach = load(reaches + offset);
+      store(sums + offset, reach > 0 ? load(sums + offset) : strip.bias);
+      const V distance =
+          reach > quiet ? nearer(offset) : constant<V>(-0.5);  // below a limit of zero
+      return (reach > 0 ? distance : strip.limit) < strip.limit;
+    };
+    const auto any = [&](const auto& test) CONVOLT_LAMBDA {
+      Bits<V> flags{};
+      Index offset = strip.offset;
+#pragma GCC unroll 4
+      for (Index left = strip.count; left > 0; --left, offset += strip.step) flags |= test(offset);
+      return any_lane<V>(flags);
+    };
+    // Nearly all strips have no doubt, so they get the cheapest test that can tell.
+    const bool has_bias = any_lane<V>(strip.bias != 0);
+    if (!(reaches ? any(doubtful) : has_bias ? any(near_either) : any(near_zero))) return true;
+    for (Index i = 0; i < strip.count; ++i) {
+      const Bits<V> flags = doubtful(strip.offset + i * strip.step);
+      if (!any_lane<V>(flags)) continue;
+      for (int lane = 0; lane < kLanes<T>; ++lane) {
+        if (!flags[lane]) continue;
+        if (found < room) doubts[found] = strip.number + i * job.length + lane;
+        ++found;
+      }
+    }
+    return found <= room;
+  });
   return found;
-}
-
-template <class T>
-Index find_doubts(const SumsJob& job, Index* doubts, Index room) {
-  return job.reach ? list_doubts<T, true>(job, doubts, room)
-                   : list_doubts<T, false>(job, doubts, room);
 }
 
 // Up to a vector of elements that lie `step` apart, and zeros after them.
@@ -171,15 +188,18 @@ template <class From>
 double dot_product(const View& first, const View& second, const Axes& shape) {
   using V = Vector<From>;
   const Axes a = first.strides, b = second.strides;
+  const Index adjacent = a.column == 1 && b.column == 1 ? shape.column & -kLanes<From> : 0;
   V total{};
   for (Index channel = 0; channel < shape.channel; ++channel) {
     for (Index row = 0; row < shape.row; ++row) {
       const From* x = static_cast<const From*>(first.data) + channel * a.channel + row * a.row;
       const From* y = static_cast<const From*>(second.data) + channel * b.channel + row * b.row;
       V sum{};
-      for (Index i = 0; i < shape.column; i += kLanes<From>) {
+      Index i = 0;
+      // The products are not fused, so that equal and opposite ones cancel.
+      for (; i < adjacent; i += kLanes<From>) sum += load(x + i) * load(y + i);
+      for (; i < shape.column; i += kLanes<From>) {
         const Index count = smaller(kLanes<From>, shape.column - i);
-        // Not fused, so that equal and opposite products cancel.
         sum +=
             gather(x + i * a.column, a.column, count) * gather(y + i * b.column, b.column, count);
       }
