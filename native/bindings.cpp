@@ -35,8 +35,9 @@ void find_main_thread() {
 // and its exception then stays set.
 class WithoutGil {
  public:
-  WithoutGil() {
-    if (PyThread_get_thread_ident() == main_thread) watch_.emplace(run_signal_handlers, state_);
+  explicit WithoutGil(bool may_take_long = true) {
+    if (may_take_long && PyThread_get_thread_ident() == main_thread)
+      watch_.emplace(run_signal_handlers, state_);
   }
   WithoutGil(const WithoutGil&) = delete;
   ~WithoutGil() {
@@ -124,6 +125,8 @@ struct BoundPlan {
   Index input_bytes = Layout::input(problem).bytes(problem.type);
   Index output_bytes = Layout::output(problem).bytes(problem.type);
   Index weight_bytes = Layout::weight(problem).bytes(problem.type);
+  // A tiny call would notice the watch for signals. This bound is under a millisecond.
+  bool may_take_long = plan->candidates()[0].cycles + plan->candidates()[0].packing_cycles > 1e6;
 
   BoundPlan(const Problem& given, const InstructionSet& set, const Request& request)
       : problem(given), plan(std::make_shared<Plan>(given, set, request)) {
@@ -144,7 +147,7 @@ struct BoundPlan {
     packed->bias.emplace(bias, problem.filters * size_of(problem.type), problem.type);
     packed->packing = packing;
     {
-      const WithoutGil unlocked;
+      const WithoutGil unlocked(may_take_long);
       packed->memory = std::make_shared<Memory>(plan->pack(packed->parameters()));
     }
     if (!plan->may_repair()) packed->weight.reset(), packed->bias.reset();
@@ -158,7 +161,7 @@ struct BoundPlan {
   void run(const Packed& packed, nb::handle x, nb::handle out) const {
     check(packed);
     const Buffer input(x, input_bytes, problem.type), output(out, output_bytes, problem.type, true);
-    const WithoutGil unlocked;
+    const WithoutGil unlocked(may_take_long);
     plan->run(packed.parameters(), *packed.memory, input.data(), output.data());
   }
 };

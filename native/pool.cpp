@@ -116,7 +116,7 @@ struct Job {
 
   void work(Tasks::Run* runs, int thread) const {
     const FloatMode mode;
-    Tasks tasks(runs, threads, thread);
+    Tasks tasks(runs, threads, thread, watch != nullptr);
     if (thread > 0) watched = {watch, true};
     body(context, tasks);
     if (thread > 0) watched = {};
@@ -291,7 +291,7 @@ bool Tasks::next(Index& task) {
     Run& run = runs_[(thread_ + exhausted_) % threads_];
     if (run.unclaimed.fetch_sub(1, std::memory_order_relaxed) > 0) {
       task = exhausted_ ? run.end.fetch_sub(1, std::memory_order_relaxed) - 1 : next_++;
-      return !interrupted();
+      return !(is_watched_ && interrupted());
     }
   }
   return false;

@@ -63,8 +63,12 @@ class Tasks {
     std::atomic<Index> unclaimed, end;
   };
 
-  Tasks(Run* runs, int threads, int thread)
-      : runs_(runs), threads_(threads), thread_(thread), next_(runs[thread].first) {}
+  Tasks(Run* runs, int threads, int thread, bool is_watched)
+      : runs_(runs),
+        threads_(threads),
+        thread_(thread),
+        next_(runs[thread].first),
+        is_watched_(is_watched) {}
 
   bool next(Index& task);
   // From 0 to the number of threads, for indexing per-thread memory.
@@ -74,6 +78,7 @@ class Tasks {
   Run* runs_;
   int threads_, thread_, exhausted_ = 0;
   Index next_;
+  bool is_watched_;
 };
 
 void parallel_for(Index count, int threads, void (*body)(const void*, Tasks&), const void* context);

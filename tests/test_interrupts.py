@@ -7,7 +7,11 @@ import numpy as np
 import pytest
 
 import convolt
-from reference import normal
+from convolt.graph.executor import Executor
+from convolt.ops.pooling import Pool
+from convolt.ops.sources import placeholder
+from convolt.ops.windows import Window
+from reference import assert_close, normal
 
 # Each call would take minutes. The CPU-time limit ends a process that ignores the signal.
 SETUP = """
@@ -38,8 +42,10 @@ direct = {"algorithm": "direct"}
 interrupt(lambda: convolt.conv2d(image, kernel, **direct))
 interrupt(lambda: convolt.conv2d_transpose(image, kernel, **direct))
 interrupt(lambda: convolt.conv2d_grad_weight(image, ones(1, 1, 3200, 3200), kernel.shape))
-x = placeholder(np.float32, image.shape)
-interrupt(lambda: Executor().run([Pool("max", (1000, 1000), Window())(x)], {x: image}))
+x, executor = placeholder(np.float32, image.shape), Executor()
+pooled = Pool("max", (200, 200), Window())(x)
+executor.prepare([pooled], {x: image})  # so that the signal does not come during the planning
+interrupt(lambda: executor.run([pooled], {x: image}))
 """
     assert fresh_python(SETUP + code, CONVOLT_NUM_THREADS=threads).split() == ["interrupted"] * 4
 
@@ -48,8 +54,8 @@ def test_a_call_on_pytorchs_threads_ends(fresh_python):
     code = """
 import torch, convolt.torch
 torch.set_num_threads(3)
-weight = torch.tensor(kernel, requires_grad=True)
-y = convolt.torch.conv2d(torch.tensor(image), weight)
+weight = torch.ones(1, 1, 701, 701, requires_grad=True)
+y = convolt.torch.conv2d(torch.ones(1, 1, 2000, 2000), weight)
 interrupt(y.sum().backward)
 print(torch.ones(300, 300).mm(torch.ones(300, 300)).mean().item())
 """
@@ -67,6 +73,20 @@ def fork():
 threading.Thread(target=fork).start()
 """
     assert fresh_python(SETUP + code) == "interrupted"
+
+
+def test_a_long_row_of_pooling_is_whole_though_done_in_pieces():
+    image = normal(1, 1, 60, 4000)
+    x = placeholder(np.float32, image.shape)
+    (got,) = Executor().run([Pool("max", (60, 60), Window())(x)], {x: image})
+    windows = np.lib.stride_tricks.sliding_window_view(image[0, 0].max(0), 60)
+    np.testing.assert_array_equal(got.ravel(), windows.max(1))
+
+
+def test_the_gradient_of_a_huge_kernel_is_whole_though_done_in_pieces():
+    x, grad = normal(1, 1, 302, 302), normal(1, 1, 3, 3)
+    got = convolt.conv2d_grad_weight(x, grad, (1, 1, 300, 300))
+    assert_close(got, convolt.conv2d(np.float64(x), grad), np.float32)
 
 
 @pytest.fixture

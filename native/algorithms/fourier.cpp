@@ -215,16 +215,18 @@ class Fourier final : public Algorithm {
     const Index channels = problem_.group_channels();
     const Dimension &rows = problem_.rows, &columns = problem_.columns;
     const std::byte* bias = sources.packed.data() + biases_ + filter * element_;
-    const bool finite = kernels_.correlate_spectra(
+    const Correlation found = kernels_.correlate_spectra(
         job(sources.packed, workspace), workspace + spectra_,
         sources.packed.data() + filters_ + filter * channels * spectrum_bytes_, channels, bias,
         workspace + tile_);
     const bool needs_reach =
-        finite && pair.may_be_quiet && !guard_->is_exact(sources.packed, filter, pair.inputs);
+        found.finite && pair.may_be_quiet && !guard_->is_exact(sources.packed, filter, pair.inputs);
     if (needs_reach && !std::exchange(pair.knows_reach, true)) {
       measure_reach(sources.input, pair, workspace);
     }
-    const bool settles = needs_reach || (guard_ && guard_->bank(sources.packed).one_signed);
+    const bool settles =
+        needs_reach ||
+        (guard_ && !guard_->is_settled(sources.packed, filter, pair.inputs, found.smallest, bias));
 
     for_each_piece(pair.index, [&](OutputBlock block, const Axes& place) {
       block.first.channel = filter;
@@ -246,7 +248,7 @@ class Fourier final : public Algorithm {
              .quiet = pair.inputs.quiet()},
             workspace);
       };
-      if (!finite || (settles && !settle())) return suspects.mark(block);
+      if (!found.finite || (settles && !settle())) return suspects.mark(block);
       kernels_.activate(sums, {1, 1, block.shape.row, length}, problem_.activation, nullptr);
       kernels_.copy(sums.every(1, columns.stride), output.view.at(block.first), block.shape);
     });

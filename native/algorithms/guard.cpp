@@ -121,13 +121,25 @@ struct Signs {
 // Part of one image, which starts `corner` elements into it.
 template <class Bits>
 struct Patch {
+  static constexpr Index kProbes = 4;
+
   const View& image;
   Index corner;
   Axes shape;
 
-  // Stops at the first element whose bits pass the test.
+  // Whether the bits of any element pass the test.
   template <class Test>
   bool any(const Test& test) const {
+    // A few neighbours nearly always decide, and taken together they spare mispredicted branches.
+    const bool is_deep = shape.channel >= kProbes;
+    if (shape.row > 0 && shape.column >= (is_deep ? 1 : kProbes)) {
+      const Index step = is_deep ? image.strides.channel : image.strides.column;
+      bool passed = false;
+#pragma GCC unroll 4
+      for (Index i = 0; i < kProbes; ++i)
+        passed |= test(bits_at<Bits>(image.data, corner + i * step));
+      if (passed) return true;
+    }
     for (Index row = 0; row < shape.row; ++row) {
       for (Index column = 0; column < shape.column; ++column) {
         for (Index channel = 0; channel < shape.channel; ++channel) {
@@ -254,12 +266,24 @@ bool Guard::any_shared_inputs(const View& input, const OutputBlock& block, Index
   const View image =
       input.at({block.first.image, group * channels}).every(rows.dilation, columns.dilation);
   return with_bits(problem_.type, [&]<class Bits>(Bits) {
-    return down.any([&](const Taps& y) {
-      return across.any([&](const Taps& x) {
-        const Index corner = offset_of({0, 0, y.position, x.position}, input.strides);
-        return test(Patch<Bits>{image, corner, {1, channels, y.count, x.count}});
+    // Finding a set takes longer than testing it, so a batch of columns serves all rows.
+    std::array<Taps, 32> batch;
+    std::size_t count = 0;
+    const auto test_batch = [&] {
+      const std::span sets(batch.data(), std::exchange(count, 0));
+      return down.any([&](const Taps& y) {
+        for (const Taps& x : sets) {
+          const Index corner = offset_of({0, 0, y.position, x.position}, input.strides);
+          if (test(Patch<Bits>{image, corner, {1, channels, y.count, x.count}})) return true;
+        }
+        return false;
       });
-    });
+    };
+    const auto add = [&](const Taps& x) {
+      batch[count++] = x;
+      return count == batch.size() && test_batch();
+    };
+    return across.any(add) || test_batch();
   });
 }
 
@@ -300,6 +324,14 @@ bool Guard::is_exact(const Memory& packed, Index filter, const TileInputs& input
   // Adding a large bias may double the error.
   const double most = inputs.largest * found.size;
   return found.whole && inputs.whole && most < kLargestRounded && worst_noise_ * most < 0.25;
+}
+
+bool Guard::is_settled(const Memory& packed, Index filter, const TileInputs& inputs,
+                       double smallest, const void* bias) const {
+  const Filter& found = filters(packed)[filter];
+  if (found.size == 0) return true;
+  const bool may_round = found.whole && inputs.whole;
+  return !may_round && read(driver_.type_, bias, 0) == 0 && smallest >= noise(found, inputs);
 }
 
 double Guard::sum_directly(const Sources& sources, const Axes& output) const {

@@ -57,6 +57,11 @@ class Guard {
   // Whether the filter's sums are whole numbers that rounding gives back exactly.
   bool is_exact(const Memory& packed, Index filter, const TileInputs&) const;
 
+  // Whether `settle` would find nothing to do for a filter whose sums, before the bias, are all at
+  // least so large in magnitude, and none of whose outputs is quiet.
+  bool is_settled(const Memory& packed, Index filter, const TileInputs&, double smallest,
+                  const void* bias) const;
+
   struct Sources {
     const Parameters& parameters;
     const Memory& packed;

@@ -122,8 +122,8 @@ class Winograd final : public Algorithm {
     return array(packed, biases_).shifted(first_panel(chunk) * panels_.panel_filters());
   }
 
-  // For 4, 6 and 8 points. Each is over twice the most that was measured, which was for a filter of
-  // one tap on inputs of random signs.
+  // For 4, 6 and 8 points. Each is about twice the most that was measured, which was for a filter
+  // of one tap on inputs of random signs.
   static constexpr double kNoise[kWinogradSizes] = {12, 160, 1200};
 
   OutputBlock outputs(const WinogradTiles::Run& run, const Chunk& chunk = {}) const {

@@ -62,10 +62,21 @@ class DirectGradient final : public WeightGradient {
       }
       corner.channel = piece.first_channel, shape.channel = piece.channels;
       window_.load(sources.input, corner, shape, window);
-      kernels_.multiply(form_.lanes, job);
+      multiply(job);
       job.addend = sums.data;
     }
     return true;
+  }
+
+  // With a very large kernel, one block is too long to go without a look for an interruption.
+  void multiply(TileJob job) const {
+    constexpr Index kSlotsAtOnce = 1 << 16;  // a few milliseconds
+    for (Index left = job.slots; left > 0 && !interrupted(); left -= job.slots) {
+      job.slots = std::min(left, kSlotsAtOnce);
+      kernels_.multiply(form_.lanes, job);
+      job.input_slots += job.slots;
+      job.output_slots += job.slots;
+    }
   }
 
   // Neighbouring slots read neighbouring inputs. The sums are by channel and tap, as weights are.

@@ -154,8 +154,8 @@ double to_spectrum(const FourierJob& job, const void* tile, void* spectrum) {
 }
 
 template <class T>
-bool correlate_spectra(const FourierJob& job, const void* spectra, const void* filters, Index count,
-                       const void* bias, void* tile) {
+Correlation correlate_spectra(const FourierJob& job, const void* spectra, const void* filters,
+                              Index count, const void* bias, void* tile) {
   using C = Complex<Vector<T>>;
   const Index rows = job.rows, columns = job.columns, size = rows * columns / kLanes<T>;
   const Index kept_rows = job.kept_rows,
@@ -176,18 +176,22 @@ bool correlate_spectra(const FourierJob& job, const void* spectra, const void* f
   }
   const Vector<T> scale = broadcast(1 / T(rows * columns));
   const Vector<T> offset = broadcast(*static_cast<const T*>(bias));
-  FiniteCheck<T> check;
+  Vector<T> least = broadcast(T(__builtin_inf()));
+  Bits<Vector<T>> not_finite{};
   for (Index column = 0; column < kept_columns; column += kLanes<T>, column_lines += rows) {
     fourier_line<true>(column_lines, rows, static_cast<const T*>(job.row_roots));
     T* real = static_cast<T*>(tile) + column;
     for (Index row = 0; row < kept_rows; ++row) {
       const C value = column_lines[row];
-      check.add(value.real + value.imaginary);
+      // Unlike a FiniteCheck, this makes no row wait for the one before.
+      not_finite |= Bits<Vector<T>>((value.real + value.imaginary) * 0);
+      least = at_most(least, at_most(magnitude(value.real), magnitude(value.imaginary)));
       store(real + row * columns, multiply_add(value.real, scale, offset));
       store(real + (rows + row) * columns, multiply_add(value.imaginary, scale, offset));
     }
   }
-  return check.passed();
+  const bool finite = !any_lane<Vector<T>>(Bits<Vector<T>>(magnitude(Vector<T>(not_finite))));
+  return {finite, -largest_lane(-least * scale)};
 }
 
 }  // namespace

@@ -109,6 +109,12 @@ struct FourierJob {
   Index kept_rows, kept_columns;         // of a correlation; the rest has wrapped around
 };
 
+// What is known of the kept part of a correlated tile.
+struct Correlation {
+  bool finite;
+  double smallest;  // magnitude, before the bias
+};
+
 // Sums that have their bias, in rows of runs of adjacent ones. Each run may be read and written up
 // to a whole number of vectors.
 struct SumsJob {
@@ -188,9 +194,9 @@ struct Kernels {
 
   // Returns the largest magnitude in the tile.
   double (*to_spectrum)(const FourierJob&, const void* tile, void* spectrum);
-  // Correlates `count` spectra with as many filters, and sums them. False as above.
-  bool (*correlate_spectra)(const FourierJob&, const void* spectra, const void* filters,
-                            Index count, const void* bias, void* tile);
+  // Correlates `count` spectra with as many filters, and sums them.
+  Correlation (*correlate_spectra)(const FourierJob&, const void* spectra, const void* filters,
+                                   Index count, const void* bias, void* tile);
 
   // These two need the channels or the columns to be adjacent.
   double (*largest)(const View&, const Axes& shape);  // magnitude

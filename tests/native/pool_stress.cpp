@@ -25,6 +25,7 @@ int main() {
         const Memory memory(kSmallestRecycledBlock << random() % 4);
         int* visits = reinterpret_cast<int*>(memory.data());
         std::fill_n(visits, count, 0);
+        const Watch watch([](void*) { return false; }, nullptr);
         parallel_for(count, 1 + random() % 6, [&](Tasks& tasks) {
           for (Index task; tasks.next(task);) {
             ++visits[task];
