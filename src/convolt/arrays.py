@@ -46,7 +46,8 @@ def dense(array: Array, dtype: DType) -> Array:
     flags = array.flags
     if flags.c_contiguous and flags.aligned and array.dtype == dtype:
         return array
-    return with_all_memory(functools.partial(np.array, array, dtype, order="C"))
+    copy: Callable[[], Array] = functools.partial(np.array, array, dtype, order="C")
+    return with_all_memory(copy)
 
 
 def with_all_memory(attempt: Callable[[], _Result]) -> _Result:
