@@ -2,6 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Each worker imports PyTorch, so many of them would cost more memory than they save time.
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 export PATH := $(abspath $(BIN)):$(PATH)
 NATIVE := $(shell find native tests examples benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
@@ -17,14 +19,14 @@ digits: $(VENV)/with-digits
 	$(BIN)/python examples/train_digits.py
 
 test: $(VENV)/with-test
-	$(BIN)/pytest
+	$(PYTEST)
 
 # These two need the system packages that .ci/packages installs.
 test-toolchains: $(VENV)/with-test
-	$(BIN)/pytest -m toolchains
+	$(PYTEST) -m toolchains
 
 test-full: $(VENV)/with-test
-	$(BIN)/pytest -m 'not cuda'
+	$(PYTEST) -m 'not cuda'
 
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check .

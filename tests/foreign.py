@@ -1,5 +1,6 @@
 """Builds of the core that this Python cannot load, driven through tests/native/runner.cpp."""
 
+import fcntl
 import functools
 import os
 import platform
@@ -65,8 +66,11 @@ def build(name):
     """The folder of an up-to-date build."""
     folder = ROOT / "build" / name
     options = ["-G", "Ninja", "-DCONVOLT_TEST_RUNNER=ON", *BUILDS[name]]
-    subprocess.run(["cmake", "-S", ROOT, "-B", folder, *options], check=True)
-    subprocess.run(["cmake", "--build", folder], check=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # other workers of pytest want the same build
+        subprocess.run(["cmake", "-S", ROOT, "-B", folder, *options], check=True)
+        subprocess.run(["cmake", "--build", folder], check=True)
     return folder
 
 

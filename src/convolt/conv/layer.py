@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from convolt import _core
 from convolt.arguments import whole_numbers
-from convolt.arrays import Array, DType, Shape, check_out, float_dtype, real_array
+from convolt.arrays import Array, DType, Shape, check_out, float_dtype, real_array, with_all_memory
 from convolt.conv.devices import gpu_call
 from convolt.conv.explanation import Explanation
 from convolt.conv.geometry import Geometry, check_parameters, resolve_geometry
@@ -99,7 +99,7 @@ class Conv2d:
             weight, bias = gpu.stand_ins
         weight, bias = _parameters(weight, bias, self._options.groups)
         self._on_gpu = gpu.keep_weights() if gpu else None
-        self._weight = weight if gpu else weight.copy()
+        self._weight = weight if gpu else with_all_memory(weight.copy)
         self._bias = None if gpu or bias is None else bias.copy()
         # Threads may race to fill these. At worst that repeats some work, so there is no lock.
         self._ready: dict[tuple[Shape, DType], tuple[Plan, _core.Packed]] = {}
