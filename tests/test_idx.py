@@ -19,7 +19,7 @@ def test_packed_or_not_under_any_usual_name(tmp_path, name, pack):
     [
         (b"", "cut short"),
         (b"<html>Not Found</html>", "not an IDX file"),
-        (gzip.compress(idx(np.arange(30, dtype=np.uint8)))[:-12], "cut short"),
+        (gzip.compress(idx(np.arange(30, dtype=np.uint8)), mtime=0)[:-12], "cut short"),
         (idx(np.zeros(30, np.uint8))[:-1], "does not hold the 30 bytes"),
         (idx(np.zeros(29, np.uint8)), "30 train pictures, but 29 labels"),
         (b"\0\0\x08\x01\xff\xff\xff\xff", "past the limit"),
