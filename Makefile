@@ -49,7 +49,7 @@ bench: $(VENV)/with-bench
 	$(BIN)/python benchmarks/growth.py
 
 gpu: $(VENV)/with-gpu
-	TRITON_INTERPRET=0 $(BIN)/pytest -m 'not slow' tests/test_gpu.py tests/test_gpu_kernels.py
+	TRITON_INTERPRET=0 $(BIN)/pytest -m 'not slow' tests/backends/cuda
 	$(BIN)/python benchmarks/gpu.py
 
 # Ten minutes for each parser and for the C interface. `make -j fuzz` runs them side by side.
@@ -64,7 +64,7 @@ fuzz-c: $(VENV)/build-tools
 
 fuzz-%: $(VENV)/with-fuzz
 	rm -f build/fuzz/$*/finding-*
-	$(BIN)/python tests/fuzz_parsers.py $* build/fuzz/$* -max_total_time=$(FUZZ_SECONDS)
+	$(BIN)/python -m tests.fuzz_parsers $* build/fuzz/$* -max_total_time=$(FUZZ_SECONDS)
 	! ls build/fuzz/$*/finding-* 2>/dev/null
 
 clean:

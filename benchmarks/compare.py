@@ -24,13 +24,13 @@ from layers import LAYERS, Layer
 from libraries import LAYOUTS, PLAIN, PREPARED, in_layout
 from processes import in_new_process
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-import reference
+sys.path.append(str(Path(__file__).parents[1]))
+from tests.support import reference
 
 # Some peers use inexact Winograd forms. They are timed as long as they are roughly right.
 PEER_TOLERANCE = 5e-3
 # So that one layer which every peer serves badly cannot carry the mean.
-MOST_RATIO = 4
+MAX_RATIO = 4
 Times = dict[tuple[Layer, str], float]  # by layer and layout
 
 
@@ -116,7 +116,7 @@ def print_table(rows: list[Row], threads: int) -> None:
         print("|", " | ".join([*cells, f"{flops:.0%}", f"{traffic:.0%}"]), "|")
 
     def mean(ratios: list[float | None]) -> str:
-        return f"{geometric_mean(min(ratio, MOST_RATIO) for ratio in ratios if ratio):.2f}"
+        return f"{geometric_mean(min(ratio, MAX_RATIO) for ratio in ratios if ratio):.2f}"
 
     print(
         f"\nMean {mean([row.ratio for row in rows])}, lowest {min(row.ratio for row in rows):.2f}"
@@ -134,12 +134,12 @@ def draw_chart(rows: list[Row], path: Path) -> None:
     axes = figure.subplots()
     bars = axes.barh(
         [f"{row.layer.family}: {row.layer.name}" for row in rows],
-        [min(row.ratio, MOST_RATIO) for row in rows],
+        [min(row.ratio, MAX_RATIO) for row in rows],
         color=["#2a78b5" if row.ratio >= 1 else "#d1603d" for row in rows],
     )
     axes.bar_label(bars, [f"{row.ratio:.2f}" for row in rows], padding=3, fontsize=9)
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set(xlabel="The fastest peer's time over convolt's", xlim=(0, MOST_RATIO + 0.4))
+    axes.set(xlabel="The fastest peer's time over convolt's", xlim=(0, MAX_RATIO + 0.4))
     axes.set_ylim(len(rows) - 0.4, -0.6)
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=100)

@@ -23,7 +23,7 @@ import numpy as np
 import convolt
 from convolt.cli.bench import median_seconds
 from convolt.darknet import Layer, Network, State
-from convolt.darknet.detection import suppressed
+from convolt.vision.detection import suppressed
 from processes import in_new_process
 
 Call = Callable[[], Any]

@@ -18,7 +18,7 @@ from torch.nn import functional
 import convolt
 from layers import LAYERS, Layer
 
-BURSTS, MOST_CALLS, BURST_MILLISECONDS = 9, 20, 10
+BURSTS, MAX_CALLS, BURST_MILLISECONDS = 9, 20, 10
 TOLERANCE = 4e-3
 GPU_LAYERS = [one for one in LAYERS if one.dtype == "float32"]
 GPU_LAYERS.insert(
@@ -41,7 +41,7 @@ def microseconds(call: Callable[[], Tensor], want: Tensor) -> float:
     error = (call().float() - want).abs().max() / want.abs().max()
     if not error <= TOLERANCE:
         raise AssertionError(f"{call} is off by {error:.1e}")
-    calls = min(math.ceil(BURST_MILLISECONDS / burst(call, 1)), MOST_CALLS)
+    calls = min(math.ceil(BURST_MILLISECONDS / burst(call, 1)), MAX_CALLS)
     return 1e3 * statistics.median(burst(call, calls) for _ in range(BURSTS))
 
 

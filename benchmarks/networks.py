@@ -23,10 +23,10 @@ from layers import Array
 from processes import in_new_process, memory
 from runtimes import RUNTIMES
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1]))
 
 TOLERANCE, PEER_TOLERANCE = 1e-4, 5e-3
-# The side of the input, and how to build the network from tests/architectures.py.
+# The side of the input, and how to build the network from tests/support/architectures.py.
 NETWORKS: dict[str, tuple[int, Callable[[Any], Any]]] = {
     "ResNet-18": (224, lambda zoo: zoo.resnet([2, 2, 2, 2])),
     "ResNet-50": (224, lambda zoo: zoo.resnet([3, 4, 6, 3], bottleneck=True)),
@@ -45,7 +45,7 @@ def picture(name: str) -> Array:
 
 
 def export(name: str, path: Path) -> None:
-    import architectures
+    from tests.support import architectures
 
     x, (_, build) = picture(name), NETWORKS[name]
     # Every peer's converter reads what the older exporter writes.

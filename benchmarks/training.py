@@ -20,7 +20,7 @@ from layers import TRAINED_LAYERS, Layer
 from libraries import LAYOUTS, in_layout
 from processes import in_new_process, memory
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1]))
 
 VGG_WIDTHS = 64, 128, 256
 Call = Callable[[], Any]
@@ -94,8 +94,8 @@ def torch_step(model: Any, x: Any, labels: Any, rate: float) -> Call:
 def resnet(trains: bool, library: str, layout: str) -> Call:
     import torch
 
-    import architectures
     import convolt.torch
+    from tests.support import architectures
 
     torch.manual_seed(0)
     model = architectures.resnet([2, 2, 2, 2]).to(memory_format=as_format(layout)).train(trains)
@@ -126,7 +126,7 @@ def vgg(library: str, layout: str) -> Call:
         return lambda: [trainer.step(x, labels)]
     import torch
 
-    from architectures import unit
+    from tests.support.architectures import unit
 
     layers = []
     for channels, width in zip((3, *VGG_WIDTHS), VGG_WIDTHS, strict=False):

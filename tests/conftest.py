@@ -2,14 +2,14 @@ import os
 import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import convolt
-import foreign
 from convolt import _core
+from tests.support import other_builds
+from tests.support.paths import ROOT
 
 # Triton reads this when it is imported. `make gpu` sets it to 0.
 os.environ.setdefault("TRITON_INTERPRET", "1")
@@ -30,13 +30,13 @@ def isa(request):
     return request.param
 
 
-@pytest.fixture(scope="module", params=[*_core.instruction_sets(), *foreign.PARAMETERS])
+@pytest.fixture(scope="module", params=[*_core.instruction_sets(), *other_builds.PARAMETERS])
 def any_build(request):
     """An instruction set of this process, or a `foreign.Runner`."""
-    if request.param not in foreign.TARGETS:
+    if request.param not in other_builds.TARGETS:
         yield request.param
     else:
-        with foreign.Runner(request.param) as runner:
+        with other_builds.Runner(request.param) as runner:
             yield runner
 
 
@@ -53,7 +53,7 @@ def fresh_python():
 
     def run(code, **environment):
         inherited = {key: value for key, value in os.environ.items() if "CONVOLT" not in key}
-        inherited |= {"PYTHONPATH": str(Path(__file__).parent), "OPENBLAS_NUM_THREADS": "1"}
+        inherited |= {"PYTHONPATH": str(ROOT), "OPENBLAS_NUM_THREADS": "1"}
         done = subprocess.run(
             [sys.executable, "-X", "faulthandler", "-c", textwrap.dedent(code)],
             env=inherited | environment,

@@ -1,6 +1,6 @@
 """Fuzzes one of convolt's parsers with Atheris.
 
-    python tests/fuzz_parsers.py NAME FOLDER [libFuzzer's options]
+    python -m tests.fuzz_parsers NAME FOLDER [libFuzzer's options]
 
 An input must give a result, or an error that convolt itself raised and that names the file. The
 first input for each other outcome is kept in the folder as finding-*, and fuzzing goes on.
@@ -18,24 +18,24 @@ from types import FunctionType
 
 import atheris
 import numpy as np
+from tests.darknet.test_layers import FORWARD_ONLY, LAYERS
 
 import convolt.onnx
 from convolt.cli.inputs import made_up_inputs
 from convolt.cli.kernels import find_kernels
 from convolt.darknet import Network
-from convolt.darknet.text import read_names
 from convolt.darknet.training import folder
 from convolt.darknet.training.augmentation import Augmentation
 from convolt.darknet.training.datasets import read_data_set
 from convolt.darknet.training.record import Record, cfg_changes, cfg_facts
-from convolt.errors import blamed_on
+from convolt.errors import error_context
+from convolt.io.checkpoints import read_checkpoint
+from convolt.io.text import read_names
 from convolt.train import Adam, Trainer
-from convolt.train.checkpoints import read_checkpoint
-from darknet_files import cfg_text
-from test_darknet_layers import FORWARD_ONLY, LAYERS
+from tests.support.darknet_files import cfg_text
 
 # Larger networks are loaded and not run, since the fuzzer would spend all of its time on them.
-MOST_CELLS = 100_000
+MAX_CELLS = 100_000
 CLASSIFIER = "conv filters=2 batch_normalize=1 | avgpool | connected output=2 | softmax"
 
 
@@ -54,7 +54,7 @@ def cfg():
         sizes = (
             max(one.inputs, one.outputs, one.nweights) * max(one.size, 1) for one in net.layers
         )
-        if sum(sizes) * net.batch < MOST_CELLS:
+        if sum(sizes) * net.batch < MAX_CELLS:
             x = np.ones((net.batch, *net.shape))
             net.fused()(x)
             if net.heads and net.c in (1, 3):
@@ -124,12 +124,11 @@ def onnx():
         network = convolt.load(path)
         shapes = [port.shape for port in network.inputs.values()]
         if all(
-            one is not None and math.prod(size or 224 for size in one) < MOST_CELLS
-            for one in shapes
+            one is not None and math.prod(size or 224 for size in one) < MAX_CELLS for one in shapes
         ):
             inputs = made_up_inputs(network, [])
             if all(
-                math.prod(step.output) < MOST_CELLS > step.flops / 100
+                math.prod(step.output) < MAX_CELLS > step.flops / 100
                 for step in network.explain(**inputs)
             ):
                 network(**inputs)
@@ -152,7 +151,7 @@ def checkpoint():
 
     def parse(path):
         if b"layers/" in path.read_bytes():
-            with blamed_on(str(path)):
+            with error_context(str(path)):
                 arrays = read_checkpoint(path)
                 if record := Record.of(arrays):
                     cfg_changes(record, net)

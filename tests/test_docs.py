@@ -12,12 +12,12 @@ import pytest
 from PIL import Image
 
 import convolt
-import onnx_files
 from convolt.cli.kernels import find_kernels
 from convolt.darknet import Network
-from darknet_files import cfg_text
+from tests.support import onnx_files
+from tests.support.darknet_files import cfg_text
+from tests.support.paths import ROOT
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCKS = [
     (page.name, language, code)

@@ -1,6 +1,5 @@
 """The package as it is installed."""
 
-import ast
 import os
 import re
 import subprocess
@@ -12,25 +11,7 @@ import pytest
 
 import convolt
 from convolt.cli import app
-
-ROOT = Path(__file__).parents[1]
-# From the bottom. Those on one line do not know each other, except for conv and gpu.
-LAYERS = [
-    "_core arguments errors",
-    "arrays threads",
-    "files launcher",
-    "pictures",
-    "conv gpu",
-    "kml steps",
-    "ops",
-    "graph",
-    "train",
-    "darknet onnx paddle tf1 torch",
-    "loading",
-    "__init__",
-    "cli",
-    "__main__",
-]
+from tests.support.paths import ROOT
 
 
 def test_importing_loads_only_numpy_and_the_core(fresh_python):
@@ -49,30 +30,12 @@ def test_the_stub_names_what_the_core_has():
     assert declared == {name for name in vars(convolt._core) if not name.startswith("_")}
 
 
-def test_each_layer_uses_only_those_below_it():
-    level = {name: at for at, names in enumerate(LAYERS) for name in names.split()}
-    package = ROOT / "src/convolt"
-    for path in package.rglob("*.py"):
-        own = path.relative_to(package).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                assert not getattr(node, "level", 0), f"{path} has a relative import"
-                names = (
-                    f"{getattr(node, 'module', '')}.{one.name}".strip(".") for one in node.names
-                )
-                for top, part, *_ in (f"{name}.__init__".split(".") for name in names):
-                    if top == "convolt" and {own, part} not in ({own}, {"conv", "gpu"}):
-                        assert level.get(part, level["__init__"]) < level[own], (
-                            f"{path} uses {part}"
-                        )
-
-
 @pytest.mark.parametrize(
     ("extra", "missing", "code"),
     [
         ("torch", "torch", "import convolt.torch"),
-        ("gpu", "torch", "import convolt.gpu"),
-        ("gpu", "triton", "from convolt.gpu.call import back_end; back_end('triton')"),
+        ("gpu", "torch", "import convolt.backends.cuda"),
+        ("gpu", "triton", "from convolt.backends.cuda.choice import backend; backend('triton')"),
         ("tf1", "absl", "import convolt.tf1 as tf; tf.flags.FLAGS"),
         ("plot", "matplotlib", "from convolt.cli.chart import write_chart; write_chart(0, [])"),
     ],

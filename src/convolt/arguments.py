@@ -7,18 +7,18 @@ from numbers import Real
 from typing import Any
 
 # A product of two such numbers still fits the core's 64-bit arithmetic.
-LARGEST = 2**31 - 1
+MAX_INTEGER = 2**31 - 1
 
 
-def whole_number(name: str, value: Any, *, least: int, most: int = LARGEST) -> int:
+def whole_number(name: str, value: Any, *, minimum: int, maximum: int = MAX_INTEGER) -> int:
     try:
         if value is True or value is False:
             raise TypeError
         number = operator.index(value)
     except TypeError:
         raise TypeError(f"{name} is {value!r}, expected a whole number") from None
-    if not least <= number <= most:
-        bound = f"at least {least}" if number < least else f"at most {most}"
+    if not minimum <= number <= maximum:
+        bound = f"at least {minimum}" if number < minimum else f"at most {maximum}"
         raise ValueError(f"{name} is {number}, expected {bound}")
     return number
 
@@ -36,7 +36,9 @@ def real_number(name: str, value: Any, *, below: float = math.inf) -> float:
 def whole_numbers(name: str, shape: Iterable[Any]) -> tuple[int, ...]:
     if not isinstance(shape, Iterable):
         raise TypeError(f"{name} is {shape!r}, expected a sequence of sizes")
-    return tuple(whole_number(f"a size in {name}", size, least=0, most=2**58) for size in shape)
+    return tuple(
+        whole_number(f"a size in {name}", size, minimum=0, maximum=2**58) for size in shape
+    )
 
 
 def one_of(name: str, value: object, choices: Collection[str]) -> str:

@@ -28,7 +28,7 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 
 @contextmanager
-def blamed_on(name: str) -> Iterator[None]:
+def error_context(name: str) -> Iterator[None]:
     """Starts the message of an error in the user's input with the name of a file or a node."""
     try:
         yield

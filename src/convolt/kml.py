@@ -8,10 +8,10 @@ import numpy as np
 
 from convolt.arguments import whole_number
 from convolt.arrays import Array, DType, Shape, real_array
-from convolt.conv.geometry import resolve_geometry
 from convolt.conv.layer import conv2d
 from convolt.conv.options import parse_options
 from convolt.errors import ShapeError
+from convolt.ir.geometry import resolve_geometry
 
 __all__ = ["conv2d_fp16", "conv2d_fp32"]
 
@@ -55,7 +55,7 @@ def _for_dtype(name: str, dtype: DType) -> Callable[..., None]:
             kernel_width=kernel_width,
         )
         stride = _shape(stride_y=stride_y, stride_x=stride_x)
-        padding = _shape(least=0, pad_height=pad_height, pad_width=pad_width)
+        padding = _shape(minimum=0, pad_height=pad_height, pad_width=pad_width)
         dilation = _shape(dilation_y=dilation_y, dilation_x=dilation_x)
         options = parse_options(stride, padding, dilation, 1, "NCHW", None, "auto")
         output_shape = resolve_geometry(input_shape, kernel_shape, options).output_shape
@@ -77,8 +77,8 @@ conv2d_fp32 = _for_dtype("conv2d_fp32", np.dtype(np.float32))
 conv2d_fp16 = _for_dtype("conv2d_fp16", np.dtype(np.float16))
 
 
-def _shape(*, least: int = 1, **sizes: int) -> Shape:
-    return tuple(whole_number(name, size, least=least) for name, size in sizes.items())
+def _shape(*, minimum: int = 1, **sizes: int) -> Shape:
+    return tuple(whole_number(name, size, minimum=minimum) for name, size in sizes.items())
 
 
 def _view(name: str, buffer: Any, dtype: DType, shape: Shape, *, written: bool = False) -> Array:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from convolt.arguments import one_of
 
 if TYPE_CHECKING:
-    from convolt.graph.network import Network
+    from convolt.runtime.network import Network
 
 
 def is_darknet(path: str | os.PathLike[str], weights: object) -> bool:
@@ -35,7 +35,7 @@ def load(
         ValueError: There is no such algorithm, or a file is damaged or needs something that
             convolt lacks. The message names the file, and the node or the line.
     """
-    from convolt.graph.network import CPU_ALGORITHMS
+    from convolt.runtime.network import CPU_ALGORITHMS
 
     one_of("algorithm", algorithm, CPU_ALGORITHMS)  # before a large file is read
     if not is_darknet(path, weights):
@@ -55,7 +55,7 @@ def restore_network(stored: Mapping[str, Any]) -> "Network":
     Raises:
         ValueError: The pickle is of a format version that this convolt does not know.
     """
-    from convolt.graph.network import Network
     from convolt.onnx.importer import NodeBuilder
+    from convolt.runtime.network import Network
 
     return Network.restored(stored, {"onnx": NodeBuilder.restored})

@@ -6,7 +6,7 @@ from convolt.arguments import whole_number
 
 def set_num_threads(n: int) -> None:
     """Use at most `n` threads per call, the calling one included. Results do not depend on it."""
-    _core.set_thread_count(whole_number("n", n, least=1, most=_core.MOST_THREADS))
+    _core.set_thread_count(whole_number("n", n, minimum=1, maximum=_core.MOST_THREADS))
 
 
 def get_num_threads() -> int:

@@ -15,7 +15,7 @@ from convolt import Conv2d, _core, get_num_threads, set_num_threads
 from convolt.cli.inputs import ShapeOption, input_text, made_up_inputs
 from convolt.cli.models import AlgorithmOption, WeightsArgument, for_timing
 from convolt.cli.terminal import print_table, shape_text
-from convolt.graph.network import Network
+from convolt.runtime.network import Network
 
 
 class _Layer(NamedTuple):

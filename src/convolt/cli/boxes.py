@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from convolt.cli.terminal import printable
 from convolt.darknet import Detection
-from convolt.pictures import Picture
+from convolt.io.pictures import Picture
 
 # With this step in hue, classes with neighbouring numbers look least alike.
 _GOLDEN_RATIO = (5**0.5 - 1) / 2

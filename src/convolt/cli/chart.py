@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from convolt.errors import needs_extra
-from convolt.files import atomic_write
+from convolt.io.files import atomic_write
 
 
 def write_chart(path: Path, losses: Sequence[float]) -> None:

@@ -16,7 +16,7 @@ from convolt.cli.models import (
     WeightsArgument,
 )
 from convolt.cli.terminal import printable
-from convolt.darknet.text import read_names
+from convolt.io.text import read_names
 
 
 def classify(

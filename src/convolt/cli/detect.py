@@ -11,9 +11,9 @@ from convolt.cli.models import AlgorithmOption, CfgArgument, NamesOption
 from convolt.cli.outputs import check_outputs
 from convolt.cli.terminal import complain, printable
 from convolt.darknet import Network
-from convolt.darknet.text import read_names
-from convolt.files import atomic_write
-from convolt.pictures import format_named_by, picture_files, read_picture, write_picture
+from convolt.io.files import atomic_write
+from convolt.io.pictures import format_named_by, picture_files, read_picture, write_picture
+from convolt.io.text import read_names
 
 
 def detect(

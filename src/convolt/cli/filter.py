@@ -14,7 +14,7 @@ from convolt.cli.kernels import NAMED_KERNELS, find_kernels
 from convolt.cli.models import AlgorithmOption
 from convolt.cli.outputs import check_outputs
 from convolt.cli.terminal import printable
-from convolt.pictures import Picture, picture_format, read_picture, write_picture
+from convolt.io.pictures import Picture, picture_format, read_picture, write_picture
 
 # Floats take up to forty bytes for each pixel, so a large picture goes band by band.
 _BAND_PIXELS = 1 << 20

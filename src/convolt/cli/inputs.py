@@ -11,10 +11,10 @@ from PIL import Image
 
 from convolt.arrays import Array
 from convolt.cli.terminal import printable, shape_text
-from convolt.files import read_array
-from convolt.graph.network import Network, Port
-from convolt.ops.tensor import check_size
-from convolt.pictures import read_picture
+from convolt.io.files import read_array
+from convolt.io.pictures import read_picture
+from convolt.ir.node import check_size
+from convolt.runtime.network import Network, Port
 
 ShapeOption = Annotated[
     list[str] | None,

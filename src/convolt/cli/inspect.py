@@ -7,8 +7,8 @@ from convolt.cli.inputs import ShapeOption, input_text, made_up_inputs
 from convolt.cli.models import ALGORITHM_OPTION, ModelArgument, WeightsArgument, for_timing
 from convolt.cli.terminal import print_table, printable, shape_text
 from convolt.darknet.layers.joining import Route
-from convolt.graph.network import Network
 from convolt.loading import is_darknet
+from convolt.runtime.network import Network
 
 _SHORT_NAMES = {"convolutional": "conv", "maxpool": "max", "avgpool": "avg", "local_avgpool": "avg"}
 

@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from convolt.arrays import Array
-from convolt.files import read_array, read_bytes
+from convolt.io.files import read_array, read_bytes
 
-MOST_TAPS = 1001
+MAX_TAPS = 1001
 # Room for the largest kernel in NumPy's wordy default notation.
-_MOST_TEXT_BYTES = 32 << 20
+_MAX_TEXT_BYTES = 32 << 20
 # Of words, and of the marks between them. A decimal comma makes two of a number.
-_MOST_PARTS = 2_100_000
+_MAX_PARTS = 2_100_000
 
 # But not a spreadsheet's #DIV/0!, #NAME? or #N/A, which would take its row away unnoticed.
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A).*")
@@ -51,28 +51,28 @@ def find_kernels(name: str) -> Array:
     if values.dtype.kind not in "biuf":
         raise ValueError(f"{path} holds {values.dtype}, expected real numbers")
     shape = values.shape
-    if values.size == 0 or max(shape, default=1) > MOST_TAPS or any(n != 1 for n in shape[:-2]):
-        raise ValueError(f"{path} has shape {shape}, expected 1 to {MOST_TAPS} rows and columns")
+    if values.size == 0 or max(shape, default=1) > MAX_TAPS or any(n != 1 for n in shape[:-2]):
+        raise ValueError(f"{path} has shape {shape}, expected 1 to {MAX_TAPS} rows and columns")
     if not np.all(np.abs(values.astype(np.float64)) <= np.finfo(np.float32).max):
         raise ValueError(f"{path} holds NaN or an infinite or huge value, expected finite numbers")
     return np.array(values, np.float64).reshape(1, *(1, 1, *shape)[-2:])
 
 
 def _read_table(path: Path) -> Array:
-    data = read_bytes(path, _MOST_TEXT_BYTES)
+    data = read_bytes(path, _MAX_TEXT_BYTES)
     # Numbers are ASCII or Unicode. A code page can show only in comments, which are dropped.
     text = data.decode(json.detect_encoding(data), errors="replace")
-    words = itertools.islice(re.finditer(r"[^\s,;]+", text), _MOST_PARTS, None)
-    if sum(map(text.count, ",;\t\r\n")) > _MOST_PARTS or next(words, None):
-        raise ValueError(f"{path} is too long for {MOST_TAPS} rows and columns, which is the limit")
+    words = itertools.islice(re.finditer(r"[^\s,;]+", text), _MAX_PARTS, None)
+    if sum(map(text.count, ",;\t\r\n")) > _MAX_PARTS or next(words, None):
+        raise ValueError(f"{path} is too long for {MAX_TAPS} rows and columns, which is the limit")
     lines = [_COMMENT.sub("", line) for line in text.splitlines()]
     bracketed = any("[" in line for line in lines)
     rows: list[list[float]] = []
     for number, cells in _bracketed_rows(lines) if bracketed else _delimited_rows(lines, path):
         place = f"{path}, line {number}"
-        if max(len(rows) + 1, len(cells)) > MOST_TAPS:
+        if max(len(rows) + 1, len(cells)) > MAX_TAPS:
             raise ValueError(
-                f"{place}: too many numbers, expected 1 to {MOST_TAPS} rows and columns"
+                f"{place}: too many numbers, expected 1 to {MAX_TAPS} rows and columns"
             )
         rows.append([_number(cell, place) for cell in cells])
         if len(cells) != len(rows[0]):

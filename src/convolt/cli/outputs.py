@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 from pathlib import Path
 
-from convolt.files import check_writable, real_path
+from convolt.io.files import check_writable, real_path
 
 
 def check_outputs(

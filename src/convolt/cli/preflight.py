@@ -10,11 +10,11 @@ from convolt.cli.outputs import check_outputs, is_same_file
 from convolt.cli.terminal import printable
 from convolt.darknet.training import folder
 from convolt.darknet.training.datasets import DataSet
-from convolt.files import real_path
-from convolt.pictures import is_hidden
+from convolt.io.files import real_path
+from convolt.io.pictures import is_hidden
 from convolt.train.ranks import Ranks
 
-_MOST_LISTED = 5  # in one line of an error or a warning
+_MAX_LISTED = 5  # in one line of an error or a warning
 
 
 def check_outside_data(out: Path, data: Path) -> None:
@@ -69,7 +69,7 @@ def show_classes(data: DataSet, classes: int) -> None:
 
 
 def _first_few(items: list[str], separator: str) -> str:
-    shown = items[:_MOST_LISTED]
-    if len(items) > _MOST_LISTED:
-        shown.append(f"and {len(items) - _MOST_LISTED:,} more")
+    shown = items[:_MAX_LISTED]
+    if len(items) > _MAX_LISTED:
+        shown.append(f"and {len(items) - _MAX_LISTED:,} more")
     return separator.join(shown)

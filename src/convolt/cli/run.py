@@ -16,7 +16,7 @@ from convolt.cli.models import (
 )
 from convolt.cli.outputs import check_outputs
 from convolt.cli.terminal import printable, shape_text
-from convolt.files import write_arrays
+from convolt.io.files import write_arrays
 
 
 def run(

@@ -23,8 +23,8 @@ from convolt.darknet.training.batches import batches, places_of_labels
 from convolt.darknet.training.datasets import DataSet, read_data_set
 from convolt.darknet.training.record import Record, cfg_changes, cfg_facts, data_changes, data_facts
 from convolt.darknet.training.steps import SharedSteps
-from convolt.errors import blamed_on
-from convolt.files import atomic_write
+from convolt.errors import error_context
+from convolt.io.files import atomic_write
 from convolt.train.ranks import Ranks, world
 
 
@@ -75,7 +75,7 @@ def train(
         network.seen, losses = 0 if clear else network.seen, []
         earlier = None
         if checkpoint:
-            with blamed_on(str(out / folder.CHECKPOINT)):
+            with error_context(str(out / folder.CHECKPOINT)):
                 if earlier := Record.of(checkpoint):
                     preflight.report_changes(cfg_changes(earlier, network), accept_changes)
                 losses = folder.restore(network, checkpoint)
@@ -88,7 +88,7 @@ def train(
             cfg_facts(network), data_facts(examples, preflight.checksums(examples, ranks))
         )
         if earlier:
-            with blamed_on(str(out / folder.CHECKPOINT)):
+            with error_context(str(out / folder.CHECKPOINT)):
                 preflight.report_changes(data_changes(earlier, record), accept_changes)
         if checkpoint:
             unchecked = "" if earlier else ", from a checkpoint that does not name its cfg and data"

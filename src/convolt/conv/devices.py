@@ -8,7 +8,7 @@ import numpy as np
 from convolt.conv.options import GPU_ALGORITHMS
 
 if TYPE_CHECKING:
-    from convolt.gpu import Call
+    from convolt.backends.cuda import Call
 
 _CUDA_TYPES = 2, 13  # DLPack's numbers for plain and for managed memory
 
@@ -49,6 +49,6 @@ def gpu_call(algorithm: str, **arrays: Any) -> "Call | None":
     if device == "cpu" and algorithm not in GPU_ALGORITHMS:
         return None
     check_device(algorithm, first, device)
-    from convolt.gpu import Call
+    from convolt.backends.cuda import Call
 
     return Call(algorithm, arrays)

@@ -9,17 +9,18 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from convolt import _core
 from convolt.arguments import whole_numbers
-from convolt.arrays import Array, DType, Shape, check_out, float_dtype, real_array, with_all_memory
+from convolt.arrays import Array, DType, Shape, check_out, float_dtype, real_array
+from convolt.backends.cpu.memory import retry_after_freeing
 from convolt.conv.devices import gpu_call
 from convolt.conv.explanation import Explanation
-from convolt.conv.geometry import Geometry, check_parameters, resolve_geometry
 from convolt.conv.options import ActivationLike, Options, PaddingLike, PairLike, parse_options
-from convolt.conv.plan import MOST_PLANS, Plan, has_channels_last, shared_plan
+from convolt.conv.plan import MAX_PLANS, Plan, has_channels_last, shared_plan
+from convolt.ir.geometry import Geometry, check_parameters, resolve_geometry
 
 # Packed weights can be several times the size of the weights. Most layers need one or two forms.
-_MOST_PACKINGS = 4
+_MAX_PACKINGS = 4
 
-_shared_geometry = functools.lru_cache(MOST_PLANS)(resolve_geometry)
+_shared_geometry = functools.lru_cache(MAX_PLANS)(resolve_geometry)
 
 
 def conv2d(
@@ -99,7 +100,7 @@ class Conv2d:
             weight, bias = gpu.stand_ins
         weight, bias = _parameters(weight, bias, self._options.groups)
         self._on_gpu = gpu.keep_weights() if gpu else None
-        self._weight = weight if gpu else with_all_memory(weight.copy)
+        self._weight = weight if gpu else retry_after_freeing(weight.copy)
         self._bias = None if gpu or bias is None else bias.copy()
         # Threads may race to fill these. At worst that repeats some work, so there is no lock.
         self._ready: dict[tuple[Shape, DType], tuple[Plan, _core.Packed]] = {}
@@ -128,7 +129,7 @@ class Conv2d:
             dtype = self._weight.dtype if self._weight.dtype.kind == "f" else np.float32
         sizes, kind = whole_numbers("shape", shape), float_dtype("x", np.dtype(dtype))
         if self._on_gpu:
-            from convolt.gpu.call import explain
+            from convolt.backends.cuda.call import explain
 
             geometry = resolve_geometry(sizes, self._weight.shape, self._options)
             return explain(self._options.algorithm, geometry, kind, self._on_gpu)
@@ -153,11 +154,11 @@ class Conv2d:
         plan = self._plan(shape, dtype)
         packed = self._packings.get(plan.native.packing)
         if packed is None:
-            if len(self._packings) >= _MOST_PACKINGS:
+            if len(self._packings) >= _MAX_PACKINGS:
                 self._ready.clear()
                 self._packings.clear()
             packed = self._packings[plan.native.packing] = plan.pack(self._weight, self._bias)
-        if len(self._ready) >= MOST_PLANS:
+        if len(self._ready) >= MAX_PLANS:
             self._ready.clear()
         self._ready[shape, dtype] = plan, packed
         return plan, packed

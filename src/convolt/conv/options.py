@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convolt import _core
-from convolt.arguments import LARGEST, one_of, whole_number
+from convolt.arguments import MAX_INTEGER, one_of, whole_number
 
 PairLike = int | Sequence[int]
 PaddingLike = int | str | Sequence[PairLike]
@@ -49,10 +49,10 @@ def parse_options(
     algorithm: str,
 ) -> Options:
     return Options(
-        parse_pair("stride", stride, least=1),
+        parse_pair("stride", stride, minimum=1),
         _padding(padding),
-        parse_pair("dilation", dilation, least=1),
-        whole_number("groups", groups, least=1),
+        parse_pair("dilation", dilation, minimum=1),
+        whole_number("groups", groups, minimum=1),
         one_of("layout", layout, LAYOUTS),
         parse_activation(activation),
         one_of("algorithm", algorithm, ALGORITHMS),
@@ -70,11 +70,13 @@ def _two(name: str, value: object, expected: str) -> tuple[object, object]:
     return value[0], value[1]
 
 
-def parse_pair(name: str, value: object, *, least: int) -> Pair:
-    if type(value) is int and least <= value <= LARGEST:  # the usual case, on every plain call
+def parse_pair(name: str, value: object, *, minimum: int) -> Pair:
+    if (
+        type(value) is int and minimum <= value <= MAX_INTEGER
+    ):  # the usual case, on every plain call
         return value, value
     first, second = _two(name, value, "a whole number or a pair of them")
-    return whole_number(name, first, least=least), whole_number(name, second, least=least)
+    return whole_number(name, first, minimum=minimum), whole_number(name, second, minimum=minimum)
 
 
 def _padding(value: object) -> tuple[Pair, Pair] | None:
@@ -84,7 +86,7 @@ def _padding(value: object) -> tuple[Pair, Pair] | None:
             raise ValueError(f"padding is {value!r}, expected {expected}")
         return None if value.lower() == "same" else ((0, 0), (0, 0))
     rows, columns = _two("padding", value, expected)
-    return parse_pair("padding", rows, least=0), parse_pair("padding", columns, least=0)
+    return parse_pair("padding", rows, minimum=0), parse_pair("padding", columns, minimum=0)
 
 
 def parse_activation(value: object) -> Activation:

@@ -3,12 +3,13 @@
 import functools
 
 from convolt import _core
-from convolt.arrays import Array, DType, Shape, allocator, can_fill, check_out, dense, float_dtype
-from convolt.conv.geometry import Geometry, WeightView, resolve_geometry
+from convolt.arrays import Array, DType, Shape, check_out, float_dtype
+from convolt.backends.cpu.memory import allocator, can_fill, contiguous
 from convolt.conv.options import NO_ACTIVATION, Activation, Options
+from convolt.ir.geometry import Geometry, WeightView, resolve_geometry
 
 # A plan is a few KiB and takes microseconds to make again.
-MOST_PLANS = 256
+MAX_PLANS = 256
 
 
 def native_problem(
@@ -18,7 +19,7 @@ def native_problem(
     *,
     strides: Shape | None = None,
     weights: WeightView | None = None,
-    rival_bytes: int = 0,
+    other_weight_bytes: int = 0,
 ) -> _core.Problem:
     """`strides` are the input's and then the output's, in elements and in NCHW order."""
     return _core.Problem(
@@ -35,7 +36,7 @@ def native_problem(
         strides,
         weights.strides if weights else None,
         bool(weights and weights.reverses_taps),
-        rival_bytes,
+        other_weight_bytes,
     )
 
 
@@ -46,7 +47,7 @@ def has_channels_last(array: Array) -> bool:
 
 def stored(array: Array, dtype: DType, channels_last: bool) -> Array:
     """The same, as the core reads it."""
-    return dense(array.transpose(0, 2, 3, 1) if channels_last else array, dtype)
+    return contiguous(array.transpose(0, 2, 3, 1) if channels_last else array, dtype)
 
 
 class Plan:
@@ -85,22 +86,22 @@ class Plan:
         self._run = self.native.run if geometry.images else lambda *_: None
 
     def pack(self, weight: Array, bias: Array | None) -> _core.Packed:
-        shifts = None if bias is None else dense(bias, self.dtype)
+        shifts = None if bias is None else contiguous(bias, self.dtype)
         return self.native.pack(stored(weight, self.dtype, self._weights_last), shifts)
 
     def run(self, packed: _core.Packed, x: Array) -> Array:
         result = self._allocate()
-        self._run(packed, dense(x, self.dtype), result)
+        self._run(packed, contiguous(x, self.dtype), result)
         return result
 
     def fill(self, packed: _core.Packed, x: Array, out: Array, *read: Array | None) -> Array:
         """Convolve into `out`, which may overlap `x` or the other arrays that are `read`."""
         check_out(out, self.output_shape, self.dtype)
         if can_fill(out, x, *read):
-            self._run(packed, dense(x, self.dtype), out)
+            self._run(packed, contiguous(x, self.dtype), out)
         else:
             out[...] = self.run(packed, x)
         return out
 
 
-shared_plan = functools.lru_cache(MOST_PLANS)(Plan)
+shared_plan = functools.lru_cache(MAX_PLANS)(Plan)

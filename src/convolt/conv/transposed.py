@@ -9,21 +9,22 @@ from numpy.typing import ArrayLike
 
 from convolt import _core
 from convolt.arguments import whole_numbers
-from convolt.arrays import Array, DType, allocator, dense, float_dtype, real_array
+from convolt.arrays import Array, DType, float_dtype, real_array
+from convolt.backends.cpu.memory import allocator, contiguous
 from convolt.conv.devices import gpu_call
-from convolt.conv.geometry import (
+from convolt.conv.options import PaddingLike, PairLike, parse_options, parse_pair
+from convolt.conv.plan import MAX_PLANS, has_channels_last, native_problem, stored
+from convolt.errors import ShapeError
+from convolt.ir.geometry import (
     Geometry,
     check_gradient,
     check_parameters,
     resolve_geometry,
     transposed_geometry,
 )
-from convolt.conv.options import PaddingLike, PairLike, parse_options, parse_pair
-from convolt.conv.phases import phases
-from convolt.conv.plan import MOST_PLANS, has_channels_last, native_problem, stored
-from convolt.errors import ShapeError
+from convolt.ir.phases import phases
 
-_MOST_CELLS = 1 << 55  # the core addresses 2**58 bytes
+_MAX_CELLS = 1 << 55  # the core addresses 2**58 bytes
 
 
 def conv2d_grad_input(
@@ -77,7 +78,7 @@ def conv2d_transpose(
     The other arguments are `conv2d`'s.
     """
     options = parse_options(stride, padding, dilation, groups, layout, None, algorithm)
-    extra = parse_pair("output_padding", output_padding, least=0)
+    extra = parse_pair("output_padding", output_padding, minimum=0)
     limits = tuple(map(max, options.stride, options.dilation)) if options.padding else (1, 1)
     if extra[0] >= limits[0] or extra[1] >= limits[1]:
         raise ValueError(
@@ -106,12 +107,12 @@ def transpose(
     """Of arguments that were checked against the forward convolution."""
     last = has_channels_last(weight)
     plan = _shared_plan(forward, dtype, algorithm, last)
-    return plan.run(dense(x, dtype), stored(weight, dtype, last), bias)
+    return plan.run(contiguous(x, dtype), stored(weight, dtype, last), bias)
 
 
 class _TransposedPlan:
     def __init__(self, forward: Geometry, dtype: DType, algorithm: str, weights_last: bool) -> None:
-        if math.prod(size or 1 for size in forward.input_shape) > _MOST_CELLS:
+        if math.prod(size or 1 for size in forward.input_shape) > _MAX_CELLS:
             raise ShapeError(f"a result of shape {forward.input_shape} is too large to address")
         self._allocate = allocator(forward.input_shape, dtype)
         self._zeros = np.zeros(forward.channels, dtype)
@@ -152,9 +153,9 @@ class _TransposedPlan:
     def run(self, x: Array, weight: Array, bias: Array | None) -> Array:
         result = self._allocate()
         if result.size:
-            shifts = self._zeros if bias is None else dense(bias, result.dtype)
+            shifts = self._zeros if bias is None else contiguous(bias, result.dtype)
             self._program.run([x, weight, shifts, result])
         return result
 
 
-_shared_plan = functools.lru_cache(MOST_PLANS)(_TransposedPlan)
+_shared_plan = functools.lru_cache(MAX_PLANS)(_TransposedPlan)

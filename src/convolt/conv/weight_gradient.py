@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike
 
 from convolt import _core
 from convolt.arguments import whole_numbers
-from convolt.arrays import Array, DType, allocator, dense, float_dtype, real_array
+from convolt.arrays import Array, DType, float_dtype, real_array
+from convolt.backends.cpu.memory import allocator, contiguous
 from convolt.conv.devices import gpu_call
-from convolt.conv.geometry import Geometry, check_gradient, check_parameters, resolve_geometry
 from convolt.conv.options import PaddingLike, PairLike, parse_options
-from convolt.conv.plan import MOST_PLANS, native_problem
+from convolt.conv.plan import MAX_PLANS, native_problem
+from convolt.ir.geometry import Geometry, check_gradient, check_parameters, resolve_geometry
 
 
 def conv2d_grad_weight(
@@ -67,10 +68,10 @@ class GradientPlan:
     def run(self, x: Array, grad: Array) -> Array:
         result = self._allocate()
         if x.size:
-            self._program.run([dense(x, result.dtype), dense(grad, result.dtype), result])
+            self._program.run([contiguous(x, result.dtype), contiguous(grad, result.dtype), result])
         else:
             result.fill(0)
         return result.transpose(0, 3, 1, 2) if self._weights_last else result
 
 
-gradient_plan = functools.lru_cache(MOST_PLANS)(GradientPlan)
+gradient_plan = functools.lru_cache(MAX_PLANS)(GradientPlan)

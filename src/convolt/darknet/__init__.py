@@ -1,8 +1,8 @@
 """Darknet's networks: its files, its layers, and its way of training."""
 
 from convolt.darknet.activations import Activation
-from convolt.darknet.detection import Box, Detection
 from convolt.darknet.layers.layer import CostType, Layer, LayerType, State
 from convolt.darknet.network import Network
+from convolt.vision.detection import Box, Detection
 
 __all__ = ["Activation", "Box", "CostType", "Detection", "Layer", "LayerType", "Network", "State"]

@@ -3,10 +3,10 @@
 import enum
 from collections.abc import Callable
 
-from convolt.ops.activations import selu, tanh_gelu
-from convolt.ops.elementwise import apply, clip
-from convolt.ops.reduction import reduce
-from convolt.ops.tensor import Tensor
+from convolt.ir.node import Node
+from convolt.ir.ops.activations import selu, tanh_gelu
+from convolt.ir.ops.elementwise import apply, clip
+from convolt.ir.ops.reduction import reduce
 
 
 class Activation(enum.StrEnum):
@@ -39,17 +39,17 @@ class Activation(enum.StrEnum):
 BY_NAME = {activation.value: activation for activation in Activation} | {"silu": Activation.SWISH}
 
 
-def _stair(x: Tensor) -> Tensor:
+def _stair(x: Node) -> Node:
     """Flat from each even number to the next odd one, and then rising."""
     steps = apply("floor", x / 2)
     return steps + apply("relu", x - steps * 2 - 1)
 
 
-def _share_of_channels(x: Tensor) -> Tensor:
+def _share_of_channels(x: Node) -> Node:
     return x / (reduce("add", x, [1]) + 1e-4)
 
 
-_FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
+_FUNCTIONS: dict[str, Callable[[Node], Node]] = {
     "linear": lambda x: x,
     "logistic": lambda x: apply("sigmoid", x),
     "loggy": lambda x: apply("tanh", x / 2),
@@ -73,6 +73,6 @@ _FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
-def activate(activation: Activation, x: Tensor) -> Tensor:
+def activate(activation: Activation, x: Node) -> Node:
     """The others have the same name in the engine."""
     return _FUNCTIONS[activation](x) if activation in _FUNCTIONS else apply(activation.value, x)

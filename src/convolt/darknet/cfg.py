@@ -7,15 +7,15 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from convolt.arguments import LARGEST
-from convolt.darknet.text import QUOTES, read_lines
+from convolt.arguments import MAX_INTEGER
+from convolt.io.text import QUOTES, read_lines
 
 # Thirty times the deepest public network.
-MOST_LAYERS = 20_000
+MAX_LAYERS = 20_000
 # Darknet has under a hundred keys for any section, and its longest values are lists of anchors.
-MOST_OPTIONS, MOST_CHARACTERS = 500, 5_000
+MAX_OPTIONS, MAX_CHARACTERS = 500, 5_000
 # Far past the largest batches that have been trained with.
-MOST_BATCH = 1 << 20
+MAX_BATCH = 1 << 20
 
 _ALIASES = {
     "network": "net",
@@ -48,10 +48,10 @@ class Section:
 
     def add(self, key: str, value: str, line: int) -> None:
         self._added += 1
-        if self._added > MOST_OPTIONS or len(key + value) > MOST_CHARACTERS:
+        if self._added > MAX_OPTIONS or len(key + value) > MAX_CHARACTERS:
             raise ValueError(
-                f"{self.path}, line {line}: past the limit of {MOST_OPTIONS} options in a section, "
-                f"or of {MOST_CHARACTERS:,} characters in one"
+                f"{self.path}, line {line}: past the limit of {MAX_OPTIONS} options in a section, "
+                f"or of {MAX_CHARACTERS:,} characters in one"
             )
         if key in self.options:
             first = self.options[key][1]
@@ -89,11 +89,11 @@ class Section:
         return found[0]
 
     def whole(
-        self, key: str, default: int | None = None, least: int = 0, most: int = LARGEST
+        self, key: str, default: int | None = None, minimum: int = 0, maximum: int = MAX_INTEGER
     ) -> int:
         text = self.text(key, None if default is None else str(default))
-        if not least <= (value := int(self._number(key, text, _WHOLE))) <= most:
-            raise ValueError(f"{self.about(key)}, expected {key} from {least} to {most}")
+        if not minimum <= (value := int(self._number(key, text, _WHOLE))) <= maximum:
+            raise ValueError(f"{self.about(key)}, expected {key} from {minimum} to {maximum}")
         return value
 
     def real(self, key: str, default: float, above: float = -math.inf) -> float:
@@ -104,7 +104,7 @@ class Section:
         return value
 
     def flag(self, key: str, default: bool = False) -> bool:
-        return bool(self.whole(key, int(default), -LARGEST))
+        return bool(self.whole(key, int(default), -MAX_INTEGER))
 
     def wholes(self, key: str, default: str | None = None) -> list[int]:
         parts = self.text(key, default).split(",")
@@ -150,8 +150,8 @@ def read_cfg(path: Path) -> list[Section]:
         key, equals, value = line.partition("=")
         if line.startswith("[") and line.endswith("]"):
             sections.append(Section(path, _ALIASES.get(line[1:-1], line[1:-1]), number))
-            if len(sections) > MOST_LAYERS + 1:
-                raise ValueError(f"{path} has more than the limit of {MOST_LAYERS:,} layers")
+            if len(sections) > MAX_LAYERS + 1:
+                raise ValueError(f"{path} has more than the limit of {MAX_LAYERS:,} layers")
         elif key and equals and sections:
             sections[-1].add(key, value, number)
         elif line:

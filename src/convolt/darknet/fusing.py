@@ -3,21 +3,20 @@
 from collections.abc import Sequence
 
 from convolt.darknet.layers.layer import FLOAT, Layer, Sizes
-from convolt.errors import blamed_on
-from convolt.graph.network import Network
-from convolt.graph.walk import label
-from convolt.ops.sources import placeholder
-from convolt.ops.tensor import Tensor
+from convolt.errors import error_context
+from convolt.ir.labels import labelled
+from convolt.ir.node import Node
+from convolt.ir.ops.sources import placeholder
+from convolt.runtime.network import Network
 
 
 def fuse(source: str, shape: Sizes, layers: Sequence[Layer], ends: Sequence[Layer]) -> Network:
     x = previous = placeholder(FLOAT, (None, *shape), "input")
-    results: dict[Layer, Tensor] = {}
+    results: dict[Layer, Node] = {}
     for layer in layers:
         inputs = [results[one] if one else previous for one in layer.sources]
-        with blamed_on(layer.section.about()):
+        with error_context(layer.section.about()), labelled(_name(layer)):
             previous = layer.build_snapshot(inputs)
-        label([previous], _name(layer), inputs)
         results[layer] = previous
     return Network(source, {"input": x}, {_name(layer): results[layer] for layer in ends})
 

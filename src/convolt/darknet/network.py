@@ -11,17 +11,19 @@ from numpy.typing import ArrayLike
 
 from convolt import _core
 from convolt.arguments import one_of, real_number, whole_number
-from convolt.arrays import Array, dense, float_dtype, real_array
-from convolt.darknet import images, rates
-from convolt.darknet.cfg import MOST_BATCH, read_cfg
-from convolt.darknet.detection import Detection, suppressed
+from convolt.arrays import Array, float_dtype, real_array
+from convolt.backends.cpu.memory import contiguous
+from convolt.darknet import rates
+from convolt.darknet.cfg import MAX_BATCH, read_cfg
 from convolt.darknet.fusing import fuse
 from convolt.darknet.layers import check_kinds, make_layers
 from convolt.darknet.layers.heads import Head
 from convolt.darknet.layers.layer import FLOAT, Layer, State
 from convolt.darknet.weights import read_weights, write_weights
 from convolt.errors import ShapeError
-from convolt.graph import network as engine
+from convolt.runtime import network as engine
+from convolt.vision import images
+from convolt.vision.detection import Detection, suppressed
 
 PathLike = str | os.PathLike[str]
 
@@ -62,18 +64,18 @@ class Network:
         self._algorithm = one_of("algorithm", algorithm, engine.CPU_ALGORITHMS)
         self.section, *sections = read_cfg(Path(cfg))
         check_kinds(sections)
-        net, self.seed = self.section, whole_number("seed", seed, least=0, most=2**63 - 1)
+        net, self.seed = self.section, whole_number("seed", seed, minimum=0, maximum=2**63 - 1)
         net.refuse("time_steps", off=1)
         net.lack_in_training(_LACKING)
         net.accept(f"{_FOR_PICTURES} {_IDLE} {rates.KEYS} inputs")
         if "inputs" in net.options and "width" not in net.options:
-            self.c, self.h, self.w = net.whole("inputs", least=1), 1, 1
+            self.c, self.h, self.w = net.whole("inputs", minimum=1), 1, 1
         else:
             self.c, self.h, self.w = (
-                net.whole(key, least=1) for key in ("channels", "height", "width")
+                net.whole(key, minimum=1) for key in ("channels", "height", "width")
             )
-        self.subdivisions = net.whole("subdivisions", 1, 1, MOST_BATCH)
-        mini_batch = max(net.whole("batch", 1, 1, MOST_BATCH) // self.subdivisions, 1)
+        self.subdivisions = net.whole("subdivisions", 1, 1, MAX_BATCH)
+        mini_batch = max(net.whole("batch", 1, 1, MAX_BATCH) // self.subdivisions, 1)
         self.batch = mini_batch * self.subdivisions
         """The images of one update."""
         self.learning_rate = net.real("learning_rate", 0.001)
@@ -89,7 +91,7 @@ class Network:
         self.seen = 0
         """The images that it has been trained on."""
         if layers is not None:
-            whole_number("layers", layers, least=0, most=len(self.layers))
+            whole_number("layers", layers, minimum=0, maximum=len(self.layers))
         if weights is not None:
             self.seen = read_weights(Path(weights), self.layers, partial, layers)
         self._input: Array | None = None
@@ -213,7 +215,7 @@ class Network:
         float_dtype("x", array.dtype)
         if not array.size or array.shape[1:] not in (self.shape, (self.inputs,)):
             raise ShapeError(f"x has shape {array.shape}, expected any number of {self.shape}")
-        return dense(array, FLOAT).reshape(-1, *self.shape)
+        return contiguous(array, FLOAT).reshape(-1, *self.shape)
 
     def fused(self) -> engine.Network:
         """The fast graph for inference, with the weights as they are now.

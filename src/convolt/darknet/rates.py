@@ -33,7 +33,7 @@ def _after_burn_in(net: Section, max_batches: int, power: float) -> Policy:
         pairs = list(zip(steps, scales, strict=False))
         return lambda rate, at: rate * math.prod(scale for step, scale in pairs if step <= at)
     if name == "step":
-        step, scale = net.whole("step", 1, least=1), net.real("scale", 1, above=0)
+        step, scale = net.whole("step", 1, minimum=1), net.real("scale", 1, above=0)
         return lambda rate, at: rate * math.pow(scale, at // step)
     if name == "exp":
         gamma = net.real("gamma", 1, above=0)
@@ -49,8 +49,8 @@ def _after_burn_in(net: Section, max_batches: int, power: float) -> Policy:
 
 
 def _restarts(net: Section, max_batches: int) -> Policy:
-    low, growth = net.real("learning_rate_min", 1e-5), net.whole("sgdr_mult", 2, least=1)
-    first = net.whole("sgdr_cycle", max_batches, least=1)
+    low, growth = net.real("learning_rate_min", 1e-5), net.whole("sgdr_mult", 2, minimum=1)
+    first = net.whole("sgdr_cycle", max_batches, minimum=1)
 
     def policy(rate: float, at: int) -> float:
         length = first

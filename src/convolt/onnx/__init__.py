@@ -3,17 +3,17 @@
 import os
 from pathlib import Path
 
-from convolt.errors import blamed_on
-from convolt.graph.network import Network
+from convolt.errors import error_context
 from convolt.onnx.importer import import_model
 from convolt.onnx.operators import OPERATORS
 from convolt.onnx.reader import read_model
+from convolt.runtime.network import Network
 
 __all__ = ["OPERATORS", "load_onnx"]
 
 
 def load_onnx(path: str | os.PathLike[str]) -> Network:
-    with blamed_on(os.fspath(path)):
+    with error_context(os.fspath(path)):
         try:
             graph, data_files = read_model(Path(path), OPERATORS)
             network = Network(os.fspath(path), *import_model(graph))

@@ -7,31 +7,31 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from convolt.errors import ShapeError, blamed_on
-from convolt.graph.walk import label
+from convolt.errors import ShapeError, error_context
+from convolt.ir.deferred import Deferred
+from convolt.ir.labels import labelled
+from convolt.ir.node import Node, NotKnownError, constant
+from convolt.ir.ops.sources import placeholder
 from convolt.onnx.operators import result_dtypes, translate
-from convolt.onnx.reader import Graph, Node
+from convolt.onnx.reader import Graph, OnnxNode
 from convolt.onnx.stored import restored_node, stored_node
-from convolt.ops.deferred import Deferred
-from convolt.ops.sources import placeholder
-from convolt.ops.tensor import NotKnownError, Tensor, constant
 
 
-def import_model(graph: Graph) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+def import_model(graph: Graph) -> tuple[dict[str, Node], dict[str, Node]]:
     """The inputs and the outputs, by name."""
     inputs = {}
     for name, (dtype, shape) in graph.inputs.items():
-        with blamed_on(f"input {name!r}"):
+        with error_context(f"input {name!r}"):
             inputs[name] = placeholder(dtype, shape, f"input {name!r}")
     outputs = _import_graph(graph, inputs)
     return inputs, dict(zip(graph.outputs, outputs, strict=True))
 
 
-def _branches(node: Node) -> list[Graph]:
+def _branches(node: OnnxNode) -> list[Graph]:
     return [value for value in node.attributes.values() if isinstance(value, Graph)]
 
 
-def _reads(node: Node) -> list[str]:
+def _reads(node: OnnxNode) -> list[str]:
     """Its inputs, and then whatever its branches take from outside."""
     names = list(node.inputs)
     for branch in _branches(node):
@@ -41,7 +41,7 @@ def _reads(node: Node) -> list[str]:
     return [name for name in dict.fromkeys(names) if name]
 
 
-def _in_order(graph: Graph) -> Iterator[Node]:
+def _in_order(graph: Graph) -> Iterator[OnnxNode]:
     makers: dict[str, int] = {}
     for index, node in enumerate(graph.nodes):
         for name in filter(None, node.outputs):
@@ -60,26 +60,25 @@ def _in_order(graph: Graph) -> Iterator[Node]:
     return (graph.nodes[index] for index in order)
 
 
-def _import_graph(graph: Graph, outer: dict[str, Tensor]) -> list[Tensor]:
+def _import_graph(graph: Graph, outer: dict[str, Node]) -> list[Node]:
     scope = ChainMap({name: constant(array) for name, array in graph.constants.items()}, outer)
 
-    def find(name: str) -> Tensor:
+    def find(name: str) -> Node:
         if name not in scope:
             raise ValueError(f"nothing defines {name!r}")
         return scope[name]
 
     for node in _in_order(graph):
-        with blamed_on(node.label):
+        with error_context(node.label), labelled(node.label):
             inputs = {name: find(name) for name in _reads(node)}
             results = _import_node(node, inputs)
             if any(node.outputs[len(results) :]):
                 raise ValueError(f"it has {len(node.outputs)} outputs, expected {len(results)}")
-        label(results, node.label, set(inputs.values()))
         scope.update(zip(node.outputs, results, strict=False))
     return [find(name) for name in graph.outputs]
 
 
-def _import_node(node: Node, inputs: Mapping[str, Tensor]) -> Sequence[Tensor]:
+def _import_node(node: OnnxNode, inputs: Mapping[str, Node]) -> Sequence[Node]:
     """Its results, or tensors that stand for them until a plan knows more."""
     build = NodeBuilder(node)
     with contextlib.suppress(NotKnownError):
@@ -97,9 +96,9 @@ def _import_node(node: Node, inputs: Mapping[str, Tensor]) -> Sequence[Tensor]:
 class NodeBuilder:
     """Takes the tensors that a node reads, and gives its results. A pickle can hold one."""
 
-    node: Node
+    node: OnnxNode
 
-    def __call__(self, *tensors: Tensor) -> Sequence[Tensor]:
+    def __call__(self, *tensors: Node) -> Sequence[Node]:
         inputs = dict(zip(_reads(self.node), tensors, strict=True))
         return (_choose if self.node.operator == "If" else translate)(self.node, inputs)
 
@@ -111,7 +110,7 @@ class NodeBuilder:
         return cls(restored_node(stored))
 
 
-def _checked_branches(node: Node) -> list[Graph]:
+def _checked_branches(node: OnnxNode) -> list[Graph]:
     """Those of `If`: for false, and then for true."""
     branches = [node.attributes.get(name) for name in ("else_branch", "then_branch")]
     graphs = [one for one in branches if isinstance(one, Graph)]
@@ -122,7 +121,7 @@ def _checked_branches(node: Node) -> list[Graph]:
     return graphs
 
 
-def _choose(node: Node, inputs: dict[str, Tensor]) -> Sequence[Tensor]:
+def _choose(node: OnnxNode, inputs: dict[str, Node]) -> Sequence[Node]:
     """`If`, which exporters write for a choice by shape. Each plan has one branch."""
     branches = _checked_branches(node)
     condition = inputs[node.inputs[0]].known()

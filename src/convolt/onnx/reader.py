@@ -7,24 +7,24 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from convolt.arrays import Array, DType
-from convolt.errors import blamed_on
-from convolt.files import mapped
+from convolt.errors import error_context
+from convolt.io.files import mapped
+from convolt.io.protobuf import DAMAGED, Message
+from convolt.ir.shapes import PartialShape
 from convolt.onnx import schema
 from convolt.onnx.tensors import dtype_of, read_tensor
-from convolt.onnx.wire import DAMAGED, Message
-from convolt.ops.shapes import PartialShape
 
 # The largest image models have about ten thousand.
-MOST_NODES = 100_000
+MAX_NODES = 100_000
 # Exporters nest a function for each module, which makes about ten levels.
-MOST_DEPTH = 64
+MAX_DEPTH = 64
 # The limit of Protocol Buffers. Larger models keep their weights in other files.
-MOST_BYTES = 1 << 31
+MAX_BYTES = 1 << 31
 _STANDARD = "", "ai.onnx"
 _PORTS = "input", "output"
 
 
-class Node(NamedTuple):
+class OnnxNode(NamedTuple):
     label: str
     operator: str
     inputs: tuple[str, ...]
@@ -38,13 +38,13 @@ class Graph(NamedTuple):
     inputs: dict[str, tuple[DType, PartialShape]]
     outputs: list[str]
     constants: dict[str, Array]
-    nodes: list[Node]
+    nodes: list[OnnxNode]
 
 
 def read_model(path: Path, operators: Set[str]) -> tuple[Graph, set[Path]]:
     """The graph, and the files of external data that were read for it."""
-    if path.stat().st_size > MOST_BYTES:
-        raise ValueError(f"it is larger than the limit of {MOST_BYTES:,} bytes")
+    if path.stat().st_size > MAX_BYTES:
+        raise ValueError(f"it is larger than the limit of {MAX_BYTES:,} bytes")
     model = Message(mapped(path), schema.MODEL)
     graph, imports = model.message("graph", schema.GRAPH), model.parts("opset_import")
     if not graph.parts("output") or not imports:
@@ -96,8 +96,8 @@ class _Reader:
 
         @functools.cache
         def visit(body: Message, depth: int) -> tuple[set[str], int]:
-            if depth > MOST_DEPTH:
-                raise ValueError(f"its functions or branches nest more than {MOST_DEPTH} deep")
+            if depth > MAX_DEPTH:
+                raise ValueError(f"its functions or branches nest more than {MAX_DEPTH} deep")
             used, count = set[str](), 0
             for node in body.messages("node", schema.NODE):
                 key, count = _key(node, "op_type"), count + 1
@@ -110,8 +110,8 @@ class _Reader:
                 for one in inner:
                     more, nodes = visit(one, depth + 1)
                     used, count = used | more, count + nodes
-                if max(count, len(body.parts("node"))) > MOST_NODES:
-                    raise ValueError(f"the model has more than {MOST_NODES:,} nodes")
+                if max(count, len(body.parts("node"))) > MAX_NODES:
+                    raise ValueError(f"the model has more than {MAX_NODES:,} nodes")
             return used, count
 
         try:
@@ -125,29 +125,29 @@ class _Reader:
         constants, inputs = {}, {}
         for tensor in graph.messages("initializer", schema.TENSOR):
             name = call.rename(tensor.text("name"))
-            with blamed_on(f"initializer {name!r}"):
+            with error_context(f"initializer {name!r}"):
                 constants[name] = read_tensor(tensor, self._path, self.data_files)
         for value in graph.messages("input", schema.VALUE):
             name = call.rename(value.text("name"))
             if name not in constants:  # older files list their weights as inputs too
-                with blamed_on(f"input {name!r}"):
+                with error_context(f"input {name!r}"):
                     inputs[name] = _read_type(value.message("type", schema.TYPE))
         outputs = [call.rename(one.text("name")) for one in graph.messages("output", schema.VALUE)]
         return Graph(inputs, outputs, constants, list(self._nodes(graph, call)))
 
-    def _nodes(self, body: Message, call: _Call) -> Iterator[Node]:
+    def _nodes(self, body: Message, call: _Call) -> Iterator[OnnxNode]:
         for message in body.messages("node", schema.NODE):
             key = _key(message, "op_type")
             inputs, outputs = (tuple(map(call.rename, message.texts(at))) for at in _PORTS)
             label = f"{key[0]} node {message.text('name') or ''.join(outputs[:1])!r}"
-            with blamed_on(label):
+            with error_context(label):
                 attributes = self._attributes(message, "attribute", call)
-            node = Node(label, key[0], inputs, outputs, attributes, call.opset)
+            node = OnnxNode(label, key[0], inputs, outputs, attributes, call.opset)
             yield from (
                 self._inline(self._functions[key], node) if key in self._functions else [node]
             )
 
-    def _inline(self, function: Message, node: Node) -> Iterator[Node]:
+    def _inline(self, function: Message, node: OnnxNode) -> Iterator[OnnxNode]:
         inputs, outputs = map(function.texts, _PORTS)
         if len(node.inputs) > len(inputs) or len(node.outputs) > len(outputs):
             raise ValueError(f"{node.label}: it has more inputs or outputs than its function")
@@ -155,7 +155,7 @@ class _Reader:
         names |= {
             inner: outer for inner, outer in zip(outputs, node.outputs, strict=False) if outer
         }
-        with blamed_on(node.label):
+        with error_context(node.label):
             opset = _read_opset(function, node.opset)
         call = _Call(f"{node.operator}#{next(self._calls)}/", names, {}, opset)
         attributes = self._attributes(function, "attribute_proto", call) | node.attributes
@@ -166,7 +166,7 @@ class _Reader:
         for attribute in owner.messages(field, schema.ATTRIBUTE):
             name, reference = attribute.text("name"), attribute.text("ref_attr_name")
             if not reference:
-                with blamed_on(f"attribute {name!r}"):
+                with error_context(f"attribute {name!r}"):
                     found[name] = self._attribute(attribute, call)
             elif isinstance(call.attributes.get(reference), Graph):  # the survey did not count it
                 raise ValueError(f"attribute {name!r} is a graph that is passed to a function")

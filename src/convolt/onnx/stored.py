@@ -5,10 +5,10 @@ This is a part of the format in graph/stored.py, and has that one's version.
 
 from typing import Any
 
-from convolt.onnx.reader import Graph, Node
+from convolt.onnx.reader import Graph, OnnxNode
 
 
-def stored_node(node: Node) -> dict[str, Any]:
+def stored_node(node: OnnxNode) -> dict[str, Any]:
     attributes = {
         name: _stored_branch(value) if isinstance(value, Graph) else value
         for name, value in node.attributes.items()
@@ -23,13 +23,13 @@ def stored_node(node: Node) -> dict[str, Any]:
     }
 
 
-def restored_node(stored: dict[str, Any]) -> Node:
+def restored_node(stored: dict[str, Any]) -> OnnxNode:
     attributes = {
         name: _restored_branch(value) if isinstance(value, dict) else value
         for name, value in stored["attributes"].items()
     }
     ports = stored["inputs"], stored["outputs"]
-    return Node(stored["label"], stored["operator"], *ports, attributes, stored["opset"])
+    return OnnxNode(stored["label"], stored["operator"], *ports, attributes, stored["opset"])
 
 
 def _stored_branch(graph: Graph) -> dict[str, Any]:

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from convolt.arrays import Array, DType
-from convolt.files import mapped
+from convolt.io.files import mapped
+from convolt.io.protobuf import Message
+from convolt.ir.node import check_size
 from convolt.onnx import schema
-from convolt.onnx.wire import Message
-from convolt.ops.tensor import check_size
 
 _DTYPES: dict[str, DType] = {
     "float": np.dtype(np.float32),

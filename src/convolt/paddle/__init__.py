@@ -5,7 +5,8 @@ import functools
 
 import numpy as np
 
-from convolt.launcher import gathered, namespace, refusing
+from convolt.compat.namespaces import namespace, public_names
+from convolt.compat.refusals import refuse_other_names
 from convolt.paddle import (
     backward,
     building,
@@ -39,7 +40,7 @@ uint8, bool = map(np.dtype, ("uint8", "bool"))
 
 static = namespace(
     f"{__name__}.static",
-    **gathered(backward, executor, programs, scopes),
+    **public_names(backward, executor, programs, scopes),
     Variable=Tensor,
     accuracy=nn.functional.accuracy,
     cpu_places=places.cpu_places,
@@ -47,7 +48,7 @@ static = namespace(
     data=modes.in_static_mode(building.data),
     load=saving.load_program_state,
     load_inference_model=saving.load_inference_model,
-    nn=namespace(f"{__name__}.static.nn", **gathered(static_layers)),
+    nn=namespace(f"{__name__}.static.nn", **public_names(static_layers)),
     save=saving.save_program_state,
     save_inference_model=saving.save_inference_model,
 )
@@ -66,4 +67,4 @@ regularizer = namespace(
 )
 utils = namespace(f"{__name__}.utils", unique_name=fluid.unique_name)
 
-__getattr__ = refusing(__name__)
+__getattr__ = refuse_other_names(__name__)

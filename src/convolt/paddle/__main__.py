@@ -1,5 +1,5 @@
 import sys
 
-from convolt.launcher import launch
+from convolt.compat.launcher import launch
 
 launch("paddle", "convolt.paddle", sys.argv[1:])

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from convolt.launcher import lacking
+from convolt.compat.refusals import refuse_arguments
 from convolt.paddle.building import declare
 from convolt.paddle.executor import names_of
 from convolt.paddle.modes import generate
@@ -49,7 +49,7 @@ def gradients(
     targets: Any, inputs: Any, target_gradients: None = None, no_grad_set: Any = None
 ) -> list[Tensor | None]:
     """None for an input that has `stop_gradient`, or that the targets do not depend on."""
-    lacking("gradients", target_gradients=target_gradients)
+    refuse_arguments("gradients", target_gradients=target_gradients)
     program = _program_of(targets[0] if isinstance(targets, list | tuple) else targets)
     return _append(program, names_of(targets), names_of(inputs), no_grad_set)
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from convolt.arguments import whole_number
 from convolt.arrays import Array, DType, real_array
-from convolt.launcher import lacking
-from convolt.ops.shapes import Sizes
+from convolt.compat.refusals import refuse_arguments
+from convolt.ir.shapes import Sizes
 from convolt.paddle import eager
 from convolt.paddle.modes import generate, process
 from convolt.paddle.primitives import Call
@@ -104,11 +104,11 @@ def operands(x: Any, y: Any) -> tuple[Tensor, Tensor]:
 
 def data(name: str, shape: Sequence[int | None], dtype: Any = None, lod_level: int = 0) -> Tensor:
     """An input of the program. A size of None or -1 is free."""
-    lacking("data", lod_level=lod_level or None)
+    refuse_arguments("data", lod_level=lod_level or None)
     if not isinstance(name, str) or not isinstance(shape, list | tuple):
         raise TypeError(f"name is {name!r} and shape is {shape!r}, expected a string and a list")
     sizes = (
-        None if size in (None, -1) else whole_number("a size", size, least=0) for size in shape
+        None if size in (None, -1) else whole_number("a size", size, minimum=0) for size in shape
     )
     variable = declare(default_main_program(), name, np.dtype(dtype or "float32"), tuple(sizes))
     variable.is_data = variable.checks_feed = True

@@ -9,24 +9,23 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from convolt.arrays import Array
-from convolt.errors import blamed_on
-from convolt.graph.executor import Executor
-from convolt.graph.gradients import gradients
-from convolt.ops.sources import placeholder
-from convolt.ops.tensor import Tensor as Node
-from convolt.ops.tensor import Type
+from convolt.errors import error_context
+from convolt.ir.gradients import gradients
+from convolt.ir.node import Node, TensorType
+from convolt.ir.ops.sources import placeholder
 from convolt.paddle.modes import thread
 from convolt.paddle.primitives import Call
 from convolt.paddle.tensors import Tensor
+from convolt.runtime.executor import Executor
 
 # A deep network has a few hundred different calls, and each keeps a few KiB.
-_MOST_GRAPHS = 2048
+_MAX_GRAPHS = 2048
 
 _numbers = itertools.count()
 
 
 class _Graph:
-    def __init__(self, call: Call, types: tuple[Type, ...]) -> None:
+    def __init__(self, call: Call, types: tuple[TensorType, ...]) -> None:
         self.executor, self.kind = Executor(), call.kind
         self.inputs = [placeholder(*one) for one in types]
         self.outputs = call.build(self.inputs)
@@ -38,7 +37,7 @@ class _Graph:
         return gradients(ys, self.inputs, seeds)
 
 
-_graph = functools.lru_cache(_MOST_GRAPHS)(_Graph)
+_graph = functools.lru_cache(_MAX_GRAPHS)(_Graph)
 
 
 @dataclass(eq=False)
@@ -55,7 +54,7 @@ class Record:
 def run(call: Call, inputs: Sequence[Tensor]) -> list[Tensor]:
     graph = _graph(call, tuple((x.dtype, x.sizes) for x in inputs))
     feeds = {node: x.values() for node, x in zip(graph.inputs, inputs, strict=True)}
-    with blamed_on(call.kind):
+    with error_context(call.kind):
         arrays = graph.executor.run(graph.outputs, feeds)
     results = list(map(Tensor.holding, arrays))
     if thread.records and not all(x.stop_gradient for x in inputs):

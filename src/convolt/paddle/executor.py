@@ -8,17 +8,17 @@ from typing import Any, Self
 import numpy as np
 
 from convolt.arrays import Array
+from convolt.compat.refusals import refuse_arguments
 from convolt.errors import ShapeError
-from convolt.graph import executor as engine
-from convolt.graph.cache import Cache, array_blocks, graph_blocks
-from convolt.launcher import lacking
-from convolt.ops.shapes import compatible, describe
+from convolt.ir.shapes import compatible, describe
 from convolt.paddle.lowering import Lowered, lower
 from convolt.paddle.modes import process
 from convolt.paddle.places import checked_place
 from convolt.paddle.programs import KEY, Program, default_main_program
 from convolt.paddle.scopes import LoDTensor, Scope, global_scope
 from convolt.paddle.tensors import Tensor
+from convolt.runtime import executor as engine
+from convolt.runtime.footprint import Cache, array_blocks, graph_blocks
 
 __all__ = ["CompiledProgram", "Executor"]
 
@@ -27,7 +27,7 @@ class CompiledProgram:
     """Every program is compiled, and runs on all threads, so this only holds one."""
 
     def __init__(self, program_or_graph: Program, build_strategy: None = None) -> None:
-        lacking("CompiledProgram", build_strategy=build_strategy)
+        refuse_arguments("CompiledProgram", build_strategy=build_strategy)
         self.program = program_or_graph
 
     def with_data_parallel(
@@ -74,7 +74,7 @@ class Executor:
         *,
         use_prune: bool = False,
     ) -> list[Any]:
-        lacking("Executor.run", use_prune=use_prune)
+        refuse_arguments("Executor.run", use_prune=use_prune)
         program, scope = checked_program(program), scope or global_scope()
         fetches = names_of([] if fetch_list is None else fetch_list)
         feeds = dict(self._feeds(program, feed or {}))

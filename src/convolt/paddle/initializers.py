@@ -9,7 +9,7 @@ import numpy as np
 
 from convolt.arguments import one_of
 from convolt.arrays import Array, Shape
-from convolt.ops.distributions import truncated_normal
+from convolt.ir.ops.distributions import truncated_normal
 from convolt.paddle.modes import process
 from convolt.paddle.programs import default_startup_program
 from convolt.paddle.tensors import Tensor

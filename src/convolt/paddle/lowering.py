@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from convolt.arrays import Array
-from convolt.errors import blamed_on
-from convolt.graph.walk import label, walk
-from convolt.ops.derivatives import Passing, WithGradient
-from convolt.ops.sources import placeholder
-from convolt.ops.tensor import Tensor as Node
-from convolt.ops.tensor import constant
+from convolt.errors import error_context
+from convolt.ir.labels import labelled
+from convolt.ir.node import Node, constant
+from convolt.ir.ops.identity import CustomGradient, Identity
+from convolt.ir.ops.sources import placeholder
+from convolt.ir.walk import walk
 from convolt.paddle.programs import Program
 
 
@@ -45,15 +45,14 @@ def lower(
         given = [node(name) for name in inputs]
         if call.kind == "gradients":  # of the values that the run began with
             given = [first.get(name, nodes[name]) for name in inputs]
-        with blamed_on(outputs[0]):
+        with error_context(outputs[0]), labelled(outputs[0]):
             results = call.build(given)
-        label(results, outputs[0], given)
         for name, result in zip(outputs, results, strict=True):
             # A node of its own, through which a later loss still reaches an updated parameter.
             if name in first:
-                nodes[name] = WithGradient(lambda _, grad, *__: grad)(result, nodes[name])
+                nodes[name] = CustomGradient(lambda _, grad, *__: grad)(result, nodes[name])
             else:
-                nodes[name] = Passing()(result)
+                nodes[name] = Identity()(result)
     ends = [node(name) for name in (*fetches, *writes)]
     used = set(walk(ends))
     sources = {name: x for name, x in first.items() if x in used and name not in fixed}

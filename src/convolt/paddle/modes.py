@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from convolt.launcher import replaced
+from convolt.compat.contexts import temporarily_set
 
 __all__ = ["disable_static", "enable_static", "in_dynamic_mode", "no_grad", "seed"]
 
@@ -58,7 +58,7 @@ def seed(seed: int) -> None:
 
 @contextmanager
 def _unrecorded() -> Iterator[None]:
-    with replaced(thread, "records", False):
+    with temporarily_set(thread, "records", False):
         yield
 
 
@@ -75,5 +75,8 @@ def generate(key: str) -> str:
 @contextmanager
 def guard(new_generator: str | None = None) -> Iterator[None]:
     """Names are counted from zero again, after this prefix."""
-    with replaced(process, "counts", Counter()), replaced(process, "prefix", new_generator or ""):
+    with (
+        temporarily_set(process, "counts", Counter()),
+        temporarily_set(process, "prefix", new_generator or ""),
+    ):
         yield

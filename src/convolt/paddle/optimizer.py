@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from convolt.arguments import real_number
-from convolt.launcher import lacking, refusing
+from convolt.compat.refusals import refuse_arguments, refuse_other_names
 from convolt.paddle.backward import append_backward
 from convolt.paddle.building import apply_all
 from convolt.paddle.initializers import Constant
@@ -36,7 +36,7 @@ class Optimizer:
         slots: Iterable[str] = (),
         **settings: Any,
     ) -> None:
-        lacking(type(self).__name__, grad_clip=grad_clip)
+        refuse_arguments(type(self).__name__, grad_clip=grad_clip)
         RULES[self.rule](0, **settings)  # which checks them
         self._rate = rate if isinstance(rate, Tensor) else real_number("learning_rate", rate)
         self._parameters = None if parameters is None else list(parameters)
@@ -188,4 +188,4 @@ class AdamW(Adam):
         }
 
 
-__getattr__ = refusing(__name__)
+__getattr__ = refuse_other_names(__name__)

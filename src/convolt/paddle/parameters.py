@@ -114,8 +114,8 @@ def create_parameter(
 
 def filter_shape(first: int, second: int, groups: int, size: Any) -> list[int]:
     """The second number of channels is divided among the groups."""
-    counts = [whole_number("a number of channels", count, least=1) for count in (first, second)]
-    if any(count % whole_number("groups", groups, least=1) for count in counts):
+    counts = [whole_number("a number of channels", count, minimum=1) for count in (first, second)]
+    if any(count % whole_number("groups", groups, minimum=1) for count in counts):
         raise ValueError(f"groups is {groups}, which does not divide both {first} and {second}")
     return [counts[0], counts[1] // groups, *pair("the filter's size", size)]
 

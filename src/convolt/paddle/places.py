@@ -19,7 +19,7 @@ class CUDAPlace:
     index: int
 
     def __post_init__(self) -> None:
-        whole_number("the device's number", self.index, least=0)
+        whole_number("the device's number", self.index, minimum=0)
         _warn_once()
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
-from convolt.launcher import replaced
+from convolt.compat.contexts import temporarily_set
 from convolt.paddle.primitives import Call
 
 if TYPE_CHECKING:
@@ -115,14 +115,17 @@ def program_guard(main_program: Program, startup_program: Program | None = None)
     for program in (main_program, startup):
         if not isinstance(program, Program):
             raise TypeError(f"{program!r} is not a Program")
-    with replaced(_Defaults, "main", main_program), replaced(_Defaults, "startup", startup):
+    with (
+        temporarily_set(_Defaults, "main", main_program),
+        temporarily_set(_Defaults, "startup", startup),
+    ):
         yield
 
 
 @contextmanager
 def training_part(program: Program, startup: Program | None = None) -> Iterator[None]:
     """What is added here is left out of a clone for testing."""
-    with program_guard(program, startup), replaced(program, "adds_training", True):
+    with program_guard(program, startup), temporarily_set(program, "adds_training", True):
         yield
 
 

@@ -12,16 +12,16 @@ import numpy as np
 from convolt.arguments import whole_number
 from convolt.arrays import Array
 from convolt.errors import ShapeError
+from convolt.io.idx import read_digits
 from convolt.paddle.executor import checked_program
 from convolt.paddle.places import checked_place
 from convolt.paddle.tensors import Tensor
-from convolt.train.idx import read_digits
 
 Reader = Callable[[], Iterable[Any]]
 
 
 def batch(reader: Reader, batch_size: int, drop_last: bool = False) -> Reader:
-    size = whole_number("batch_size", int(batch_size), least=1, most=2**62)
+    size = whole_number("batch_size", int(batch_size), minimum=1, maximum=2**62)
 
     def batches() -> Iterator[list[Any]]:
         examples = iter(reader())

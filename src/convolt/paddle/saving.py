@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from convolt.arrays import Array
-from convolt.errors import blamed_on
+from convolt.errors import error_context
+from convolt.io.checkpoints import read_checkpoint, write_checkpoint
 from convolt.paddle.building import declare
 from convolt.paddle.executor import checked_program, names_of
 from convolt.paddle.parameters import ParamAttr
@@ -18,7 +19,6 @@ from convolt.paddle.primitives.arithmetic import checked_dtype
 from convolt.paddle.programs import KEY, Instruction, Program
 from convolt.paddle.scopes import global_scope
 from convolt.paddle.tensors import Tensor
-from convolt.train.checkpoints import read_checkpoint, write_checkpoint
 
 PathLike = str | os.PathLike[str]
 
@@ -39,7 +39,7 @@ def _read(path: Path, originals: Iterable[PathLike] = ()) -> dict[str, Array]:
     """`originals` are the files that Paddle would have written instead."""
     for original in () if path.exists() else filter(os.path.isfile, originals):
         raise ValueError(f"{original} was written by Paddle, and convolt reads only its own files")
-    with blamed_on(str(path)):
+    with error_context(str(path)):
         return read_checkpoint(path)
 
 
@@ -117,7 +117,7 @@ def save_model(stem: PathLike, feeds: Any, fetches: Any, program: object) -> lis
 def load_model(stem: PathLike, *originals: PathLike) -> list[Any]:
     """The program, the names of its feeds, and its targets. The parameters go to the scope."""
     arrays = _read(path := own_path(stem), originals)
-    with blamed_on(str(path)):
+    with error_context(str(path)):
         if _PROGRAM not in arrays:
             raise ValueError("it holds parameters, but no program")
         try:

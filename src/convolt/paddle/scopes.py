@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from convolt.arrays import Array
-from convolt.launcher import replaced
+from convolt.compat.contexts import temporarily_set
 from convolt.paddle.places import checked_place
 
 __all__ = ["Scope", "global_scope", "scope_guard"]
@@ -60,4 +60,4 @@ def global_scope() -> Scope:
 def scope_guard(scope: Scope) -> AbstractContextManager[None]:
     if not isinstance(scope, Scope):
         raise TypeError(f"{scope!r} is not a Scope")
-    return replaced(_Defaults, "scope", scope)
+    return temporarily_set(_Defaults, "scope", scope)

@@ -6,10 +6,10 @@ import operator
 from typing import Any
 
 from convolt.arguments import one_of
-from convolt.arrays import summing_dtype
+from convolt.arrays import accumulator_dtype
+from convolt.compat.data_format import Layout
 from convolt.errors import ShapeError
-from convolt.ops.layouts import Layout
-from convolt.ops.shapes import of_rank
+from convolt.ir.shapes import of_rank
 from convolt.paddle import functions
 from convolt.paddle.building import apply
 from convolt.paddle.functions import Name, activated
@@ -167,7 +167,7 @@ def batch_norm(
     size = _channels(
         input, 1 if one_of("data_layout", data_layout, ("NCHW", "NHWC")) == "NCHW" else -1
     )
-    prefix, dtype = name or generate("batch_norm"), summing_dtype(input.dtype)
+    prefix, dtype = name or generate("batch_norm"), accumulator_dtype(input.dtype)
     scale = parameter(prefix, param_attr, [size], dtype, Constant(1))
     shift = parameter(prefix, bias_attr, [size], dtype, is_bias=True)
     mean, variance = statistics(prefix, size, dtype, moving_mean_name, moving_variance_name)

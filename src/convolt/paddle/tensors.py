@@ -8,7 +8,7 @@ import numpy as np
 
 from convolt.arrays import Array, DType
 from convolt.errors import ShapeError
-from convolt.ops.shapes import Sizes
+from convolt.ir.shapes import Sizes
 from convolt.paddle.places import CPUPlace
 
 if TYPE_CHECKING:

@@ -7,7 +7,8 @@ import shutil
 import sys
 from typing import Any
 
-from convolt.launcher import gathered, namespace, refusing
+from convolt.compat.namespaces import namespace, public_names
+from convolt.compat.refusals import refuse_other_names
 from convolt.tf1 import (
     arithmetic,
     contrib,
@@ -74,7 +75,7 @@ disable_eager_execution = disable_resource_variables = disable_v2_behavior
 
 def _gather(path: str, *modules: Any, **members: object) -> Any:
     """Makes `tf.<path>`, and gives its first part."""
-    made = namespace(f"{__name__}.{path}", **gathered(*modules), **members)
+    made = namespace(f"{__name__}.{path}", **public_names(*modules), **members)
     parent, _, last = path.rpartition(".")
     return _gather(parent, **{last: made}) if parent else made
 
@@ -114,4 +115,4 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"{__name__}.{name}")
     if name == "Summary":
         return __getattr__("summary").Summary
-    return refusing(__name__)(name)
+    return refuse_other_names(__name__)(name)

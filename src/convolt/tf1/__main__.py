@@ -1,5 +1,5 @@
 import sys
 
-from convolt.launcher import launch
+from convolt.compat.launcher import launch
 
 launch("tensorflow", "convolt.tf1", sys.argv[1:])

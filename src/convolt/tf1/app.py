@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from convolt.launcher import refusing
+from convolt.compat.refusals import refuse_other_names
 from convolt.tf1 import flags
 
 __all__ = ["flags", "run"]
@@ -23,4 +23,4 @@ def run(main: Callable[[list[str]], Any] | None = None, argv: list[str] | None =
     sys.exit((main or sys.modules["__main__"].main)(rest))
 
 
-__getattr__ = refusing(__name__)
+__getattr__ = refuse_other_names(__name__)

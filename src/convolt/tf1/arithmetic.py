@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from convolt.errors import ShapeError
-from convolt.ops import elementwise, matrix, shapes, views
-from convolt.ops.calls import Call
-from convolt.ops.elementwise import apply
-from convolt.ops.normalization import power
-from convolt.ops.tensor import Tensor as Node
+from convolt.ir import shapes
+from convolt.ir.node import Node
+from convolt.ir.ops import elementwise, matrix, views
+from convolt.ir.ops.elementwise import apply
+from convolt.ir.ops.host_functions import HostFunction
+from convolt.ir.ops.normalization import power
 from convolt.tf1.building import operation
 from convolt.tf1.conversion import alike, convert
 from convolt.tf1.tensors import Tensor
@@ -57,7 +58,7 @@ def _without_zeros(divisors: Any) -> Any:
 
 
 def _floored(function: str, x: Node, y: Node) -> Node:
-    checked = y if y.dtype.kind == "f" else Call(_without_zeros, (y.dtype, y.sizes))(y)
+    checked = y if y.dtype.kind == "f" else HostFunction(_without_zeros, (y.dtype, y.sizes))(y)
     return apply(function, x, checked)
 
 
@@ -116,7 +117,7 @@ def scalar_mul(scalar: Any, x: Any, name: str | None = None) -> Tensor:
 
 def add_n(inputs: Any, name: str | None = None) -> Tensor:
     def build(first: Node, *others: Node) -> Node:
-        return sum((views.expect(node, first.shape) for node in others), first)
+        return sum((views.ensure_shape(node, first.shape) for node in others), first)
 
     if not isinstance(inputs, list | tuple) or not inputs:
         raise ValueError(f"inputs is {inputs!r}, expected a list of at least one tensor")
@@ -145,10 +146,12 @@ def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None)
 
     def build(x: Node, y: Node, chosen: Node) -> Node:
         if chosen.rank == 1 and x.rank > 1:
-            chosen = views.along_axis(views.expect(chosen, x.shape and x.shape[:1]), 0, x.rank)
+            chosen = views.along_axis(
+                views.ensure_shape(chosen, x.shape and x.shape[:1]), 0, x.rank
+            )
         elif chosen.rank:
-            chosen = views.expect(chosen, x.shape)
-        return elementwise.where(chosen, x, views.expect(y, x.shape))
+            chosen = views.ensure_shape(chosen, x.shape)
+        return elementwise.where(chosen, x, views.ensure_shape(y, x.shape))
 
     return _selection("Select", name, build, condition, x, y)
 
@@ -174,7 +177,7 @@ def matmul(
     def flipped(x: Node, flips: bool) -> Node:
         if x.rank < 2:
             raise ShapeError(f"an input has shape {shapes.describe(x.shape)}, expected a matrix")
-        return matrix.flipped(x) if flips else x
+        return matrix.matrix_transpose(x) if flips else x
 
     def build(*nodes: Node) -> Node:
         return matrix.matmul(*map(flipped, nodes, flips))

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 
 from convolt.arrays import Array, DType
-from convolt.errors import blamed_on
-from convolt.graph.walk import label, walk
-from convolt.ops.deferred import Builder, deferred
-from convolt.ops.derivatives import Passing
-from convolt.ops.shapes import PartialShape, merged
-from convolt.ops.tensor import Tensor as Node
-from convolt.ops.tensor import Type, constant
+from convolt.errors import error_context
+from convolt.ir.deferred import Builder, deferred
+from convolt.ir.labels import labelled
+from convolt.ir.node import Node, TensorType, constant
+from convolt.ir.ops.identity import Identity
+from convolt.ir.shapes import PartialShape, merged
+from convolt.ir.walk import walk
 from convolt.tf1.graphs import Graph, graph_of
 from convolt.tf1.tensors import Operation, Tensor
 
 # Enough for shapes and settings. Larger constants are folded once, when a run is planned.
-_MOST_FOLDED_CELLS = 64
+_MAX_FOLDED_CELLS = 64
 
 
 def operation(
@@ -38,20 +38,23 @@ def operation(
 
 
 def operations(
-    kind: str, name: str | None, build: Builder, inputs: Sequence[Tensor], types: Sequence[Type]
+    kind: str,
+    name: str | None,
+    build: Builder,
+    inputs: Sequence[Tensor],
+    types: Sequence[TensorType],
 ) -> list[Tensor]:
     """The same, for an op with several results."""
     graph, sources = graph_of(inputs), [x.node for x in inputs]
     name = graph.unique_name(name or kind)
-    with blamed_on(name):
+    with error_context(name), labelled(name):
         results = deferred(build, sources, types)
-    label(results, name, set(sources))
     graph.unfeedable.update(_constants_built_in(results, set(sources)))
     # A node of its own, so that feeding it or asking for its gradient touches no other tensor.
-    nodes = [Passing()(result, *sources, *controls(graph)) for result in results]
+    nodes = [Identity()(result, *sources, *controls(graph)) for result in results]
     for node, result, (_, shape) in zip(nodes, results, types, strict=True):
         node.label, node.shape = name, merged(result.shape, shape)
-        if result.value is not None and result.value.size <= _MOST_FOLDED_CELLS:
+        if result.value is not None and result.value.size <= _MAX_FOLDED_CELLS:
             node.value = result.value
     made = Operation(graph, name, kind, inputs, nodes)
     made.control_inputs += graph.context.controls
@@ -80,7 +83,7 @@ def effect(
     """An op without a result. Running it makes these assignments, and those of these ops."""
     graph = graph_of(after)
     nodes = [node for op in after for node in op.nodes]
-    node = Passing()(constant(False), *controls(graph), *nodes, *assignments)
+    node = Identity()(constant(False), *controls(graph), *nodes, *assignments)
     made = Operation(graph, graph.unique_name(name or kind), kind, (), [node], has_outputs=False)
     made.control_inputs += *graph.context.controls, *after
     return made
@@ -101,7 +104,7 @@ def partial_value(tensor: Tensor) -> Array | None:
     if node.value is not None:
         return node.value.astype(object)
     if tensor.partial is None and tensor.shape.is_fully_defined() and tensor.dtype.is_integer:
-        return np.full(node.sizes, None) if np.prod(node.sizes) <= _MOST_FOLDED_CELLS else None
+        return np.full(node.sizes, None) if np.prod(node.sizes) <= _MAX_FOLDED_CELLS else None
     return tensor.partial
 
 

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from convolt.arguments import one_of, real_number
-from convolt.launcher import lacking, namespace, refusing
+from convolt.compat.namespaces import namespace
+from convolt.compat.refusals import refuse_arguments, refuse_other_names
 from convolt.tf1 import initializers
 from convolt.tf1.arithmetic import add_n, multiply
 from convolt.tf1.dtypes import float32
@@ -19,7 +20,7 @@ Regularizer = Callable[[Any], Tensor | None]
 
 
 def _flattened(inputs: Any, outputs_collections: object = None, scope: str | None = None) -> Tensor:
-    lacking("flatten", outputs_collections=outputs_collections)
+    refuse_arguments("flatten", outputs_collections=outputs_collections)
     with name_scope(scope, "Flatten", [inputs]):
         return _flatten(inputs)
 
@@ -75,4 +76,4 @@ layers = namespace(
 )
 
 __path__: list[str] = []  # so that `layers` can be imported
-__getattr__ = refusing(__name__)
+__getattr__ = refuse_other_names(__name__)

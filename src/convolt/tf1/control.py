@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from convolt.graph import gradients as engine
-from convolt.graph.choices import choose
-from convolt.launcher import lacking
-from convolt.ops.tensor import Tensor as Node
+from convolt.compat.refusals import refuse_arguments
+from convolt.ir import branches
+from convolt.ir import gradients as engine
+from convolt.ir.node import Node
 from convolt.tf1.building import effect, operation, standing_for
 from convolt.tf1.conversion import convert
 from convolt.tf1.graphs import graph_of, name_scope
@@ -100,7 +100,7 @@ def _merge(condition: Tensor, first: Tensor, second: Tensor, start: int) -> Tens
             stack += tensor.op.inputs
 
     def build(chosen: Node, *nodes: Node) -> Node:
-        return choose(chosen, first.node, second.node, nodes)
+        return branches.cond(chosen, first.node, second.node, nodes)
 
     return operation("Merge", None, build, [condition, *captured.values()])
 
@@ -121,7 +121,7 @@ def gradients(
     unconnected_gradients: str = "none",
 ) -> list[Tensor | None]:
     """Of the sum of `ys`. Placing and gating are hints, and change nothing."""
-    lacking("gradients", aggregation_method=aggregation_method)
+    refuse_arguments("gradients", aggregation_method=aggregation_method)
     if unconnected_gradients not in ("none", "zero"):
         raise ValueError(
             f"unconnected_gradients is {unconnected_gradients!r}, expected none or zero"
@@ -137,7 +137,9 @@ def gradients(
     stops = [] if stop_gradients is None else [_operand(x).node for x in _listed(stop_gradients)]
     nodes = _gradient_nodes(results, given, sources, set(stops))
     if unconnected_gradients == "zero":
-        nodes = [g or engine.filled_later(x.node, 0) for g, x in zip(nodes, sources, strict=True)]
+        nodes = [
+            g or engine.deferred_full_like(x.node, 0) for g, x in zip(nodes, sources, strict=True)
+        ]
     inputs = [*results, *(weight for weight in given if weight is not None)]
     with name_scope(name, "gradients", [*inputs, *sources]):
         return [None if node is None else standing_for("Gradient", node, inputs) for node in nodes]
@@ -151,5 +153,5 @@ def _gradient_nodes(
     ys: Sequence[Tensor], weights: Sequence[Tensor | None], xs: Sequence[Operand], stops: set[Node]
 ) -> list[Node | None]:
     pairs = [(y.node, w) for y, w in zip(ys, weights, strict=True) if y.dtype.is_floating]
-    seeds = [engine.filled_later(y, 1) if w is None else w.node for y, w in pairs]
+    seeds = [engine.deferred_full_like(y, 1) if w is None else w.node for y, w in pairs]
     return engine.gradients([y for y, _ in pairs], [x.node for x in xs], seeds, stops)

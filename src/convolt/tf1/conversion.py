@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from convolt.arrays import Array, DType
-from convolt.ops.tensor import constant
+from convolt.ir.node import constant
 from convolt.tf1.dtypes import as_dtype, numpy_dtype
 from convolt.tf1.tensor_shapes import Dimension, TensorShape
 from convolt.tf1.tensors import Operand, Operation, Tensor

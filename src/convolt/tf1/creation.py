@@ -7,12 +7,13 @@ import numpy as np
 
 from convolt.arguments import whole_numbers
 from convolt.arrays import DType
-from convolt.ops import losses, sources, tensor
-from convolt.ops.derivatives import Passing
-from convolt.ops.elementwise import apply, cast, where
-from convolt.ops.shapes import of_rank, positive_axis
-from convolt.ops.tensor import Tensor as Node
-from convolt.ops.views import Broadcast, expect
+from convolt.ir.node import Node, check_size
+from convolt.ir.node import constant as constant_node
+from convolt.ir.ops import losses, sources
+from convolt.ir.ops.elementwise import apply, cast, where
+from convolt.ir.ops.identity import Identity
+from convolt.ir.ops.views import Broadcast, ensure_shape
+from convolt.ir.shapes import of_rank, positive_axis
 from convolt.tf1.building import as_shape, controls, integers, operation, standing_for
 from convolt.tf1.conversion import alike, as_array, convert, operands, whole
 from convolt.tf1.dtypes import float32, numpy_dtype
@@ -42,7 +43,7 @@ def constant(
         raise TypeError(f"{found.name} is a tensor, expected plain values")
     array = as_array(value, _optional(dtype))
     sizes = array.shape if shape is None else whole_numbers("shape", shape)
-    tensor.check_size(array.dtype, sizes)
+    check_size(array.dtype, sizes)
     missing = math.prod(sizes) - array.size
     if verify_shape and sizes != array.shape:
         raise TypeError(f"the value has shape {array.shape}, expected {sizes}")
@@ -52,7 +53,7 @@ def constant(
         raise ValueError(f"there are {array.size} values, too many for shape {sizes}")
     elif missing:
         array = np.pad(array.ravel(), (0, missing), "edge" if array.size else "constant")
-    node = tensor.constant(array.reshape(sizes))
+    node = constant_node(array.reshape(sizes))
     return standing_for("Const", node, [], name)
 
 
@@ -79,7 +80,7 @@ def placeholder_with_default(input: Any, shape: Any, name: str | None = None) ->
     graph = graph_of([default])
     # It shows neither the default's value nor its sizes, since a feed may have others.
     node = Node(
-        Passing(), (expect(default.node, sizes), *controls(graph)), default.node.dtype, sizes
+        Identity(), (ensure_shape(default.node, sizes), *controls(graph)), default.node.dtype, sizes
     )
     node.label = graph.unique_name(name or "PlaceholderWithDefault")
     return Operation(graph, node.label, "PlaceholderWithDefault", [default], [node]).outputs[0]
@@ -108,7 +109,7 @@ def ones(shape: Any, dtype: object = float32, name: str | None = None) -> Tensor
 
 def _filled_like(number: int, like: Any, dtype: object, name: str) -> Tensor:
     x = convert(like)
-    cell = tensor.constant(_cell(number, numpy_dtype(x.dtype if dtype is None else dtype)))
+    cell = constant_node(_cell(number, numpy_dtype(x.dtype if dtype is None else dtype)))
 
     def build(node: Node) -> Node:
         return Broadcast(node.sizes)(cell)

@@ -1,6 +1,6 @@
 """What a session raises. Building a graph raises Python's own errors."""
 
-from convolt.launcher import refusing
+from convolt.compat.refusals import refuse_other_names
 
 
 class OpError(Exception):
@@ -36,4 +36,4 @@ class ResourceExhaustedError(OpError):
     pass
 
 
-__getattr__ = refusing(__name__)
+__getattr__ = refuse_other_names(__name__)

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from convolt.launcher import replaced
-from convolt.ops.sources import variable
-from convolt.ops.tensor import Tensor as Node
+from convolt.compat.contexts import temporarily_set
+from convolt.ir.node import Node
+from convolt.ir.ops.sources import variable
 
 if TYPE_CHECKING:
     from convolt.tf1.tensors import Operation, Tensor
@@ -114,7 +114,7 @@ class Graph:
     @contextmanager
     def name_scope(self, name: str | None) -> Iterator[str]:
         prefix = f"{self.unique_name(name)}/" if name else ""
-        with replaced(self.context, "prefix", prefix):
+        with temporarily_set(self.context, "prefix", prefix):
             yield prefix
 
     def get_name_scope(self) -> str:
@@ -124,7 +124,7 @@ class Graph:
         """None lifts those of the enclosing blocks."""
         added = tuple(map(self.as_operation, control_inputs or ()))
         kept = () if control_inputs is None else self.context.controls
-        return replaced(self.context, "controls", kept + added)
+        return temporarily_set(self.context, "controls", kept + added)
 
     @contextmanager
     def device(self, device_name_or_function: object) -> Iterator[None]:

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from convolt.launcher import lacking, refusing
-from convolt.ops import resizing, shapes
-from convolt.ops.indexing import Gather
-from convolt.ops.tensor import Tensor as Node
-from convolt.ops.tensor import constant
-from convolt.steps.resampling import check_taps
+from convolt.backends.cpu.resampling import check_taps
+from convolt.compat.refusals import refuse_arguments, refuse_other_names
+from convolt.ir import shapes
+from convolt.ir.node import Node, constant
+from convolt.ir.ops import resizing
+from convolt.ir.ops.indexing import Gather
 from convolt.tf1.building import as_shape, integers
 from convolt.tf1.conversion import convert, whole
 from convolt.tf1.graphs import name_scope
@@ -83,7 +83,7 @@ def resize_images(
     name: str | None = None,
 ) -> Tensor:
     """Of a batch, or of one image."""
-    lacking(
+    refuse_arguments(
         "resize_images", preserve_aspect_ratio=preserve_aspect_ratio, method=method not in (0, 1)
     )
     function = resize_nearest_neighbor if method else resize_bilinear
@@ -95,4 +95,4 @@ def resize_images(
 
 resize = resize_images
 
-__getattr__ = refusing(__name__)
+__getattr__ = refuse_other_names(__name__)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from convolt.arguments import one_of, whole_numbers
-from convolt.launcher import refusing
+from convolt.compat.refusals import refuse_other_names
 from convolt.tf1 import creation, sampling
 from convolt.tf1.dtypes import float32
 from convolt.tf1.tensors import Tensor
@@ -135,4 +135,4 @@ glorot_uniform, glorot_normal = _preset(1, "fan_avg", "uniform"), _preset(1, "fa
 he_uniform, he_normal = _preset(2, "fan_in", "uniform"), _preset(2, "fan_in", "normal")
 lecun_uniform, lecun_normal = _preset(1, "fan_in", "uniform"), _preset(1, "fan_in", "normal")
 
-__getattr__ = refusing(__name__)
+__getattr__ = refuse_other_names(__name__)

@@ -8,9 +8,9 @@ import numpy as np
 
 from convolt.arguments import one_of, whole_number
 from convolt.arrays import Array
-from convolt.launcher import lacking, refusing
+from convolt.compat.refusals import refuse_arguments, refuse_other_names
+from convolt.io.idx import read_digits
 from convolt.tf1.dtypes import as_dtype, float32
-from convolt.train.idx import read_digits
 
 __all__ = ["DataSet", "Datasets", "read_data_sets"]
 
@@ -30,7 +30,7 @@ class DataSet:
         reshape: bool = True,
         seed: int | None = None,
     ) -> None:
-        lacking("DataSet", fake_data=fake_data)
+        refuse_arguments("DataSet", fake_data=fake_data)
         if len(images) != len(labels):
             raise ValueError(f"there are {len(images)} images, but {len(labels)} labels")
         if seed is not None:
@@ -46,7 +46,7 @@ class DataSet:
         self, batch_size: int, fake_data: bool = False, shuffle: bool = True
     ) -> tuple[Array, Array]:
         """A batch at the end of an epoch is filled up from the next."""
-        lacking("next_batch", fake_data=fake_data)
+        refuse_arguments("next_batch", fake_data=fake_data)
         if shuffle and self.epochs_completed == self._next == 0:
             self._shuffle()
         first, self._next = self._next, self._next + batch_size
@@ -81,9 +81,9 @@ def read_data_sets(
     seed: int | None = None,
 ) -> Datasets:
     """From the four IDX files in the folder. The training file starts with the validation set."""
-    lacking("read_data_sets", fake_data=fake_data)
+    refuse_arguments("read_data_sets", fake_data=fake_data)
     (images, labels), test = (read_digits(Path(train_dir), part) for part in ("train", "t10k"))
-    held = whole_number("validation_size", validation_size, least=0, most=len(images))
+    held = whole_number("validation_size", validation_size, minimum=0, maximum=len(images))
 
     def data_set(pictures: Array, numbers: Array) -> DataSet:
         if one_hot and numbers.max(initial=0) >= _CLASSES:
@@ -100,4 +100,4 @@ def read_data_sets(
     )
 
 
-__getattr__ = refusing(__name__)
+__getattr__ = refuse_other_names(__name__)

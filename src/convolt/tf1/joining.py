@@ -6,9 +6,10 @@ import numpy as np
 
 from convolt.arguments import one_of
 from convolt.errors import ShapeError
-from convolt.ops import shapes, views
-from convolt.ops.joining import Concat, Pad
-from convolt.ops.tensor import Tensor as Node
+from convolt.ir import shapes
+from convolt.ir.node import Node
+from convolt.ir.ops import views
+from convolt.ir.ops.joining import Concat, Pad
 from convolt.tf1.building import as_shape, integers, operation, partial_value, with_partial_value
 from convolt.tf1.conversion import alike, convert, operands, whole
 from convolt.tf1.tensor_shapes import TensorShape
@@ -65,7 +66,7 @@ def pad(
     mode = one_of("mode", mode.upper(), ("CONSTANT", "REFLECT", "SYMMETRIC")).lower()
 
     def build(x: Node, fill: Node, widths: Node) -> Node:
-        views.expect(widths, (None, 2))
+        views.ensure_shape(widths, (None, 2))
         pairs = tuple(map(tuple, widths.known().tolist()))
         padded = Pad(pairs, mode)(x, fill)
         for axis, pair in enumerate(pairs):

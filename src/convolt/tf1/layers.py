@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from convolt.arguments import one_of, whole_number
-from convolt.arrays import summing_dtype
+from convolt.arrays import accumulator_dtype
+from convolt.compat.refusals import refuse_arguments, refuse_other_names
 from convolt.conv.options import parse_pair
-from convolt.launcher import lacking, refusing
-from convolt.ops.shapes import positive_axis
+from convolt.ir.shapes import positive_axis
 from convolt.tf1 import arithmetic, initializers, joining, nn, reshaping
 from convolt.tf1.control import cond
 from convolt.tf1.conversion import convert
@@ -60,7 +60,7 @@ def _weighted(
     settings: dict[str, Any],
 ) -> Tensor:
     """The rest of a layer with a kernel. `settings` are the layer's own arguments."""
-    lacking("layers", activity_regularizer=settings["activity_regularizer"])
+    refuse_arguments("layers", activity_regularizer=settings["activity_regularizer"])
 
     def parameter(name: str, sizes: list[int]) -> Variable:
         own = {
@@ -92,7 +92,7 @@ def dense(
     reuse: Any = None,
 ) -> Tensor:
     """Over the last axis."""
-    settings, x, units = locals(), convert(inputs), whole_number("units", int(units), least=1)
+    settings, x, units = locals(), convert(inputs), whole_number("units", int(units), minimum=1)
     with _scope(name, "dense", x, reuse):
         shape = [_channels(x, -1), units]
         return _weighted(
@@ -122,13 +122,13 @@ def conv2d(
     reuse: Any = None,
 ) -> Tensor:
     settings, x, layout = locals(), convert(inputs), _format(data_format)
-    filters = whole_number("filters", int(filters), least=1)
+    filters = whole_number("filters", int(filters), minimum=1)
 
     def multiply(kernel: Variable) -> Tensor:
         return nn.conv2d(x, kernel, strides, _padding(padding), True, layout, dilation_rate)
 
     with _scope(name, "conv2d", x, reuse):
-        taps = parse_pair("kernel_size", kernel_size, least=1)
+        taps = parse_pair("kernel_size", kernel_size, minimum=1)
         shape = [*taps, _channels(x, layout.index("C") - 4), filters]
         return _weighted(x, shape, multiply, filters, layout, settings)
 
@@ -154,8 +154,8 @@ def conv2d_transpose(
     reuse: Any = None,
 ) -> Tensor:
     settings, x, layout = locals(), convert(inputs), _format(data_format)
-    filters, mode = whole_number("filters", int(filters), least=1), _padding(padding)
-    taps = parse_pair("kernel_size", kernel_size, least=1)
+    filters, mode = whole_number("filters", int(filters), minimum=1), _padding(padding)
+    taps = parse_pair("kernel_size", kernel_size, minimum=1)
     steps = Format(layout).pair("strides", strides)
 
     def multiply(kernel: Variable) -> Tensor:
@@ -247,9 +247,9 @@ def batch_normalization(
     fused: bool | None = None,
 ) -> Tensor:
     """The moving statistics change only when the ops in `GraphKeys.UPDATE_OPS` are run."""
-    lacking("batch_normalization", renorm=renorm, axis=np.size(axis) > 1)
+    refuse_arguments("batch_normalization", renorm=renorm, axis=np.size(axis) > 1)
     x, axis = convert(inputs), np.ravel(axis).item()
-    shape, dtype = [_channels(x, axis)], summing_dtype(x.node.dtype)
+    shape, dtype = [_channels(x, axis)], accumulator_dtype(x.node.dtype)
     # TensorFlow's kernel for images differs in two details.
     fused = fused is not False and len(x.shape) == 4 and positive_axis(axis, 4) in (1, 3)
     epsilon = max(epsilon, LEAST_FUSED_EPSILON) if fused else epsilon
@@ -287,4 +287,4 @@ def batch_normalization(
         return y  # type: ignore[no-any-return]
 
 
-__getattr__ = refusing(__name__)
+__getattr__ = refuse_other_names(__name__)

@@ -3,7 +3,7 @@
 import logging
 from logging import DEBUG, ERROR, FATAL, INFO, WARN
 
-from convolt.launcher import refusing
+from convolt.compat.refusals import refuse_other_names
 
 __all__ = [
     "DEBUG", "ERROR", "FATAL", "INFO", "WARN", "debug", "error", "fatal", "get_verbosity", "info",
@@ -20,4 +20,4 @@ fatal, log = logger.critical, logger.log
 warn = warning = logger.warning
 set_verbosity, get_verbosity = logger.setLevel, logger.getEffectiveLevel
 
-__getattr__ = refusing(__name__)
+__getattr__ = refuse_other_names(__name__)

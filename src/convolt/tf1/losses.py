@@ -3,7 +3,7 @@
 from typing import Any
 
 from convolt.arguments import one_of
-from convolt.launcher import refusing
+from convolt.compat.refusals import refuse_other_names
 from convolt.tf1 import arithmetic, nn
 from convolt.tf1.conversion import convert
 from convolt.tf1.creation import constant, ones_like
@@ -185,4 +185,4 @@ def get_total_loss(
     return arithmetic.add_n(get_losses(scope) + extra, name)
 
 
-__getattr__ = refusing(__name__)
+__getattr__ = refuse_other_names(__name__)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from convolt.launcher import refusing
+from convolt.compat.refusals import refuse_other_names
 from convolt.tf1.arithmetic import equal
 from convolt.tf1.conversion import convert
 from convolt.tf1.graphs import GraphKeys, add_to_collections
@@ -53,4 +53,4 @@ def accuracy(
     return mean(hits, weights, metrics_collections, updates_collections, name or "accuracy")
 
 
-__getattr__ = refusing(__name__)
+__getattr__ = refuse_other_names(__name__)

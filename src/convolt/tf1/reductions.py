@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from convolt.ops import reduction, views
-from convolt.ops.elementwise import cast as cast_node
-from convolt.ops.indexing import ArgExtreme
-from convolt.ops.normalization import log_sum_exp
-from convolt.ops.tensor import Tensor as Node
-from convolt.ops.tensor import common_dtype
+from convolt.ir.node import Node, common_dtype
+from convolt.ir.ops import reduction, views
+from convolt.ir.ops.elementwise import cast as cast_node
+from convolt.ir.ops.indexing import ArgExtreme
+from convolt.ir.ops.normalization import log_sum_exp
 from convolt.tf1 import dtypes
 from convolt.tf1.arithmetic import add_n, maximum, multiply, not_equal, sqrt, square
 from convolt.tf1.building import integers, operation

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from convolt.errors import ShapeError
-from convolt.ops import elementwise, shapes, views
-from convolt.ops.derivatives import StopGradient
-from convolt.ops.sources import ShapeOf
-from convolt.ops.tensor import Tensor as Node
-from convolt.ops.tensor import constant
+from convolt.ir import shapes
+from convolt.ir.node import Node, constant
+from convolt.ir.ops import elementwise, views
+from convolt.ir.ops.identity import StopGradient
+from convolt.ir.ops.sources import ShapeOf
 from convolt.tf1 import dtypes
 from convolt.tf1.building import as_shape, integers, operation, with_partial_value
 from convolt.tf1.conversion import convert, whole
@@ -96,7 +96,7 @@ def reshape(tensor: Any, shape: Any, name: str | None = None) -> Tensor:
 def broadcast_to(input: Any, shape: Any, name: str | None = None) -> Tensor:
     def build(x: Node, sizes: Node) -> Node:
         wanted = tuple(integers(sizes))
-        return views.expect(views.Broadcast(wanted)(x), wanted)
+        return views.ensure_shape(views.Broadcast(wanted)(x), wanted)
 
     sizes = whole("the shape", shape)
     return operation("BroadcastTo", name, build, [convert(input), sizes], as_shape(sizes))

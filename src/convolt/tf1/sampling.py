@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from convolt.arrays import Array, DType, Shape, summing_dtype
-from convolt.ops import distributions
-from convolt.ops.derivatives import StopGradient
-from convolt.ops.elementwise import apply, cast
-from convolt.ops.indexing import INDEX, Gather
-from convolt.ops.joining import Concat
-from convolt.ops.sources import Draw, Random, draw_count
-from convolt.ops.tensor import Tensor as Node
-from convolt.ops.tensor import constant
+from convolt.arrays import Array, DType, Shape, accumulator_dtype
+from convolt.ir.node import Node, constant
+from convolt.ir.ops import distributions
+from convolt.ir.ops.elementwise import apply, cast
+from convolt.ir.ops.identity import StopGradient
+from convolt.ir.ops.indexing import INDEX, Gather
+from convolt.ir.ops.joining import Concat
+from convolt.ir.ops.sources import Draw, Random, draw_count
 from convolt.tf1.building import as_shape, integers, operation
 from convolt.tf1.conversion import convert, whole
 from convolt.tf1.dtypes import float32, numpy_dtype
@@ -73,7 +72,9 @@ def _bell(
     name: str, limit: float, shape: Any, mean: Any, stddev: Any, dtype: DType, seed: int | None
 ) -> Tensor:
     def draw(generator: "np.random.Generator", sizes: Shape) -> Array:
-        return distributions.truncated_normal(generator, sizes, -limit, limit, summing_dtype(dtype))
+        return distributions.truncated_normal(
+            generator, sizes, -limit, limit, accumulator_dtype(dtype)
+        )
 
     if dtype.kind != "f":
         raise TypeError(f"dtype is {dtype}, expected floats")
@@ -118,7 +119,7 @@ def random_uniform(
         raise ValueError(f"maxval is needed for {kind}")
 
     def fractions(generator: "np.random.Generator", sizes: Shape) -> Array:
-        values = generator.random(sizes, summing_dtype(kind))
+        values = generator.random(sizes, accumulator_dtype(kind))
         return values.clip(0, np.nextafter(kind.type(1), 0))  # float16 would round up to 1
 
     def bits(generator: "np.random.Generator", sizes: Shape) -> Array:

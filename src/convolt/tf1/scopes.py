@@ -8,7 +8,8 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
-from convolt.launcher import lacking, replaced
+from convolt.compat.contexts import temporarily_set
+from convolt.compat.refusals import refuse_arguments
 from convolt.tf1 import initializers
 from convolt.tf1.creation import convert_to_tensor
 from convolt.tf1.dtypes import as_dtype, float32
@@ -130,7 +131,7 @@ def variable_scope(
     auxiliary_name_scope: bool = True,
 ) -> Iterator[VariableScope]:
     """A name opens a scope inside the current one. A scope is entered again as it was."""
-    lacking(
+    refuse_arguments(
         "variable_scope",
         partitioner=partitioner,
         custom_getter=custom_getter,
@@ -158,7 +159,7 @@ def variable_scope(
         if last and auxiliary_name_scope
         else nullcontext(graph.context.prefix)
     )
-    with graph.as_default(), prefix as opened, replaced(store, "scope", scope):
+    with graph.as_default(), prefix as opened, temporarily_set(store, "scope", scope):
         if not isinstance(name_or_scope, VariableScope):
             scope.original_name_scope = opened
         try:
@@ -197,7 +198,7 @@ def get_variable(
     custom_getter: object = None,
     constraint: Any = None,
 ) -> Variable:
-    lacking("get_variable", partitioner=partitioner, custom_getter=custom_getter)
+    refuse_arguments("get_variable", partitioner=partitioner, custom_getter=custom_getter)
     graph = get_default_graph()
     store, sizes = _store(graph), TensorShape(shape)
     scope, name = store.scope, store.scope.inside(name)

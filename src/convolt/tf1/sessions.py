@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from convolt.arrays import Array
+from convolt.compat.refusals import refuse_arguments
 from convolt.errors import UnsetVariableError
-from convolt.graph.executor import Executor
-from convolt.launcher import lacking
-from convolt.ops.shapes import compatible
-from convolt.ops.tensor import Tensor as Node
+from convolt.ir.node import Node
+from convolt.ir.shapes import compatible
+from convolt.runtime.executor import Executor
 from convolt.tf1 import errors
 from convolt.tf1.control import leaves, rebuilt
 from convolt.tf1.conversion import as_array
@@ -50,7 +50,7 @@ class Session:
     def __init__(
         self, target: str = "", graph: Graph | None = None, config: ConfigProto | None = None
     ) -> None:
-        lacking("Session", target=target or None)
+        refuse_arguments("Session", target=target or None)
         if not isinstance(graph, Graph | None) or not isinstance(config, ConfigProto | None):
             raise TypeError("graph must be a tf.Graph, and config a tf.ConfigProto")
         self.graph = graph or get_default_graph()
@@ -87,7 +87,7 @@ class Session:
         run_metadata: None = None,
     ) -> Any:
         """The results have the structure of `fetches`, with None for each op."""
-        lacking("Session.run", options=options, run_metadata=run_metadata)
+        refuse_arguments("Session.run", options=options, run_metadata=run_metadata)
         executor, feeds = self._open(), self._feeds(feed_dict or {})
         wanted = [self._element(fetch, ValueError) for fetch in leaves(fetches)]
         # In the order in which they were made, so that the order of fetches decides nothing.

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from convolt.compat.refusals import refuse_arguments
 from convolt.errors import ShapeError
-from convolt.launcher import lacking
-from convolt.ops import shapes, views
-from convolt.ops.calls import within
-from convolt.ops.indexing import Gather, Index
-from convolt.ops.sources import placeholder
-from convolt.ops.tensor import Tensor as Node
+from convolt.ir import shapes
+from convolt.ir.node import Node
+from convolt.ir.ops import views
+from convolt.ir.ops.host_functions import checked_indices
+from convolt.ir.ops.indexing import Gather, Index
+from convolt.ir.ops.sources import placeholder
 from convolt.tf1.building import (
     integers,
     operation,
@@ -166,11 +167,11 @@ def gather(
     axis: int | None = None,
     batch_dims: int = 0,
 ) -> Tensor:
-    lacking("gather", batch_dims=batch_dims or None)
+    refuse_arguments("gather", batch_dims=batch_dims or None)
     x, cells, op = convert(params), whole("indices", indices), Gather(axis or 0)
 
     def build(x: Node, cells: Node) -> Node:
-        return op(x, within("an index", cells, x.size(op.axis)))
+        return op(x, checked_indices("an index", cells, x.size(op.axis)))
 
     return operation("GatherV2", name, build, [x, cells], op.infer(x.node, cells.node)[1])
 
@@ -178,7 +179,9 @@ def gather(
 def gather_nd(params: Any, indices: Any, name: str | None = None) -> Tensor:
     def build(x: Node, cells: Node) -> Node:
         columns = map(views.Squeeze((-1,)), views.split(cells, -1, [1] * cells.size(-1)))
-        return Index()(x, *(within("an index", one, x.size(at)) for at, one in enumerate(columns)))
+        return Index()(
+            x, *(checked_indices("an index", one, x.size(at)) for at, one in enumerate(columns))
+        )
 
     x, cells = convert(params), whole("indices", indices)
     depth = cells.shape[-1].value

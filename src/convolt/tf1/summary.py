@@ -10,11 +10,11 @@ from typing import Any, Self
 import numpy as np
 
 from convolt.arrays import Array
+from convolt.compat.refusals import refuse_arguments, refuse_other_names
 from convolt.errors import needs_extra
-from convolt.launcher import lacking, refusing
-from convolt.ops.calls import Call
-from convolt.ops.tensor import common_dtype
-from convolt.ops.views import expect
+from convolt.ir.node import common_dtype
+from convolt.ir.ops.host_functions import HostFunction
+from convolt.ir.ops.views import ensure_shape
 from convolt.tf1.building import operation
 from convolt.tf1.conversion import convert
 from convolt.tf1.graphs import Graph, GraphKeys, get_collection, name_scope
@@ -45,16 +45,16 @@ def _summary(
     family: str | None,
 ) -> Tensor:
     """Its tag is its name in the graph, which allows few characters."""
-    lacking("summary", family=family)
+    refuse_arguments("summary", family=family)
     with name_scope(
         re.sub(r"[^-/\w.]", "_", name, flags=re.ASCII).lstrip("/"), kind, [x := convert(x)]
     ) as scope:
         common_dtype(kind, "biuf", x.node)
-        call = Call(
+        call = HostFunction(
             lambda array: _cell(Summary(value=values(scope[:-1], array)).SerializeToString()),
             _MESSAGE,
         )
-        result = operation(kind, scope, lambda node: call(expect(node, shape)), [x])
+        result = operation(kind, scope, lambda node: call(ensure_shape(node, shape)), [x])
     result.graph.add_to_collections(
         [GraphKeys.SUMMARIES] if collections is None else collections, result
     )
@@ -125,7 +125,9 @@ def merge(
 ) -> Tensor:
     """Messages that follow each other read as one."""
     parts = [convert(x, _MESSAGE[0]) for x in inputs]
-    call = Call(lambda *messages: _cell(b"".join(message.item() for message in messages)), _MESSAGE)
+    call = HostFunction(
+        lambda *messages: _cell(b"".join(message.item() for message in messages)), _MESSAGE
+    )
     with name_scope(name, "Merge", parts):
         result = operation("MergeSummary", None, call, parts, (), _MESSAGE[0])
     result.graph.add_to_collections(collections or (), result)
@@ -211,4 +213,4 @@ class FileWriter:
         self.close()
 
 
-__getattr__ = refusing(__name__)
+__getattr__ = refuse_other_names(__name__)

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from convolt.ops import shapes
+from convolt.ir import shapes
 
 __all__ = ["Dimension", "TensorShape"]
 

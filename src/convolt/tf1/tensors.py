@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from convolt.arrays import Array
-from convolt.ops.tensor import Tensor as Node
+from convolt.ir.node import Node
 from convolt.tf1.dtypes import DType, as_dtype
 from convolt.tf1.graphs import Graph, get_default_session
 from convolt.tf1.tensor_shapes import TensorShape

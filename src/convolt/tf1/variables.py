@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from convolt.graph.walk import rewrite, walk
-from convolt.launcher import lacking
-from convolt.ops import sources
-from convolt.ops.control import Choice, Current
-from convolt.ops.derivatives import Passing
-from convolt.ops.tensor import Tensor as Node
-from convolt.ops.views import expect
+from convolt.compat.refusals import refuse_arguments
+from convolt.ir.node import Node
+from convolt.ir.ops import sources
+from convolt.ir.ops.control import Cond, ReadVariable
+from convolt.ir.ops.identity import Identity
+from convolt.ir.ops.views import ensure_shape
+from convolt.ir.walk import rewrite, walk
 from convolt.tf1.building import controls, operation, standing_for
 from convolt.tf1.control import group, no_op
 from convolt.tf1.conversion import alike, convert
@@ -42,7 +42,7 @@ class Variable(Operand):
         constraint: Callable[[Tensor], Tensor] | None = None,
         use_resource: bool | None = None,
     ) -> None:
-        lacking("Variable", variable_def=variable_def, validate_shape=not validate_shape)
+        refuse_arguments("Variable", variable_def=variable_def, validate_shape=not validate_shape)
         if initial_value is None:
             raise ValueError("initial_value must be given")
         self.trainable, self.constraint = trainable is None or bool(trainable), constraint
@@ -61,7 +61,7 @@ class Variable(Operand):
             first = _guarded(graph, value.node)
             start = standing_for("Assign", sources.Assign(node)(first), self.op.outputs)
             self.initializer, self._snapshot = start.op, identity(self.op.outputs[0], "read")
-        graph.guards[node] = Choice(sources.is_set(node))(Current()(node), first)
+        graph.guards[node] = Cond(sources.is_set(node))(ReadVariable()(node), first)
         keys = [GraphKeys.GLOBAL_VARIABLES] if collections is None else list(collections)
         graph.add_to_collections(keys + [GraphKeys.TRAINABLE_VARIABLES] * self.trainable, self)
 
@@ -69,7 +69,7 @@ class Variable(Operand):
         """Under control dependencies, it has the value that they leave."""
         if not self.graph.context.controls:
             return self._snapshot
-        node = Current()(self.node, *controls(self.graph))
+        node = ReadVariable()(self.node, *controls(self.graph))
         return standing_for("Identity", node, self.op.outputs, "read")
 
     value = read_value = read
@@ -120,7 +120,7 @@ def assign(
     target = _target(ref)
 
     def build(node: Node, new: Node) -> Node:
-        return sources.Assign(node)(Passing()(new, *controls(target.graph)))
+        return sources.Assign(node)(Identity()(new, *controls(target.graph)))
 
     return operation("Assign", name, build, [target, convert(value, target.node.dtype)])
 
@@ -132,8 +132,8 @@ def _change(
     target = _target(ref)
 
     def build(node: Node, given: Node, *rest: Node) -> Node:
-        old = Current()(node, given, *rest, *controls(target.graph))
-        return sources.Assign(node)(rule(old, expect(given, node.shape), *rest))
+        old = ReadVariable()(node, given, *rest, *controls(target.graph))
+        return sources.Assign(node)(rule(old, ensure_shape(given, node.shape), *rest))
 
     return operation(kind, name, build, alike(target, value, *others))
 

@@ -13,7 +13,7 @@ from convolt.torch.routing import ALGORITHMS
 
 _Model = TypeVar("_Model", bound=nn.Module)
 # The warning names this many layers, to stay within a few lines.
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 
 
 def accelerate(model: _Model, algorithm: str = "auto") -> _Model:
@@ -46,9 +46,9 @@ def accelerate(model: _Model, algorithm: str = "auto") -> _Model:
         if reasons:
             remaining.append(f"{name or type(layer).__name__} ({', '.join(sorted(reasons))})")
     if remaining:
-        listed = ", ".join(remaining[:_MOST_NAMED])
-        if len(remaining) > _MOST_NAMED:
-            listed += f" and {len(remaining) - _MOST_NAMED} more"
+        listed = ", ".join(remaining[:_MAX_NAMED])
+        if len(remaining) > _MAX_NAMED:
+            listed += f" and {len(remaining) - _MAX_NAMED} more"
         warnings.warn(
             f"convolt leaves these layers' convolutions to PyTorch: {listed}", stacklevel=2
         )

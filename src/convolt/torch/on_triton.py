@@ -7,19 +7,19 @@ import torch
 from torch import Tensor
 
 from convolt.arrays import Shape
-from convolt.conv.geometry import Geometry
+from convolt.backends.cuda import Weights
+from convolt.backends.cuda.choice import backend
+from convolt.backends.cuda.exchange import callers_stream
 from convolt.conv.options import NO_ACTIVATION
-from convolt.conv.plan import MOST_PLANS
-from convolt.gpu import Weights
-from convolt.gpu.choice import back_end
-from convolt.gpu.exchange import callers_stream
-from convolt.ops.convolution import Conv, ConvTranspose, WeightGradient
+from convolt.conv.plan import MAX_PLANS
+from convolt.ir.geometry import Geometry
+from convolt.ir.ops.convolution import Conv, ConvTranspose, WeightGradient
 from convolt.torch.running import checked_shape
 
 Op = Conv | ConvTranspose | WeightGradient
 
 
-@functools.lru_cache(4 * MOST_PLANS)  # a layer has three, and networks are deep
+@functools.lru_cache(4 * MAX_PLANS)  # a layer has three, and networks are deep
 def _forward(op: Op, channels_last: bool, *shapes: Shape) -> Geometry:
     result = checked_shape(op, shapes)
     x = result if isinstance(op, ConvTranspose) else shapes[0]
@@ -30,7 +30,7 @@ def _forward(op: Op, channels_last: bool, *shapes: Shape) -> Geometry:
 def run(op: Op, channels_last: bool, *tensors: Any) -> Tensor:
     """The tensors are the op's inputs, but a bias may be None."""
     shapes = (() if one is None else tuple(one.shape) for one in tensors)
-    geometry, kernels = _forward(op, channels_last, *shapes), back_end("triton")
+    geometry, kernels = _forward(op, channels_last, *shapes), backend("triton")
     x, *others = tensors
     with callers_stream(x):
         if isinstance(op, WeightGradient):

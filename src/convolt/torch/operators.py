@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
-from convolt.ops.convolution import Conv, ConvTranspose, WeightGradient
+from convolt.ir.ops.convolution import Conv, ConvTranspose, WeightGradient
 from convolt.torch import formats, on_triton, running
 from convolt.torch.formats import Settings
 

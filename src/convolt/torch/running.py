@@ -11,13 +11,13 @@ import torch
 
 from convolt import _core
 from convolt.arrays import Array, DType, Shape
-from convolt.conv.plan import MOST_PLANS
+from convolt.backends.cpu.buffers import CHANNELS_LAST, BufferView
+from convolt.backends.cpu.compiled_graph import CompiledGraph
+from convolt.backends.cpu.emitter import Emitter
+from convolt.conv.plan import MAX_PLANS
 from convolt.errors import ShapeError
-from convolt.ops.sources import placeholder
-from convolt.ops.tensor import Op
-from convolt.steps.place import CHANNELS_LAST, Place
-from convolt.steps.recorder import Recorder
-from convolt.steps.routine import Routine
+from convolt.ir.node import Op
+from convolt.ir.ops.sources import placeholder
 from convolt.torch.team import OnTorchThreads
 
 DTYPES: dict[torch.dtype, DType] = {
@@ -26,9 +26,9 @@ DTYPES: dict[torch.dtype, DType] = {
     torch.float64: np.dtype(np.float64),
 }
 # Each may hold weights packed in its own way.
-_MOST_KEPT_PLANS = 4
+_MAX_KEPT_PLANS = 4
 # A layer cannot see the others, but they are there. This is a small network's share of the caches.
-_RIVAL_BYTES = 32 << 20
+_OTHER_WEIGHT_BYTES = 32 << 20
 
 
 class TorchShapeError(ShapeError, RuntimeError):
@@ -64,9 +64,12 @@ class _Plan:
         packings: "WeakValueDictionary[object, Any] | None" = None,
     ) -> None:
         """`constants` are the memory of the last inputs, which a run then leaves out."""
-        kind, recorder = DTYPES[dtype], Recorder(packings, weight_bytes=_RIVAL_BYTES)
+        kind, emitter = DTYPES[dtype], Emitter(packings, weight_bytes=_OTHER_WEIGHT_BYTES)
         self._spans = [(layout.span,) for layout in layouts[: len(layouts) - len(constants)]]
-        wholes = [*(recorder.input(span, kind) for span in self._spans), *map(Place.of, constants)]
+        wholes = [
+            *(emitter.input(span, kind) for span in self._spans),
+            *map(BufferView.of, constants),
+        ]
         places = [
             whole._replace(
                 shape=shape,
@@ -77,9 +80,9 @@ class _Plan:
         shape = checked_shape(op, [place.shape for place in places])
         order = CHANNELS_LAST if channels_last else (0, 1, 2, 3)
         self._axes = tuple(np.argsort(order).tolist())
-        out = recorder.result(tuple(shape[axis] for axis in order), kind)
-        op.record(recorder, out.transpose(self._axes), *places)
-        self._routine: Routine = recorder.finish()
+        out = emitter.result(tuple(shape[axis] for axis in order), kind)
+        op.record(emitter, out.transpose(self._axes), *places)
+        self._routine: CompiledGraph = emitter.finish()
 
     def run(self, tensors: Sequence[torch.Tensor]) -> torch.Tensor:
         (result,) = self._routine.run(list(map(_memory, tensors, self._spans)))
@@ -87,7 +90,7 @@ class _Plan:
 
 
 # A layer has three, and networks are deep.
-_shared_plan = functools.lru_cache(4 * MOST_PLANS)(_Plan)
+_shared_plan = functools.lru_cache(4 * MAX_PLANS)(_Plan)
 
 
 class _Kept(NamedTuple):
@@ -136,7 +139,7 @@ def run_keeping_weights(op: Op, channels_last: bool, *tensors: torch.Tensor) -> 
         plan = kept.plans.get(key)
         if plan is None:
             plan = _Plan(*key, [values[0], values[1].copy()], kept.packings)
-            if len(kept.plans) >= _MOST_KEPT_PLANS:
+            if len(kept.plans) >= _MAX_KEPT_PLANS:
                 kept.plans.clear()
             kept.plans[key] = plan
         return plan.run([x])

@@ -24,7 +24,7 @@ from convolt.train.ranks import PATIENCE_SECONDS, Ranks, Value
 
 _WORKING, _FAILED, _ENDED = range(3)
 # 64 MB of float32: far past what latency matters for, and a bound on MPI's own buffers.
-_MOST_CELLS = 1 << 24
+_MAX_CELLS = 1 << 24
 
 
 class MpiRanks(Ranks):
@@ -38,8 +38,8 @@ class MpiRanks(Ranks):
 
     def sum(self, values: Array) -> None:
         self._meet_at_work()
-        for first in range(0, values.size, _MOST_CELLS):
-            self._all.Allreduce(MPI.IN_PLACE, values[first : first + _MOST_CELLS])
+        for first in range(0, values.size, _MAX_CELLS):
+            self._all.Allreduce(MPI.IN_PLACE, values[first : first + _MAX_CELLS])
 
     def gathered(self, value: Value) -> list[Value]:
         self._meet_at_work()

@@ -5,20 +5,20 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from convolt.arguments import real_number
-from convolt.ops.elementwise import apply, cast
-from convolt.ops.tensor import Tensor
+from convolt.ir.node import Node
+from convolt.ir.ops.elementwise import apply, cast
 from convolt.train.schedules import Schedule, rate_at
 
 
 class Step(NamedTuple):
     """What an update is made from."""
 
-    parameter: Tensor
-    gradient: Tensor
-    rate: Tensor
-    number: Tensor
+    parameter: Node
+    gradient: Node
+    rate: Node
+    number: Node
     """Of this step, from 1, as float64."""
-    remember: Callable[[str, Callable[[Tensor], Tensor]], Tensor]
+    remember: Callable[[str, Callable[[Node], Node]], Node]
     """Takes a name and how to advance a value that starts as zeros, and gives the new value."""
 
 
@@ -31,10 +31,10 @@ class Optimizer:
         rate_at(self.rate, 0)
         real_number("weight_decay", self.weight_decay)
 
-    def updated(self, step: Step) -> Tensor:
+    def updated(self, step: Step) -> Node:
         raise NotImplementedError
 
-    def _decayed(self, step: Step) -> Tensor:
+    def _decayed(self, step: Step) -> Node:
         decay = self.weight_decay
         return step.gradient + step.parameter * decay if decay else step.gradient
 
@@ -49,7 +49,7 @@ class SGD(Optimizer):
         if not real_number("momentum", self.momentum, below=1) and self.nesterov:
             raise ValueError("nesterov is true, but there is no momentum")
 
-    def updated(self, step: Step) -> Tensor:
+    def updated(self, step: Step) -> Node:
         direction = gradient = self._decayed(step)
         if self.momentum:
             velocity = step.remember("velocity", lambda old: old * self.momentum + gradient)
@@ -70,7 +70,7 @@ class Adam(Optimizer):
         if len([real_number("a beta", beta, below=1) for beta in self.betas]) != 2:
             raise ValueError(f"betas is {self.betas!r}, expected two numbers")
 
-    def updated(self, step: Step) -> Tensor:
+    def updated(self, step: Step) -> Node:
         (first, second), parameter = self.betas, step.parameter
         gradient = step.gradient if self.decoupled else self._decayed(step)
         mean = step.remember("mean", lambda old: old * first + gradient * (1 - first))
@@ -85,5 +85,5 @@ class Adam(Optimizer):
             parameter = parameter * (1 - step.rate * self.weight_decay)
         return parameter - mean * (step.rate / mean_share) / self._spread(square, square_share)
 
-    def _spread(self, square: Tensor, share: Tensor) -> Tensor:
+    def _spread(self, square: Node, share: Node) -> Node:
         return apply("sqrt", square * (1 / share)) + self.epsilon

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from convolt.arrays import Array
-from convolt.ops.derivatives import Passing
-from convolt.ops.tensor import Tensor
+from convolt.ir.node import Node
+from convolt.ir.ops.identity import Identity
 from convolt.train.ranks import Ranks, joined
 from convolt.train.state import State
 
@@ -17,15 +17,15 @@ class SharedStep:
         self,
         ranks: Ranks,
         state: State,
-        loss: Tensor,
-        gradients: Mapping[str, Tensor],
-        observations: Sequence[Tensor],
-        updates: Sequence[Tensor],
+        loss: Node,
+        gradients: Mapping[str, Node],
+        observations: Sequence[Node],
+        updates: Sequence[Node],
     ) -> None:
         """`observations` assign the running statistics, and `updates` the rest of the state."""
         self._ranks, self._state, self._has_agreed = ranks, state, ranks.size == 1
-        self._gradients, self._update = gradients, Passing()(*updates)
-        self._fetches = [Passing()(loss, *observations), *gradients.values()]
+        self._gradients, self._update = gradients, Identity()(*updates)
+        self._fetches = [Identity()(loss, *observations), *gradients.values()]
         self._statistics = [name for name in state.variables if name.startswith("statistics/")]
 
     def agree(self) -> None:
@@ -39,9 +39,7 @@ class SharedStep:
         variables = (self._state.variables[name] for name in [*self._gradients, *self._statistics])
         return joined([(), *(x.sizes for x in variables)], self._fetches[0].dtype)
 
-    def run(
-        self, feeds: Mapping[Tensor, Array], share: float, rate: Mapping[Tensor, Array]
-    ) -> float:
+    def run(self, feeds: Mapping[Node, Array], share: float, rate: Mapping[Node, Array]) -> float:
         """A rank's results count by its share of the batch."""
         (whole, parts), executor = self._sums, self._state.executor
         if share:

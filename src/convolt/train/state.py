@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Mapping
 
-from convolt.arguments import LARGEST
+from convolt.arguments import MAX_INTEGER
 from convolt.arrays import Array
-from convolt.graph.executor import Executor
-from convolt.ops.sources import variable
-from convolt.ops.tensor import Tensor
+from convolt.ir.node import Node
+from convolt.ir.ops.sources import variable
+from convolt.runtime.executor import Executor
 
-_MOST = {"seed": 2**63, "step": LARGEST}
+_MOST = {"seed": 2**63, "step": MAX_INTEGER}
 
 
 class State:
     def __init__(self) -> None:
         self.executor = Executor()
-        self.variables: dict[str, Tensor] = {}
+        self.variables: dict[str, Node] = {}
 
-    def variable(self, name: str, initial: Callable[[], Array]) -> Tensor:
+    def variable(self, name: str, initial: Callable[[], Array]) -> Node:
         """Made on first use."""
         if name not in self.variables:
             values = initial()

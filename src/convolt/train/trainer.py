@@ -10,17 +10,17 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from convolt.arguments import one_of, whole_number, whole_numbers
 from convolt.arrays import Array, real_array
-from convolt.errors import ShapeError, blamed_on
-from convolt.graph.gradients import gradients
-from convolt.ops import losses
-from convolt.ops.derivatives import Passing
-from convolt.ops.elementwise import cast
-from convolt.ops.joining import Concat
-from convolt.ops.reduction import mean
-from convolt.ops.sources import Assign, placeholder
-from convolt.ops.tensor import Tensor
-from convolt.ops.views import reshape
-from convolt.train.checkpoints import read_checkpoint, write_checkpoint
+from convolt.errors import ShapeError, error_context
+from convolt.io.checkpoints import read_checkpoint, write_checkpoint
+from convolt.ir.gradients import gradients
+from convolt.ir.node import Node
+from convolt.ir.ops import losses
+from convolt.ir.ops.elementwise import cast
+from convolt.ir.ops.identity import Identity
+from convolt.ir.ops.joining import Concat
+from convolt.ir.ops.reduction import mean
+from convolt.ir.ops.sources import Assign, placeholder
+from convolt.ir.ops.views import reshape
 from convolt.train.layers import Layers
 from convolt.train.optimizers import Optimizer, Step
 from convolt.train.ranks import Ranks, world
@@ -28,7 +28,7 @@ from convolt.train.schedules import rate_at
 from convolt.train.shared_step import SharedStep
 from convolt.train.state import State
 
-_LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+_LOSSES: dict[str, Callable[[Node, Node], Node]] = {
     "cross_entropy": functools.partial(losses.softmax_cross_entropy, axis=1),
     "binary_cross_entropy": losses.sigmoid_cross_entropy,
     "squared_error": losses.squared_error,
@@ -49,7 +49,7 @@ class Trainer:
 
     def __init__(
         self,
-        network: Callable[[Layers, Tensor], Tensor],
+        network: Callable[[Layers, Node], Node],
         input_shape: Sequence[int],
         optimizer: Optimizer,
         *,
@@ -60,7 +60,7 @@ class Trainer:
     ) -> None:
         self._ranks = world() if parallel else Ranks()
         one_of("dtype", np.dtype(dtype).name, ("float32", "float64"))
-        seed = whole_number("seed", seed, least=0, most=2**63 - 1)
+        seed = whole_number("seed", seed, minimum=0, maximum=2**63 - 1)
         self._optimizer, self._state = optimizer, State()
         self._seed = self._state.variable("seed", lambda: np.array(seed, np.int64))
         self._step = self._state.variable("step", lambda: np.array(0, np.int64))
@@ -72,7 +72,7 @@ class Trainer:
         key = Concat(0)(reshape(self._seed, (1,)), reshape(draw, (1,)))
         layers = Layers(self._state, seed, key)
         y = network(layers, self._x)
-        if not isinstance(y, Tensor):
+        if not isinstance(y, Node):
             raise TypeError(f"the network returned {y!r}, expected a tensor")
         self._classes = y.size(1) if one_of("loss", loss, _LOSSES) == "cross_entropy" else None
         shape = tuple(y.shape or ())
@@ -84,7 +84,7 @@ class Trainer:
         total = mean(each, range(each.rank), keep=False)
         slopes = self._gradients(total)
         updates = self._updates(slopes)
-        self._loss = Passing()(total, *layers.updates, *updates)
+        self._loss = Identity()(total, *layers.updates, *updates)
         self._shared = SharedStep(self._ranks, self._state, total, slopes, layers.updates, updates)
         self._prediction = network(Layers(self._state, seed, None), self._x)
 
@@ -124,7 +124,7 @@ class Trainer:
 
     def predict(self, x: ArrayLike, batch: int = 256) -> Array:
         """The output without dropout, and with batch norm's running statistics."""
-        images, size = np.atleast_1d(real_array("x", x)), whole_number("batch", batch, least=1)
+        images, size = np.atleast_1d(real_array("x", x)), whole_number("batch", batch, minimum=1)
         parts = (images[first : first + size] for first in range(0, max(len(images), 1), size))
         run = self._state.executor.run
         return np.concatenate([run([self._prediction], {self._x: part})[0] for part in parts])
@@ -156,7 +156,7 @@ class Trainer:
 
     def restore(self, path: str | os.PathLike[str]) -> None:
         """From a checkpoint of the same network and kind of optimizer. Only rank 0 reads."""
-        with blamed_on(os.fspath(path)):
+        with error_context(os.fspath(path)):
             arrays = self._ranks.by_first(functools.partial(read_checkpoint, Path(path)))
             if missing := [name for name in self._state.variables if name not in arrays]:
                 raise ValueError(f"it lacks {missing[0]!r}: it is of another network or optimizer")
@@ -171,17 +171,17 @@ class Trainer:
             return self._shared.run(feeds, len(images) / batch, rate)
         return float(self._state.executor.run([self._loss], feeds | rate)[0])
 
-    def _gradients(self, loss: Tensor) -> dict[str, Tensor]:
+    def _gradients(self, loss: Node) -> dict[str, Node]:
         """The last layer first, as the backward pass reaches them."""
         named = {n: x for n, x in self._state.variables.items() if n.startswith("parameters/")}
         found = list(zip(named, gradients([loss], list(named.values())), strict=True))
         return {name: slope for name, slope in reversed(found) if slope is not None}
 
-    def _updates(self, slopes: Mapping[str, Tensor]) -> list[Tensor]:
+    def _updates(self, slopes: Mapping[str, Node]) -> list[Node]:
         updates, variables = [Assign(self._step)(self._step + 1)], self._state.variables
         count = cast(self._step + 1, np.float64)
 
-        def remember(owner: str, slot: str, advance: Callable[[Tensor], Tensor]) -> Tensor:
+        def remember(owner: str, slot: str, advance: Callable[[Node], Node]) -> Node:
             zeros = functools.partial(np.zeros, variables[owner].sizes, variables[owner].dtype)
             old = self._state.variable(f"optimizer{owner.removeprefix('parameters')}.{slot}", zeros)
             updates.append(Assign(old)(advance(old)))
@@ -206,13 +206,13 @@ class Trainer:
 
     def _batches(self, examples: int, batch: int, steps: int) -> Iterator[Array]:
         """They follow from the seed and the step alone, so a resumed run sees the same."""
-        size = min(whole_number("batch", batch, least=1), examples)
+        size = min(whole_number("batch", batch, minimum=1), examples)
         per_epoch, seed = examples // size, int(self._state.arrays()["seed"])
 
         @functools.lru_cache(1)
         def order(epoch: int) -> Array:
             return np.random.default_rng([seed, epoch]).permutation(examples)
 
-        for step in range(self.steps, whole_number("steps", steps, least=0)):
+        for step in range(self.steps, whole_number("steps", steps, minimum=0)):
             epoch, index = divmod(step, per_epoch)
             yield order(epoch)[index * size : (index + 1) * size]

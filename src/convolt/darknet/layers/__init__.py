@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from convolt.darknet.cfg import Section
 from convolt.darknet.layers import heads, joining, losses, moving, weighted, windows
 from convolt.darknet.layers.layer import FLOAT, Context, Layer, Sizes
-from convolt.errors import blamed_on
-from convolt.ops.tensor import check_size
+from convolt.errors import error_context
+from convolt.ir.node import check_size
 
 _CLASSES: dict[str, type[Layer]] = {
     "convolutional": weighted.Convolutional,
@@ -44,10 +44,10 @@ def make_layers(
     for section in sections:
         layer = _CLASSES[section.kind](section, Context(layers, shape, batch, seed, algorithm))
         weights += layer.nweights * (layer.owner is layer)
-        with blamed_on(section.about()):
+        with error_context(section.about()):
             check_size(FLOAT, shape)
             check_size(FLOAT, layer.out_shape)
-            with blamed_on("the weights up to here"):
+            with error_context("the weights up to here"):
                 check_size(FLOAT, (weights,))
         section.warn_of_unknown()
         layers.append(layer)

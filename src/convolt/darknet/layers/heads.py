@@ -7,11 +7,11 @@ import numpy as np
 from convolt.arrays import Array
 from convolt.darknet.cfg import Section
 from convolt.darknet.layers.layer import FLOAT, Context, Given, Layer, Sizes
-from convolt.ops.elementwise import apply
-from convolt.ops.joining import Concat
-from convolt.ops.normalization import softmax
-from convolt.ops.tensor import Tensor, check_size, constant
-from convolt.ops.views import reshape, split, transpose
+from convolt.ir.node import Node, check_size, constant
+from convolt.ir.ops.elementwise import apply
+from convolt.ir.ops.joining import Concat
+from convolt.ir.ops.normalization import softmax
+from convolt.ir.ops.views import reshape, split, transpose
 
 _FOR_TRAINING = """absolute bias_match beta1 class_scale cls_normalizer coord_scale
 counters_per_class delta_normalizer focal_loss ignore_thresh iou_loss iou_normalizer iou_thresh
@@ -32,7 +32,7 @@ class Head(Layer):
 
     def _read_anchors(self, section: Section, mask: list[int] | None) -> None:
         section.accept(f"{_FOR_TRAINING} {_FOR_TRACKING}")
-        self.classes, total = section.whole("classes", 20), section.whole("num", 1, least=1)
+        self.classes, total = section.whole("classes", 20), section.whole("num", 1, minimum=1)
         self.n = total if mask is None else len(mask)
         if self.c != self.n * (5 + self.classes):
             raise ValueError(
@@ -87,8 +87,8 @@ class Yolo(Head):
         self.distance_power = powers[section.choice("nms_kind", "default", powers)]
         return context.shape
 
-    def combine(self, inputs: Sequence[Tensor], given: Given) -> Tensor:
-        def by_channel(centre: float, side: float, rest: float) -> Tensor:
+    def combine(self, inputs: Sequence[Node], given: Given) -> Node:
+        def by_channel(centre: float, side: float, rest: float) -> Node:
             one = [centre] * 2 + [side] * 2 + [rest] * (1 + self.classes)
             return constant(np.reshape(one * self.n, (-1, 1, 1)), FLOAT)
 
@@ -117,7 +117,7 @@ class Region(Head):
         self.softmax = section.flag("softmax") and self.classes > 0
         return context.shape
 
-    def combine(self, inputs: Sequence[Tensor], given: Given) -> Tensor:
+    def combine(self, inputs: Sequence[Node], given: Given) -> Node:
         cells = reshape(transpose(inputs[0], (0, 2, 3, 1)), (-1, 5 + self.classes))
         box, objectness, classes = split(cells, 1, [4, 1, self.classes])
         classes = softmax(classes, [1]) if self.softmax else classes

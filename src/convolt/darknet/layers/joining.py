@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from convolt.darknet.activations import Activation
 from convolt.darknet.cfg import Section
 from convolt.darknet.layers.layer import Context, Given, Layer, Sizes, earlier_layer
-from convolt.ops.joining import Concat, Pad
-from convolt.ops.tensor import Tensor, constant
-from convolt.ops.views import Slice, Unsqueeze, reshape
+from convolt.ir.node import Node, constant
+from convolt.ir.ops.joining import Concat, Pad
+from convolt.ir.ops.views import Slice, Unsqueeze, reshape
 
 
 class Route(Layer):
@@ -16,7 +16,7 @@ class Route(Layer):
         layers = [earlier_layer(section, "layers", at, context) for at in section.wholes("layers")]
         self.sources, self.n = [*layers], len(layers)
         self.groups, self.group_id = (
-            section.whole("groups", 1, least=1),
+            section.whole("groups", 1, minimum=1),
             section.whole("group_id", 0),
         )
         if len({x.out_shape[1:] for x in layers}) != 1:
@@ -32,8 +32,8 @@ class Route(Layer):
         )
         return self.c, self.h, self.w
 
-    def combine(self, inputs: Sequence[Tensor], given: Given) -> Tensor:
-        def part(x: Tensor) -> Tensor:
+    def combine(self, inputs: Sequence[Node], given: Given) -> Node:
+        def part(x: Node) -> Node:
             size = x.size(1) // self.groups
             return Slice(1, self.group_id * size, (self.group_id + 1) * size)(x)
 
@@ -75,7 +75,7 @@ class Shortcut(_Pair):
         self.n, self.bflops = 1, math.prod(context.shape) / 1e9
         return context.shape
 
-    def combine(self, inputs: Sequence[Tensor], given: Given) -> Tensor:
+    def combine(self, inputs: Sequence[Node], given: Given) -> Node:
         x, other = inputs
         if other.size(1) > self.c:
             other = Slice(1, 0, self.c)(other)
@@ -87,7 +87,7 @@ class Shortcut(_Pair):
         return Concat(1)(Slice(1, 0, shared)(x) + other, Slice(1, shared, None)(x))
 
 
-def _resized(x: Tensor, axis: int, new: int) -> Tensor:
+def _resized(x: Node, axis: int, new: int) -> Node:
     """Along one axis: every n-th element of a longer tensor, or a shorter one spread over zeros."""
     old = x.size(axis)
     if old == new:
@@ -102,7 +102,7 @@ def _resized(x: Tensor, axis: int, new: int) -> Tensor:
     return _with_zeros_after(reshape(spread, shape), axis, rest)
 
 
-def _with_zeros_after(x: Tensor, axis: int, count: int) -> Tensor:
+def _with_zeros_after(x: Node, axis: int, count: int) -> Node:
     widths = tuple((0, count if at == axis else 0) for at in range(x.rank))
     return Pad(widths)(x, constant(0, x.dtype)) if count else x
 
@@ -116,5 +116,5 @@ class Product(_Pair):
         self._require(context.shape == (shape if self.type == "sam" else (shape[0], 1, 1)))
         return shape
 
-    def combine(self, inputs: Sequence[Tensor], given: Given) -> Tensor:
+    def combine(self, inputs: Sequence[Node], given: Given) -> Node:
         return inputs[1] * inputs[0]

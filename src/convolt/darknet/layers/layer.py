@@ -9,16 +9,17 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from convolt.arrays import Array, Shape, dense, real_array
+from convolt.arrays import Array, Shape, real_array
+from convolt.backends.cpu.memory import contiguous
 from convolt.darknet.activations import BY_NAME, Activation, activate
 from convolt.darknet.cfg import Section
 from convolt.darknet.layers.buffers import Buffer, OneCell
 from convolt.errors import ShapeError
-from convolt.graph.executor import Executor
-from convolt.graph.gradients import gradients
-from convolt.graph.walk import walk
-from convolt.ops.sources import placeholder
-from convolt.ops.tensor import Tensor, constant
+from convolt.ir.gradients import gradients
+from convolt.ir.node import Node, constant
+from convolt.ir.ops.sources import placeholder
+from convolt.ir.walk import walk
+from convolt.runtime.executor import Executor
 
 FLOAT = np.dtype(np.float32)
 UPDATES = {"weights": "weight_updates", "biases": "bias_updates", "scales": "scale_updates"}
@@ -28,7 +29,7 @@ shortcut upsample scale_channels sam reorg reorg3d yolo region"""
 
 LayerType = enum.StrEnum("LayerType", _KINDS.upper())  # type: ignore[misc]
 Sizes = tuple[int, int, int]
-Given = Mapping[str, Tensor]
+Given = Mapping[str, Node]
 """A layer's parameters by name, which are flat."""
 
 
@@ -60,10 +61,10 @@ class Context(NamedTuple):
 
 
 class Built(NamedTuple):
-    output: Tensor
-    raw: Tensor
+    output: Node
+    raw: Node
     """Before batch norm and the activation. A backward pass leaves its gradient in `delta`."""
-    statistics: tuple[Tensor, ...] = ()
+    statistics: tuple[Node, ...] = ()
 
 
 class _Graph:
@@ -83,7 +84,7 @@ class _Graph:
             self.kept += {raw}.intersection(walk(slopes, {raw, *self.kept}.__contains__))
 
     @functools.cached_property
-    def slopes(self) -> list[Tensor | None]:
+    def slopes(self) -> list[Node | None]:
         """Of the raw result, the inputs, and the parameters that learn."""
         xs = [self.built.raw, *self.inputs, *(self.given[name] for name in self.learned)]
         return gradients([self.built.output], xs, [self.delta])
@@ -128,7 +129,7 @@ class Layer:
         self._parameters: dict[str, Array] = {}
         self._buffers: dict[str, Array] = {}
         self._images, self._learns = self.batch, False
-        self._kept: dict[Tensor, Array] = {}
+        self._kept: dict[Node, Array] = {}
         self._graphs: dict[tuple[int, bool], _Graph] = {}
         self.out_c, self.out_h, self.out_w = self.configure(section, context)
         self.inputs, self.outputs = self.c * self.h * self.w, math.prod(self.out_shape)
@@ -139,15 +140,15 @@ class Layer:
         """Reads the options, and gives the output's shape."""
         return context.shape
 
-    def combine(self, inputs: Sequence[Tensor], given: Given) -> Tensor:
+    def combine(self, inputs: Sequence[Node], given: Given) -> Node:
         """The result before the activation."""
         raise NotImplementedError
 
-    def build(self, inputs: Sequence[Tensor], given: Given, learns: bool) -> Built:
+    def build(self, inputs: Sequence[Node], given: Given, learns: bool) -> Built:
         raw = self.combine(inputs, given)
         return Built(activate(self.activation, raw), raw)
 
-    def build_snapshot(self, inputs: Sequence[Tensor]) -> Tensor:
+    def build_snapshot(self, inputs: Sequence[Node]) -> Node:
         """The output for inference, with a copy of the parameters as constants."""
         given = {name: constant(self.buffer(name)) for name in self.parameter_sizes}
         return self.build(inputs, given, learns=False).output
@@ -205,9 +206,9 @@ class Layer:
                 f"{self.section.about()} takes {count} of {shape}, but {name} has shape "
                 f"{array.shape}"
             )
-        return dense(array, FLOAT).reshape(-1, *shape)
+        return contiguous(array, FLOAT).reshape(-1, *shape)
 
-    def _feeds(self, x: Array | None) -> tuple[_Graph, dict[Tensor, Array]]:
+    def _feeds(self, x: Array | None) -> tuple[_Graph, dict[Node, Array]]:
         own = self.c, self.h, self.w
         arrays = [one.output if one else self.shaped("input", x, own) for one in self.sources]
         self._images = len(arrays[0])

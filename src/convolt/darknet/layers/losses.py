@@ -9,9 +9,9 @@ import numpy as np
 from convolt.arrays import Array
 from convolt.darknet.cfg import Section
 from convolt.darknet.layers.layer import FLOAT, Context, CostType, Given, Layer, Sizes, State
-from convolt.ops.normalization import softmax
-from convolt.ops.tensor import Tensor
-from convolt.ops.views import reshape
+from convolt.ir.node import Node
+from convolt.ir.ops.normalization import softmax
+from convolt.ir.ops.views import reshape
 
 _IGNORED = -1234  # a truth that a masked cost leaves out
 
@@ -37,13 +37,13 @@ class Softmax(_Loss):
     def configure(self, section: Section, context: Context) -> Sizes:
         section.refuse("tree spatial")
         section.lack_in_training("noloss")
-        self.groups = section.whole("groups", 1, least=1)
+        self.groups = section.whole("groups", 1, minimum=1)
         self.temperature = section.real("temperature", 1, above=0)
         if (cells := math.prod(context.shape)) % self.groups:
             raise ValueError(f"{section.about('groups')} does not divide {cells} inputs")
         return cells, 1, 1
 
-    def combine(self, inputs: Sequence[Tensor], given: Given) -> Tensor:
+    def combine(self, inputs: Sequence[Node], given: Given) -> Node:
         runs = reshape(inputs[0], (-1, self.outputs // self.groups))
         return reshape(softmax(runs / self.temperature, [1]), (-1, *self.out_shape))
 
@@ -68,7 +68,7 @@ class Cost(_Loss):
             warnings.warn(f"{section.about('type')} is read as sse, as in Darknet", stacklevel=2)
         return context.shape
 
-    def combine(self, inputs: Sequence[Tensor], given: Given) -> Tensor:
+    def combine(self, inputs: Sequence[Node], given: Given) -> Node:
         return inputs[0]
 
     def compare(self, x: Array, truth: Array) -> tuple[Array, Array]:

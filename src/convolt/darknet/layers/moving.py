@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from convolt.arrays import Array
+from convolt.backends.cpu.resampling import check_taps
 from convolt.darknet.cfg import Section
 from convolt.darknet.layers.layer import Context, Given, Layer, Sizes, State
-from convolt.ops.elementwise import apply
-from convolt.ops.resizing import Resize, nearest_taps
-from convolt.ops.tensor import Tensor
-from convolt.ops.views import indexed, reshape, transpose
-from convolt.steps.resampling import check_taps
+from convolt.ir.node import Node
+from convolt.ir.ops.elementwise import apply
+from convolt.ir.ops.resizing import Resize, nearest_taps
+from convolt.ir.ops.views import indexed, reshape, transpose
 
 
 class Crop(Layer):
@@ -19,13 +19,15 @@ class Crop(Layer):
         self.flip, self.noadjust = section.flag("flip"), section.flag("noadjust")
         section.lack_in_training("angle shift")
         section.lack_in_training("saturation exposure", off=1)
-        height, width = (section.whole(f"crop_{side}", 1, least=1) for side in ("height", "width"))
+        height, width = (
+            section.whole(f"crop_{side}", 1, minimum=1) for side in ("height", "width")
+        )
         if height > self.h or width > self.w:
             raise ValueError(f"{section.about()} cuts {width} x {height} from {self.w} x {self.h}")
         self._top, self._left = (self.h - height) // 2, (self.w - width) // 2
         return self.c, height, width
 
-    def combine(self, inputs: Sequence[Tensor], given: Given) -> Tensor:
+    def combine(self, inputs: Sequence[Node], given: Given) -> Node:
         rows, columns = (
             slice(self._top, self._top + self.out_h),
             slice(self._left, self._left + self.out_w),
@@ -48,11 +50,11 @@ class Crop(Layer):
 
 class Upsample(Layer):
     def configure(self, section: Section, context: Context) -> Sizes:
-        self.stride_x = self.stride_y = section.whole("stride", 2, least=1)
+        self.stride_x = self.stride_y = section.whole("stride", 2, minimum=1)
         self.scale = section.real("scale", 1)
         return self.c, self.h * self.stride_y, self.w * self.stride_x
 
-    def combine(self, inputs: Sequence[Tensor], given: Given) -> Tensor:
+    def combine(self, inputs: Sequence[Node], given: Given) -> Node:
         for size in (self.out_h, self.out_w):
             check_taps(size, 1)
         rows, columns = (
@@ -69,12 +71,12 @@ class Reorg(Layer):
 
     def configure(self, section: Section, context: Context) -> Sizes:
         section.refuse("reverse flatten extra")
-        step = self.stride_x = self.stride_y = section.whole("stride", 1, least=1)
+        step = self.stride_x = self.stride_y = section.whole("stride", 1, minimum=1)
         if self.h % step or self.w % step or (self.type == "reorg" and self.c % step**2):
             raise ValueError(f"{section.about('stride')} does not divide the input {context.shape}")
         return self.c * step**2, self.h // step, self.w // step
 
-    def combine(self, inputs: Sequence[Tensor], given: Given) -> Tensor:
+    def combine(self, inputs: Sequence[Node], given: Given) -> Node:
         step = self.stride_x
         channels, height, width = self.c, self.out_h, self.out_w
         if self.type == "reorg":
@@ -97,7 +99,7 @@ class Dropout(Layer):
         self.scale = 1 / (1 - self.probability)
         return context.shape
 
-    def combine(self, inputs: Sequence[Tensor], given: Given) -> Tensor:
+    def combine(self, inputs: Sequence[Node], given: Given) -> Node:
         if "rand" not in given:
             return inputs[0]
         kept = inputs[0] * self.scale

@@ -11,14 +11,14 @@ from convolt.darknet.activations import Activation, activate
 from convolt.darknet.cfg import Section
 from convolt.darknet.layers.layer import FLOAT, Built, Context, Given, Layer, Sizes, earlier_layer
 from convolt.darknet.layers.windows import read_strides, window_outputs
-from convolt.ops.convolution import Conv, Linear
-from convolt.ops.derivatives import WithGradient
-from convolt.ops.elementwise import apply
-from convolt.ops.normalization import batch_norm, inverse_deviation, moments
-from convolt.ops.reduction import reduce
-from convolt.ops.tensor import Tensor, constant
-from convolt.ops.views import reshape
-from convolt.ops.windows import Window
+from convolt.ir.node import Node, constant
+from convolt.ir.ops.convolution import Conv, Linear
+from convolt.ir.ops.elementwise import apply
+from convolt.ir.ops.identity import CustomGradient
+from convolt.ir.ops.normalization import batch_norm, inverse_deviation, moments
+from convolt.ir.ops.reduction import reduce
+from convolt.ir.ops.views import reshape
+from convolt.ir.windows import Window
 
 _EPSILON = 1e-5
 # Batch norm's factors up to this, and down to its inverse, keep trained weights far inside
@@ -28,14 +28,14 @@ _AXES = 0, 2, 3
 _NORM = "scales", "rolling_mean", "rolling_variance"
 
 
-def _normalized(x: Tensor, scales: Tensor, biases: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _normalized(x: Node, scales: Node, biases: Node) -> tuple[Node, Node, Node]:
     """By the mini-batch's mean and unbiased variance, which follow the result."""
     count = math.prod(map(x.size, _AXES))
     mean, variance = moments(x, _AXES)
     variance = variance * (count / max(count - 1, 1))
     inverse = inverse_deviation(variance, _EPSILON)
 
-    def rule(index: int, delta: Tensor, *_: Tensor) -> Tensor:
+    def rule(index: int, delta: Node, *_: Node) -> Node:
         """Darknet's, which is not quite the gradient."""
         total, by_deviation = (reduce("add", one, _AXES) for one in (delta, delta * (x - mean)))
         if index:
@@ -45,7 +45,7 @@ def _normalized(x: Tensor, scales: Tensor, biases: Tensor) -> tuple[Tensor, Tens
         return own - total * factor - (x - mean) * (by_deviation * factor * inverse * inverse)
 
     y = (x - mean) * (scales * inverse) + biases
-    return WithGradient(rule, 3)(y, x, scales, biases), mean, variance
+    return CustomGradient(rule, 3)(y, x, scales, biases), mean, variance
 
 
 class Weighted(Layer):
@@ -53,10 +53,10 @@ class Weighted(Layer):
     """Of a mini-batch in the rolling statistics."""
     weight_shape: Shape
 
-    def multiply(self, x: Tensor, weights: Tensor, biases: Tensor | None) -> Tensor:
+    def multiply(self, x: Node, weights: Node, biases: Node | None) -> Node:
         raise NotImplementedError
 
-    def build(self, inputs: Sequence[Tensor], given: Given, learns: bool) -> Built:
+    def build(self, inputs: Sequence[Node], given: Given, learns: bool) -> Built:
         raw = self.multiply(
             inputs[0], given["weights"], None if self.batch_normalize else given["biases"]
         )
@@ -71,7 +71,7 @@ class Weighted(Layer):
         return Built(activate(self.activation, y), raw, (mean, variance))
 
     @np.errstate(all="ignore")  # weights that are not finite show in the output
-    def build_snapshot(self, inputs: Sequence[Tensor]) -> Tensor:
+    def build_snapshot(self, inputs: Sequence[Node]) -> Node:
         """Folds batch norm in NumPy: as ops, it would be most of the time that loading takes."""
         weights, biases = self.weights.reshape(self.n, -1), self.biases
         if self.batch_normalize:
@@ -114,7 +114,7 @@ class Convolutional(Weighted):
         section.lack_in_training("assisted_excitation grad_centr reverse")
         section.accept("dot angle")
         self.n, self.groups, self.size, self.dilation = (
-            section.whole(key, 1, least=1) for key in ("filters", "groups", "size", "dilation")
+            section.whole(key, 1, minimum=1) for key in ("filters", "groups", "size", "dilation")
         )
         self.dilation = 1 if self.size == 1 else self.dilation
         _, self.stride_x, self.stride_y = read_strides(section)
@@ -141,7 +141,7 @@ class Convolutional(Weighted):
         return self.n, height, width
 
     def _share(self, section: Section, context: Context) -> None:
-        index = section.whole("share_index", least=-len(context.earlier))
+        index = section.whole("share_index", minimum=-len(context.earlier))
         self.owner = owner = earlier_layer(section, "share_index", index, context).owner
         same = all(
             getattr(self, key) == getattr(owner, key)
@@ -153,7 +153,7 @@ class Convolutional(Weighted):
                 "filters, size, groups, channels or batch norm"
             )
 
-    def multiply(self, x: Tensor, weights: Tensor, biases: Tensor | None) -> Tensor:
+    def multiply(self, x: Node, weights: Node, biases: Node | None) -> Node:
         zeros = (self.pad * self.dilation,) * 2
         window = Window((self.stride_y, self.stride_x), (zeros, zeros), (self.dilation,) * 2)
         return Conv(window, self.groups).of(x, reshape(weights, self.weight_shape), biases)
@@ -163,7 +163,7 @@ class Connected(Weighted):
     batch_share = 0.05
 
     def configure(self, section: Section, context: Context) -> Sizes:
-        self.n = section.whole("output", 1, least=1)
+        self.n = section.whole("output", 1, minimum=1)
         self.size = self.stride_x = self.stride_y = self.groups = self.dilation = 1
         self.c, self.h, self.w = math.prod(context.shape), 1, 1
         self.weight_shape = self.n, self.c
@@ -171,6 +171,6 @@ class Connected(Weighted):
         self.parameter_sizes = {"biases": self.n, "weights": self.n * self.c, **norm}
         return self.n, 1, 1
 
-    def multiply(self, x: Tensor, weights: Tensor, biases: Tensor | None) -> Tensor:
+    def multiply(self, x: Node, weights: Node, biases: Node | None) -> Node:
         rows = Linear().of(reshape(x, (-1, self.c)), reshape(weights, self.weight_shape), biases)
         return reshape(rows, (-1, self.n, 1, 1))

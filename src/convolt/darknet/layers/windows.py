@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 
-from convolt.conv.geometry import Dimension
 from convolt.darknet.cfg import Section
 from convolt.darknet.layers.layer import Context, Given, Layer, Sizes
-from convolt.ops.pooling import Pool
-from convolt.ops.reduction import mean
-from convolt.ops.tensor import Tensor
-from convolt.ops.windows import Window
+from convolt.ir.geometry import Dimension
+from convolt.ir.node import Node
+from convolt.ir.ops.pooling import Pool
+from convolt.ir.ops.reduction import mean
+from convolt.ir.windows import Window
 
 
 def read_strides(section: Section) -> tuple[int, int, int]:
     """The plain one, and those along x and y."""
-    stride = section.whole("stride", 1, least=1)
+    stride = section.whole("stride", 1, minimum=1)
     return stride, section.whole("stride_x", stride, 1), section.whole("stride_y", stride, 1)
 
 
@@ -38,13 +38,13 @@ class LocalPool(Layer):
         section.lack_in_training("maxpool_zero_nonmax")
         section.accept("out_channels")
         stride, self.stride_x, self.stride_y = read_strides(section)
-        self.size = section.whole("size", stride, least=1)
+        self.size = section.whole("size", stride, minimum=1)
         self.pad = section.whole("padding", self.size - 1)
         height, width = window_outputs(self, self.pad)
         self.bflops = self.size**2 * self.c * height * width / 1e9
         return self.c, height, width
 
-    def combine(self, inputs: Sequence[Tensor], given: Given) -> Tensor:
+    def combine(self, inputs: Sequence[Node], given: Given) -> Node:
         sides = self.pad // 2, self.pad - self.pad // 2
         window = Window((self.stride_y, self.stride_x), (sides, sides))
         kind = "max" if self.type == "maxpool" else "average"
@@ -55,5 +55,5 @@ class GlobalPool(Layer):
     def configure(self, section: Section, context: Context) -> Sizes:
         return self.c, 1, 1
 
-    def combine(self, inputs: Sequence[Tensor], given: Given) -> Tensor:
+    def combine(self, inputs: Sequence[Node], given: Given) -> Node:
         return mean(inputs[0], [2, 3])

@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 from convolt.arrays import Array
-from convolt.darknet.images import stretched
 from convolt.darknet.network import Network
+from convolt.vision.images import stretched
 
 Generator = np.random.Generator
 
@@ -28,8 +28,8 @@ class Augmentation:
     @classmethod
     def of(cls, network: Network) -> "Augmentation":
         net = network.section
-        least = net.whole("min_crop", network.w, least=1)
-        crops = least, net.whole("max_crop", 2 * network.w, least=1)
+        least = net.whole("min_crop", network.w, minimum=1)
+        crops = least, net.whole("max_crop", 2 * network.w, minimum=1)
         angle, hue = abs(net.real("angle", 0)), abs(net.real("hue", 0))
         aspect, *color = (net.real(key, 1, above=0) for key in ("aspect", "saturation", "exposure"))
         flip = net.flag("flip", default=True)

@@ -10,15 +10,15 @@ import numpy as np
 from convolt.arrays import Array, real_array
 from convolt.darknet.cfg import Section
 from convolt.darknet.network import Network
-from convolt.darknet.text import read_all_names, read_lines, unquoted, without_comment
 from convolt.darknet.training.examples import Arrays, Examples, Pictures
 from convolt.darknet.training.labels import labels_from_paths
-from convolt.errors import ShapeError, blamed_on
-from convolt.files import read_arrays
-from convolt.pictures import picture_files
+from convolt.errors import ShapeError, error_context
+from convolt.io.files import read_arrays
+from convolt.io.pictures import picture_files
+from convolt.io.text import read_all_names, read_lines, unquoted, without_comment
 
 # Three times the list of ImageNet's 1.3 million pictures.
-_MOST_LIST_BYTES = 256 << 20
+_MAX_LIST_BYTES = 256 << 20
 _FILE_KEYS = "train", "valid", "labels", "names"
 
 
@@ -58,7 +58,7 @@ def _split(examples: Examples, share: float) -> DataSet:
 
 
 def _from_arrays(path: Path, network: Network) -> Arrays:
-    with blamed_on(str(path)):
+    with error_context(str(path)):
         x, y = (real_array(name, array) for name, array in read_arrays(path, ["x", "y"]).items())
         x = x[:, None] if x.ndim == 3 and network.c == 1 else x
         if not x.size or x.shape[1:] not in (network.shape, (network.inputs,)):
@@ -132,7 +132,7 @@ def _from_data_file(path: Path, network: Network, held_share: float) -> DataSet:
 
 
 def _listed(path: Path) -> list[Path]:
-    lines = (without_comment(line) for _, line in read_lines(path, _MOST_LIST_BYTES)[0])
+    lines = (without_comment(line) for _, line in read_lines(path, _MAX_LIST_BYTES)[0])
     if not (paths := [_path(line) for line in lines if line]):
         raise ValueError(f"{path} lists no pictures")
     return paths

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from convolt.arrays import Array
-from convolt.darknet.images import planes_of
 from convolt.darknet.network import Network
 from convolt.darknet.training.augmentation import Augmentation
-from convolt.pictures import Picture, read_picture
+from convolt.io.pictures import Picture, read_picture
+from convolt.vision.images import planes_of
 
 # MNIST fits. With small pictures, opening the files would take far longer than learning from them.
-_MOST_KEPT_BYTES = 96 << 20
+_MAX_KEPT_BYTES = 96 << 20
 _BYTES_PER_PICTURE = 500  # of Python's objects
 
 
@@ -73,6 +73,6 @@ class Pictures(Examples):
         if (picture := self._kept.get(index)) is None:
             picture = read_picture(self.paths[index])._replace(alpha=None, metadata={})
             self._kept_bytes += picture.color.nbytes + _BYTES_PER_PICTURE
-            if self._kept_bytes <= _MOST_KEPT_BYTES:
+            if self._kept_bytes <= _MAX_KEPT_BYTES:
                 self._kept[index] = picture
         return picture

@@ -12,9 +12,9 @@ from convolt.arrays import Array
 from convolt.darknet.layers.layer import UPDATES
 from convolt.darknet.network import Network
 from convolt.darknet.training.record import RECORD, Record
-from convolt.errors import blamed_on
-from convolt.files import PARTIAL_NAMES
-from convolt.train.checkpoints import read_checkpoint, write_checkpoint
+from convolt.errors import error_context
+from convolt.io.checkpoints import read_checkpoint, write_checkpoint
+from convolt.io.files import PARTIAL_NAMES
 
 CHECKPOINT, FINAL = "checkpoint.safetensors", "final.weights"
 NAMES, CHART = "names.txt", "loss.png"
@@ -41,7 +41,7 @@ def claimed(folder: Path, resume: bool) -> Iterator[dict[str, Array] | None]:
             )
         for left_over in folder.glob(PARTIAL_NAMES):
             left_over.unlink()
-        with blamed_on(str(folder / CHECKPOINT)):
+        with error_context(str(folder / CHECKPOINT)):
             found = read_checkpoint(folder / CHECKPOINT) if has_checkpoint else None
         yield found
     finally:

@@ -14,7 +14,7 @@ from convolt.arrays import Array
 
 _SEPARATORS = str.maketrans("_-", "  ")
 # A list names its few folders again and again, between file names that come once.
-_MOST_REMEMBERED = 1 << 14
+_MAX_REMEMBERED = 1 << 14
 
 _Search = Callable[[str], set[int]]
 """Gives the classes that one part of a path names."""
@@ -95,7 +95,7 @@ class _Names:
         for number, name in enumerate(names):
             self._by_spelling[_plain(name)].add(number)
         self._lengths = sorted(set(map(len, self._by_spelling)), reverse=True)
-        remembered = functools.lru_cache(_MOST_REMEMBERED)
+        remembered = functools.lru_cache(_MAX_REMEMBERED)
         self.exactly = remembered(self._exactly)
         self.as_words = remembered(functools.partial(self._within, whole_words=True))
         self.as_pieces = remembered(functools.partial(self._within, whole_words=False))

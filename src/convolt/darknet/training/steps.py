@@ -7,8 +7,8 @@ import numpy as np
 from convolt.arrays import Array
 from convolt.darknet.layers.layer import FLOAT, UPDATES
 from convolt.darknet.network import Network
-from convolt.errors import blamed_on
-from convolt.ops.tensor import check_size
+from convolt.errors import error_context
+from convolt.ir.node import check_size
 from convolt.train.ranks import Ranks, joined
 
 
@@ -26,7 +26,7 @@ class SharedSteps:
         self._pieces = pieces[ranks.share(len(pieces))]
         self.slots = [slot for piece in self._pieces for slot in piece]
         """This rank's places in a batch."""
-        with blamed_on(network.section.about("batch")):
+        with error_context(network.section.about("batch")):
             check_size(FLOAT, (len(self.slots), network.inputs + network.outputs))
             check_size(FLOAT, (self.fewest_images, sum(x.outputs for x in network.layers)))
 

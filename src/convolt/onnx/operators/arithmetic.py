@@ -8,16 +8,16 @@ import numpy as np
 
 from convolt.arguments import one_of
 from convolt.arrays import DType
+from convolt.ir.node import Node
+from convolt.ir.ops import activations
+from convolt.ir.ops.elementwise import Cast, apply, cast, clip, rounded, where
+from convolt.ir.ops.normalization import log_sum_exp, power, widened
+from convolt.ir.ops.reduction import CumulativeSum, mean, reduce
+from convolt.ir.ops.views import Slice, Squeeze, View, reshape
+from convolt.ir.shapes import positive_axes
 from convolt.onnx.operators.registry import Numbers, integers, number, translates
 from convolt.onnx.operators.shapes import padded
 from convolt.onnx.tensors import dtype_of
-from convolt.ops import activations
-from convolt.ops.elementwise import Cast, apply, cast, clip, rounded, where
-from convolt.ops.normalization import log_sum_exp, power, widened
-from convolt.ops.reduction import CumulativeSum, mean, reduce
-from convolt.ops.shapes import positive_axes
-from convolt.ops.tensor import Tensor
-from convolt.ops.views import Slice, Squeeze, View, reshape
 
 _SAME_NAME = (
     "Ceil Cos Cosh Erf Exp Expm1 Floor IsNaN Log Log1p Mish Sigmoid Sign Sin Sinh Softplus Sqrt "
@@ -55,7 +55,7 @@ translates("ThresholdedRelu")(lambda x, *, alpha=1.0: where(apply("greater", x, 
 translates("Where")(lambda condition, chosen, otherwise: where(condition, chosen, otherwise))
 
 
-def _chain(function: str, *inputs: Tensor) -> Tensor:
+def _chain(function: str, *inputs: Node) -> Node:
     return functools.reduce(functools.partial(apply, function), inputs)
 
 
@@ -66,7 +66,7 @@ translates("Mean")(lambda *inputs: _chain("add", *inputs) / len(inputs))
 
 
 @translates("PRelu")
-def _parametric_relu(x: Tensor, slope: Tensor, *, opset: int) -> Tensor:
+def _parametric_relu(x: Node, slope: Node, *, opset: int) -> Node:
     if opset < 7:  # other operators show that they are so old by their attributes
         raise ValueError(
             f"in opset {opset} its slope broadcasts by another rule; expected 7 or later"
@@ -75,31 +75,29 @@ def _parametric_relu(x: Tensor, slope: Tensor, *, opset: int) -> Tensor:
 
 
 @translates("Div")
-def _divide(a: Tensor, b: Tensor) -> Tensor:
+def _divide(a: Node, b: Node) -> Node:
     return apply("divide" if a.dtype.kind == "f" else "truncating_divide", a, b)
 
 
 @translates("Mod")
-def _modulo(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
+def _modulo(a: Node, b: Node, *, fmod: int = 0) -> Node:
     return apply("fmod" if fmod else "remainder", a, b)
 
 
 @translates("Pow")
-def _power(x: Tensor, exponent: Tensor) -> Tensor:
+def _power(x: Node, exponent: Node) -> Node:
     dtype = x.dtype if x.dtype.kind == "f" else np.result_type(x.dtype, exponent.dtype)
     return cast(power(cast(x, dtype), cast(exponent, dtype)), x.dtype)
 
 
 @translates("Clip")
-def _clip(
-    x: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None
-) -> Tensor:
-    low, high = (reshape(one, ()) if isinstance(one, Tensor) else one for one in (min, max))
+def _clip(x: Node, min: Node | float | None = None, max: Node | float | None = None) -> Node:
+    low, high = (reshape(one, ()) if isinstance(one, Node) else one for one in (min, max))
     return clip(x, low, high)
 
 
 @translates("Celu")
-def _celu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+def _celu(x: Node, *, alpha: float = 1.0) -> Node:
     if alpha > 0:
         return apply("elu", x / alpha, 1) * alpha
     # The division would exchange the two sides.
@@ -108,25 +106,25 @@ def _celu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
 
 @translates("Selu")
 def _selu(
-    x: Tensor, *, alpha: float = activations.SELU_ALPHA, gamma: float = activations.SELU_SCALE
-) -> Tensor:
+    x: Node, *, alpha: float = activations.SELU_ALPHA, gamma: float = activations.SELU_SCALE
+) -> Node:
     return activations.selu(x, alpha, gamma)
 
 
 @translates("Swish")
-def _swish(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+def _swish(x: Node, *, alpha: float = 1.0) -> Node:
     return x * apply("sigmoid", x if alpha == 1 else x * alpha)
 
 
 @translates("Gelu")
-def _gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
+def _gelu(x: Node, *, approximate: str = "none") -> Node:
     if one_of("approximate", approximate, ("none", "tanh")) == "none":
         return apply("gelu", x)
     return activations.tanh_gelu(x)
 
 
 @translates("IsInf")
-def _is_infinite(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
+def _is_infinite(x: Node, *, detect_negative: int = 1, detect_positive: int = 1) -> Node:
     return apply("isinf", clip(x, None if detect_negative else 0, None if detect_positive else 0))
 
 
@@ -135,7 +133,7 @@ class _CastNode(Cast):
     """Tells a model's own cast to float16 from those inside its other operators."""
 
 
-def _converted(x: Tensor, dtype: DType) -> Tensor:
+def _converted(x: Node, dtype: DType) -> Node:
     """As in ONNX Runtime, a cast to float16 rounds for another cast, but not for arithmetic."""
     if x.dtype == dtype:
         return x
@@ -149,17 +147,17 @@ def _converted(x: Tensor, dtype: DType) -> Tensor:
 
 # The other two attributes concern only 8-bit floats.
 @translates("Cast")
-def _cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
+def _cast(x: Node, *, to: int, saturate: int = 1, round_mode: str = "up") -> Node:
     return _converted(x, dtype_of(to))
 
 
 @translates("CastLike")
-def _cast_like(x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
+def _cast_like(x: Node, like: Node, *, saturate: int = 1, round_mode: str = "up") -> Node:
     return _converted(x, like.dtype)
 
 
 @translates("CumSum")
-def _cumulative_sum(x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
+def _cumulative_sum(x: Node, axis: Node, *, exclusive: int = 0, reverse: int = 0) -> Node:
     (along,) = positive_axes([number("axis", axis)], x.rank)
     ordered = Slice(along, None, None, -1 if reverse else 1)
     x = ordered(x)
@@ -168,14 +166,14 @@ def _cumulative_sum(x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int
     return ordered(CumulativeSum(along)(x))
 
 
-def _in_floats(fold: Callable[[Tensor, Sequence[int]], Tensor]) -> Callable[..., Tensor]:
-    def convert(x: Tensor, axes: Sequence[int]) -> Tensor:
+def _in_floats(fold: Callable[[Node, Sequence[int]], Node]) -> Callable[..., Node]:
+    def convert(x: Node, axes: Sequence[int]) -> Node:
         return cast(fold(widened(x) if x.dtype.kind == "f" else cast(x, np.float64), axes), x.dtype)
 
     return convert
 
 
-_REDUCTIONS: dict[str, Callable[[Tensor, Sequence[int]], Tensor]] = {
+_REDUCTIONS: dict[str, Callable[[Node, Sequence[int]], Node]] = {
     "Sum": functools.partial(reduce, "add"),
     "Prod": functools.partial(reduce, "multiply"),
     "Max": functools.partial(reduce, "maximum"),
@@ -191,12 +189,12 @@ _REDUCTIONS: dict[str, Callable[[Tensor, Sequence[int]], Tensor]] = {
 
 def _reduce(
     kind: str,
-    x: Tensor,
+    x: Node,
     axes: Numbers | None = None,
     *,
     keepdims: int = 1,
     noop_with_empty_axes: int = 0,
-) -> Tensor:
+) -> Node:
     chosen = [] if axes is None else integers("axes", axes)
     if not chosen and not noop_with_empty_axes:
         chosen = list(range(x.rank))

@@ -6,29 +6,29 @@ import numpy as np
 
 from convolt.arguments import one_of, whole_number
 from convolt.errors import ShapeError
+from convolt.ir import shapes
+from convolt.ir.node import Node, common_dtype, constant
+from convolt.ir.ops.elementwise import apply, cast, scalar, where
+from convolt.ir.ops.indexing import INDEX, ArgExtreme, ArgSort, Gather, Index, Scatter
+from convolt.ir.ops.sources import Arange
+from convolt.ir.ops.views import Broadcast, Slice, Squeeze, Unsqueeze, along_axis, ensure_shape
 from convolt.onnx.operators.registry import number, translates
-from convolt.ops import shapes
-from convolt.ops.elementwise import apply, cast, scalar, where
-from convolt.ops.indexing import INDEX, ArgExtreme, ArgSort, Gather, Index, Scatter
-from convolt.ops.sources import Arange
-from convolt.ops.tensor import Tensor, common_dtype, constant
-from convolt.ops.views import Broadcast, Slice, Squeeze, Unsqueeze, along_axis, expect
 
 _COMBINERS = {"none": None, "add": "add", "mul": "multiply", "max": "maximum", "min": "minimum"}
 _REDUCTIONS = (*_COMBINERS, "mean")
 
 
-def positions(count: int, axis: int, rank: int) -> Tensor:
+def positions(count: int, axis: int, rank: int) -> Node:
     """0, 1, 2 and so on, along one axis."""
     return along_axis(Arange(count, INDEX)(), axis, rank)
 
 
-def _pick(x: Tensor, axis: int, index: int) -> Tensor:
+def _pick(x: Node, axis: int, index: int) -> Node:
     return Squeeze((axis,))(Slice(axis, index, index + 1 or None)(x))
 
 
 @translates("Gather")
-def _gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+def _gather(x: Node, indices: Node, *, axis: int = 0) -> Node:
     index = scalar(indices) if indices.shape == () else None
     size = x.shape[shapes.positive_axis(axis, x.rank)] if x.shape else None
     if isinstance(index, int) and size and -size <= index < size:
@@ -36,31 +36,31 @@ def _gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
     return Gather(axis)(x, indices)
 
 
-def _element_indices(x: Tensor, indices: Tensor, axis: int) -> list[Tensor]:
-    sizes = expect(indices, (None,) * x.rank).sizes
+def _element_indices(x: Node, indices: Node, axis: int) -> list[Node]:
+    sizes = ensure_shape(indices, (None,) * x.rank).sizes
     grid = tuple(positions(size, at, x.rank) for at, size in enumerate(sizes))
     return list(shapes.replaced(grid, axis, indices))
 
 
-def _tuple_indices(indices: Tensor) -> list[Tensor]:
+def _tuple_indices(indices: Node) -> list[Node]:
     """The last axis holds one index for each leading axis of the data."""
-    count = whole_number("the length of an index", indices.size(-1), least=1, most=32)
+    count = whole_number("the length of an index", indices.size(-1), minimum=1, maximum=32)
     return [_pick(indices, -1, at) for at in range(count)]
 
 
 @translates("GatherElements")
-def _gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+def _gather_elements(x: Node, indices: Node, *, axis: int = 0) -> Node:
     return Index()(x, *_element_indices(x, indices, axis))
 
 
 @translates("GatherND")
-def _gather_tuples(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
-    whole_number("batch_dims", batch_dims, least=0, most=max(indices.rank - 1, 0))
+def _gather_tuples(x: Node, indices: Node, *, batch_dims: int = 0) -> Node:
+    whole_number("batch_dims", batch_dims, minimum=0, maximum=max(indices.rank - 1, 0))
     batch = [positions(x.size(axis), axis, indices.rank - 1) for axis in range(batch_dims)]
     return Index()(x, *batch, *_tuple_indices(indices))
 
 
-def _scatter(reduction: str, x: Tensor, updates: Tensor, *indices: Tensor) -> Tensor:
+def _scatter(reduction: str, x: Node, updates: Node, *indices: Node) -> Node:
     if reduction != "mean":
         return Scatter(_COMBINERS[reduction])(x, updates, *indices)
     floats = common_dtype("a mean", "iuf", x, updates).kind == "f"
@@ -73,23 +73,21 @@ def _scatter(reduction: str, x: Tensor, updates: Tensor, *indices: Tensor) -> Te
 
 @translates("ScatterElements", "Scatter")
 def _scatter_elements(
-    x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: str = "none"
-) -> Tensor:
+    x: Node, indices: Node, updates: Node, *, axis: int = 0, reduction: str = "none"
+) -> Node:
     one_of("reduction", reduction, _REDUCTIONS)
     return _scatter(reduction, x, updates, *_element_indices(x, indices, axis))
 
 
 @translates("ScatterND")
-def _scatter_tuples(
-    x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none"
-) -> Tensor:
+def _scatter_tuples(x: Node, indices: Node, updates: Node, *, reduction: str = "none") -> Node:
     one_of("reduction", reduction, _REDUCTIONS)
     return _scatter(reduction, x, updates, *_tuple_indices(indices))
 
 
 def _translate_extreme(name: str, *, largest: bool) -> None:
     @translates(name, dtypes=[INDEX])
-    def find(x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
+    def find(x: Node, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Node:
         if select_last_index:
             backwards = ArgExtreme(axis, largest)(Slice(axis, None, None, -1)(x))
             found = apply("subtract", x.size(axis) - 1, backwards)
@@ -104,18 +102,18 @@ _translate_extreme("ArgMin", largest=False)
 
 @translates("TopK", dtypes=[0, INDEX])
 def _top(
-    x: Tensor, k: Tensor | int, *, axis: int = -1, largest: int = 1, sorted: int = 1
-) -> Sequence[Tensor]:
-    wanted = number("k", k) if isinstance(k, Tensor) else k
-    count = whole_number("k", wanted, least=0, most=x.size(axis))
+    x: Node, k: Node | int, *, axis: int = -1, largest: int = 1, sorted: int = 1
+) -> Sequence[Node]:
+    wanted = number("k", k) if isinstance(k, Node) else k
+    count = whole_number("k", wanted, minimum=0, maximum=x.size(axis))
     indices = Slice(axis, 0, count)(ArgSort(axis, descending=bool(largest))(x))
     return _gather_elements(x, indices, axis=axis), indices
 
 
 @translates("OneHot", dtypes=[2])
-def _one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1) -> Tensor:
-    off, on = (_pick(expect(values, (2,)), 0, at) for at in (0, 1))
-    count = whole_number("depth", int(cast(depth, INDEX).known().sum()), least=1)
+def _one_hot(indices: Node, depth: Node, values: Node, *, axis: int = -1) -> Node:
+    off, on = (_pick(ensure_shape(values, (2,)), 0, at) for at in (0, 1))
+    count = whole_number("depth", int(cast(depth, INDEX).known().sum()), minimum=1)
     classes = positions(count, axis, indices.rank + 1)
     given = Unsqueeze((axis,))(cast(indices, INDEX))
     given = where(apply("less", given, 0), given + count, given)
@@ -123,7 +121,7 @@ def _one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1) 
 
 
 @translates("Trilu")
-def _triangle(x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
+def _triangle(x: Node, k: Node | None = None, *, upper: int = 1) -> Node:
     if x.rank < 2:
         raise ShapeError(f"the input has shape {shapes.describe(x.shape)}, expected matrices")
     diagonals = positions(x.size(-1), 1, 2) - positions(x.size(-2), 0, 2)

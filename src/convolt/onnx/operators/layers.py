@@ -7,17 +7,17 @@ import numpy as np
 from convolt.arguments import one_of, whole_number
 from convolt.conv.options import Pair
 from convolt.errors import ShapeError
+from convolt.ir.node import Node
+from convolt.ir.ops.convolution import Conv, ConvTranspose
+from convolt.ir.ops.elementwise import apply, cast
+from convolt.ir.ops.indexing import INDEX
+from convolt.ir.ops.matrix import matmul
+from convolt.ir.ops.pooling import MaxPoolIndices, Pool
+from convolt.ir.ops.reduction import mean, reduce
+from convolt.ir.ops.views import Squeeze, Unsqueeze, ensure_shape, transpose
+from convolt.ir.windows import Window
 from convolt.onnx.operators.indexing import positions
 from convolt.onnx.operators.registry import translates
-from convolt.ops.convolution import Conv, ConvTranspose
-from convolt.ops.elementwise import apply, cast
-from convolt.ops.indexing import INDEX
-from convolt.ops.matrix import matmul
-from convolt.ops.pooling import Pool, PoolWinners
-from convolt.ops.reduction import mean, reduce
-from convolt.ops.tensor import Tensor
-from convolt.ops.views import Squeeze, Unsqueeze, expect, transpose
-from convolt.ops.windows import Window
 
 _Sizes = Sequence[int] | None
 _AUTO_PADS = {"NOTSET": None, "VALID": None, "SAME_UPPER": "same", "SAME_LOWER": "same_lower"}
@@ -34,7 +34,7 @@ def _pair(name: str, values: _Sizes, axes: int, least: int) -> Pair:
     if values and len(values) != axes:
         raise ValueError(f"{name} is {values}, expected {axes} numbers")
     rows, columns = (least, least, *(values or ()))[-2:]
-    return whole_number(name, rows, least=least), whole_number(name, columns, least=least)
+    return whole_number(name, rows, minimum=least), whole_number(name, columns, minimum=least)
 
 
 def _window(axes: int, auto_pad: str, pads: _Sizes, strides: _Sizes, dilations: _Sizes) -> Window:
@@ -50,15 +50,15 @@ def _window(axes: int, auto_pad: str, pads: _Sizes, strides: _Sizes, dilations: 
     )
 
 
-def _as_image(x: Tensor, axes: int) -> Tensor:
-    return x if axes == 2 else Unsqueeze((2,))(expect(x, (None,) * 3))
+def _as_image(x: Node, axes: int) -> Node:
+    return x if axes == 2 else Unsqueeze((2,))(ensure_shape(x, (None,) * 3))
 
 
-def _from_image(y: Tensor, axes: int) -> Tensor:
+def _from_image(y: Node, axes: int) -> Node:
     return y if axes == 2 else Squeeze((2,))(y)
 
 
-def _kernel_axes(weight: Tensor, kernel_shape: _Sizes) -> int:
+def _kernel_axes(weight: Node, kernel_shape: _Sizes) -> int:
     axes = _check_axes(len(kernel_shape) if kernel_shape else weight.rank - 2)
     if kernel_shape and weight.sizes[2:] != tuple(kernel_shape):
         raise ShapeError(f"kernel_shape is {kernel_shape}, but weight has shape {weight.shape}")
@@ -67,9 +67,9 @@ def _kernel_axes(weight: Tensor, kernel_shape: _Sizes) -> int:
 
 @translates("Conv")
 def _convolve(
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
+    x: Node,
+    weight: Node,
+    bias: Node | None = None,
     *,
     auto_pad: str = "NOTSET",
     dilations: _Sizes = None,
@@ -77,18 +77,18 @@ def _convolve(
     kernel_shape: _Sizes = None,
     pads: _Sizes = None,
     strides: _Sizes = None,
-) -> Tensor:
+) -> Node:
     axes = _kernel_axes(weight, kernel_shape)
     window = _window(axes, auto_pad, pads, strides, dilations)
-    layer = Conv(window, whole_number("group", group, least=1))
+    layer = Conv(window, whole_number("group", group, minimum=1))
     return _from_image(layer.of(_as_image(x, axes), _as_image(weight, axes), bias), axes)
 
 
 @translates("ConvTranspose")
 def _convolve_transposed(
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
+    x: Node,
+    weight: Node,
+    bias: Node | None = None,
     *,
     auto_pad: str = "NOTSET",
     dilations: _Sizes = None,
@@ -98,12 +98,12 @@ def _convolve_transposed(
     output_shape: _Sizes = None,
     pads: _Sizes = None,
     strides: _Sizes = None,
-) -> Tensor:
+) -> Node:
     axes = _kernel_axes(weight, kernel_shape)
     window = _window(axes, auto_pad, pads, strides, dilations)
     extra = _pair("output_padding", output_padding, axes, 0)
     wanted = _pair("output_shape", output_shape and output_shape[-axes:], axes, 1)
-    groups = whole_number("group", group, least=1)
+    groups = whole_number("group", group, minimum=1)
     x, weight = _as_image(x, axes), _as_image(weight, axes)
 
     def padding(axis: int) -> Pair:
@@ -138,7 +138,7 @@ def _pool(
 
 @translates("AveragePool")
 def _average_pool(
-    x: Tensor,
+    x: Node,
     *,
     kernel_shape: Sequence[int],
     auto_pad: str = "NOTSET",
@@ -147,7 +147,7 @@ def _average_pool(
     dilations: _Sizes = None,
     pads: _Sizes = None,
     strides: _Sizes = None,
-) -> Tensor:
+) -> Node:
     kind = "padded_average" if count_include_pad else "average"
     pool, axes = _pool(kind, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
     return _from_image(pool(_as_image(x, axes)), axes)
@@ -155,7 +155,7 @@ def _average_pool(
 
 @translates("MaxPool", dtypes=[0, INDEX])
 def _max_pool(
-    x: Tensor,
+    x: Node,
     *,
     kernel_shape: Sequence[int],
     auto_pad: str = "NOTSET",
@@ -165,12 +165,12 @@ def _max_pool(
     storage_order: int = 0,
     strides: _Sizes = None,
     outputs: int,
-) -> list[Tensor]:
+) -> list[Node]:
     pool, axes = _pool("max", kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
     image = _as_image(cast(x, np.float32) if x.dtype.itemsize == 1 else x, axes)
     results = [cast(pool(image), x.dtype)]
     if outputs > 1:
-        cells = PoolWinners(pool)(image)
+        cells = MaxPoolIndices(pool)(image)
         images, channels, height, width = image.sizes
         if storage_order:
             cells = apply("remainder", cells, width) * height + apply("floor_divide", cells, width)
@@ -179,7 +179,7 @@ def _max_pool(
     return [_from_image(result, axes) for result in results]
 
 
-def _globally(fold: Callable[[Tensor, Sequence[int]], Tensor]) -> Callable[[Tensor], Tensor]:
+def _globally(fold: Callable[[Node, Sequence[int]], Node]) -> Callable[[Node], Node]:
     return lambda x: fold(x, range(2, x.rank))
 
 
@@ -190,20 +190,20 @@ translates("MatMul")(lambda a, b: matmul(a, b))
 
 @translates("Gemm")
 def _gemm(
-    a: Tensor,
-    b: Tensor,
-    c: Tensor | None = None,
+    a: Node,
+    b: Node,
+    c: Node | None = None,
     *,
     alpha: float = 1.0,
     beta: float = 1.0,
     transA: int = 0,
     transB: int = 0,
-) -> Tensor:
+) -> Node:
     if transA and a.rank > 1:
         a = transpose(a, (*range(a.rank - 2), a.rank - 1, a.rank - 2))
     product = matmul(a, transpose(b, (1, 0) if transB else (0, 1)))
 
-    def scaled(x: Tensor, factor: float) -> Tensor:
+    def scaled(x: Node, factor: float) -> Node:
         if factor == 1:
             return x
         return x * factor if x.dtype.kind == "f" else cast(x, np.float64) * factor
@@ -212,5 +212,5 @@ def _gemm(
     if c is not None and beta != 0:
         addend = scaled(c, beta)
         dtype = np.result_type(result.dtype, addend.dtype)
-        result = expect(cast(result, dtype) + cast(addend, dtype), product.shape)
+        result = ensure_shape(cast(result, dtype) + cast(addend, dtype), product.shape)
     return cast(result, a.dtype)

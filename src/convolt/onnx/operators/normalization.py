@@ -6,58 +6,58 @@ import numpy as np
 
 from convolt.arguments import whole_number
 from convolt.errors import ShapeError
+from convolt.ir.node import Node
+from convolt.ir.ops import normalization as ops
+from convolt.ir.ops.elementwise import apply, cast, where
+from convolt.ir.ops.reduction import mean, reduce
+from convolt.ir.ops.views import Broadcast, Unsqueeze, ensure_shape, reshape
+from convolt.ir.shapes import positive_axis
 from convolt.onnx.operators.registry import translates
 from convolt.onnx.tensors import dtype_of
-from convolt.ops import normalization as ops
-from convolt.ops.elementwise import apply, cast, where
-from convolt.ops.reduction import mean, reduce
-from convolt.ops.shapes import positive_axis
-from convolt.ops.tensor import Tensor
-from convolt.ops.views import Broadcast, Unsqueeze, expect, reshape
 
 _FLOAT = 1  # ONNX's number for float32
 
 
-def _from(axis: int, x: Tensor) -> range:
+def _from(axis: int, x: Node) -> range:
     """The axes from this one to the last, counted from the end."""
     return range(axis if axis < 0 else positive_axis(axis, x.rank) - x.rank, 0)
 
 
-def _softmax_axes(x: Tensor, axis: int | None, opset: int) -> Sequence[int]:
+def _softmax_axes(x: Node, axis: int | None, opset: int) -> Sequence[int]:
     if opset >= 13:
         return [-1 if axis is None else axis]
     return _from(1 if axis is None else axis, x)
 
 
 @translates("Softmax")
-def _softmax(x: Tensor, *, axis: int | None = None, opset: int) -> Tensor:
+def _softmax(x: Node, *, axis: int | None = None, opset: int) -> Node:
     return ops.softmax(x, _softmax_axes(x, axis, opset))
 
 
 @translates("LogSoftmax")
-def _log_softmax(x: Tensor, *, axis: int | None = None, opset: int) -> Tensor:
+def _log_softmax(x: Node, *, axis: int | None = None, opset: int) -> Node:
     return ops.log_softmax(x, _softmax_axes(x, axis, opset))
 
 
-def _per_channel(x: Tensor, *vectors: Tensor) -> list[Tensor]:
+def _per_channel(x: Node, *vectors: Node) -> list[Node]:
     positive_axis(1, x.rank)
-    return [expect(vector, (x.shape or ())[1:2]) for vector in vectors]
+    return [ensure_shape(vector, (x.shape or ())[1:2]) for vector in vectors]
 
 
 @translates("BatchNormalization", dtypes=[0, 3, 4])
 def _batch_norm(
-    x: Tensor,
-    scale: Tensor,
-    shift: Tensor,
-    center: Tensor,
-    variance: Tensor,
+    x: Node,
+    scale: Node,
+    shift: Node,
+    center: Node,
+    variance: Node,
     *,
     epsilon: float = 1e-5,
     momentum: float = 0.9,
     spatial: int = 1,
     training_mode: int = 0,
-) -> list[Tensor]:
-    whole_number("spatial", spatial, least=1)
+) -> list[Node]:
+    whole_number("spatial", spatial, minimum=1)
     scale, shift, center, variance = _per_channel(x, scale, shift, center, variance)
     if not training_mode:
         return [ops.batch_norm(x, scale, shift, center, variance, epsilon)]
@@ -71,29 +71,29 @@ def _batch_norm(
 
 
 @translates("InstanceNormalization")
-def _instance_norm(x: Tensor, scale: Tensor, shift: Tensor, *, epsilon: float = 1e-5) -> Tensor:
+def _instance_norm(x: Node, scale: Node, shift: Node, *, epsilon: float = 1e-5) -> Node:
     scale, shift = _per_channel(x, scale, shift)
     standard = ops.standardize(ops.widened(x), range(2, x.rank), epsilon)
     return cast(ops.scale_and_shift(standard, scale, shift, 1), x.dtype)
 
 
-def _stashed(x: Tensor, stash_type: int) -> Tensor:
+def _stashed(x: Node, stash_type: int) -> Node:
     """In at least the precision that the node asks for."""
     return cast(x, np.result_type(x.dtype, dtype_of(stash_type), np.float32))
 
 
 @translates("GroupNormalization")
 def _group_norm(
-    x: Tensor,
-    scale: Tensor,
-    shift: Tensor,
+    x: Node,
+    scale: Node,
+    shift: Node,
     *,
     num_groups: int,
     epsilon: float = 1e-5,
     stash_type: int = _FLOAT,
     opset: int,
-) -> Tensor:
-    groups, wide = whole_number("num_groups", num_groups, least=1), _stashed(x, stash_type)
+) -> Node:
+    groups, wide = whole_number("num_groups", num_groups, minimum=1), _stashed(x, stash_type)
     channels = x.size(1)
     if channels % groups:
         raise ShapeError(f"num_groups is {groups}, expected a divisor of the {channels} channels")
@@ -108,14 +108,14 @@ def _group_norm(
 
 @translates("LayerNormalization", dtypes=[0, np.dtype(np.float32), np.dtype(np.float32)])
 def _layer_norm(
-    x: Tensor,
-    scale: Tensor,
-    shift: Tensor | None = None,
+    x: Node,
+    scale: Node,
+    shift: Node | None = None,
     *,
     axis: int = -1,
     epsilon: float = 1e-5,
     stash_type: int = _FLOAT,
-) -> list[Tensor]:
+) -> list[Node]:
     wide = _stashed(x, stash_type)
     center, variance = ops.moments(wide, _from(axis, x))
     factor = ops.inverse_deviation(variance, epsilon)
@@ -126,17 +126,17 @@ def _layer_norm(
 
 @translates("RMSNormalization", dtypes=[1])
 def _root_mean_square_norm(
-    x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = _FLOAT
-) -> Tensor:
+    x: Node, scale: Node, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = _FLOAT
+) -> Node:
     wide = _stashed(x, stash_type)
     factor = ops.inverse_deviation(mean(wide * wide, _from(axis, x)), epsilon)
     return cast(wide * factor, scale.dtype) * scale
 
 
 @translates("LpNormalization")
-def _unit_length(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
+def _unit_length(x: Node, *, axis: int = -1, p: int = 2) -> Node:
     wide = ops.widened(x)
-    if whole_number("p", p, least=1, most=2) == 1:
+    if whole_number("p", p, minimum=1, maximum=2) == 1:
         length = reduce("add", apply("absolute", wide), [axis])
     else:
         length = apply("sqrt", reduce("add", wide * wide, [axis]))
@@ -145,7 +145,7 @@ def _unit_length(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
 
 @translates("LRN")
 def _local_response_norm(
-    x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
-) -> Tensor:
-    whole_number("size", size, least=1)
+    x: Node, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
+) -> Node:
+    whole_number("size", size, minimum=1)
     return ops.local_response_norm(x, (size - 1) // 2, size // 2, bias, alpha / size, beta)

@@ -16,18 +16,18 @@ import numpy as np
 
 from convolt.arrays import DType
 from convolt.errors import ShapeError
-from convolt.onnx.reader import Node
-from convolt.ops.tensor import MOST_AXES, Tensor
+from convolt.ir.node import MAX_AXES, Node
+from convolt.onnx.reader import OnnxNode
 
-_Function = TypeVar("_Function", bound=Callable[..., Tensor | Sequence[Tensor]])
+_Function = TypeVar("_Function", bound=Callable[..., Node | Sequence[Node]])
 
 # An input's value, or the attribute that it was in older opsets.
-Numbers = Tensor | Sequence[int]
+Numbers = Node | Sequence[int]
 _DTypeRule = int | DType | Callable[..., DType]
 
 
 class _Translator(NamedTuple):
-    function: Callable[..., Tensor | Sequence[Tensor]]
+    function: Callable[..., Node | Sequence[Node]]
     dtypes: Sequence[_DTypeRule]
 
 
@@ -48,7 +48,7 @@ def translates(*names: str, dtypes: Sequence[_DTypeRule] = ()) -> Callable[[_Fun
     return register
 
 
-def translate(node: Node, inputs: Mapping[str, Tensor]) -> Sequence[Tensor]:
+def translate(node: OnnxNode, inputs: Mapping[str, Node]) -> Sequence[Node]:
     """The node's results. It raises NotKnownError if they need a size or a value too early."""
     function = TRANSLATORS[node.operator].function
     parameters = _parameters(function)
@@ -56,10 +56,10 @@ def translate(node: Node, inputs: Mapping[str, Tensor]) -> Sequence[Tensor]:
     _check(node, [one for name, one in parameters.items() if name not in context])
     keywords = node.attributes | {key: context[key] for key in context.keys() & parameters}
     results = function(*map(inputs.get, node.inputs), **keywords)
-    return [results] if isinstance(results, Tensor) else results
+    return [results] if isinstance(results, Node) else results
 
 
-def result_dtypes(node: Node, inputs: Mapping[str, Tensor]) -> list[DType]:
+def result_dtypes(node: OnnxNode, inputs: Mapping[str, Node]) -> list[DType]:
     """What `translate` will give, once it can."""
 
     def dtype(rule: _DTypeRule) -> DType:
@@ -76,7 +76,7 @@ def _parameters(function: Callable[..., Any]) -> Mapping[str, Parameter]:
     return inspect.signature(function).parameters
 
 
-def _check(node: Node, parameters: Sequence[Parameter]) -> None:
+def _check(node: OnnxNode, parameters: Sequence[Parameter]) -> None:
     slots = [one for one in parameters if one.kind is not one.KEYWORD_ONLY]
     if slots and slots[-1].kind is Parameter.VAR_POSITIONAL:
         slots += slots[-1:] * (len(node.inputs) - len(slots))
@@ -108,8 +108,8 @@ def _fits(value: object, annotation: Any) -> bool:
     return isinstance(value, origin or annotation)
 
 
-def integers(name: str, values: Numbers, most: int = 2 * MOST_AXES) -> list[int]:
-    array = values.known() if isinstance(values, Tensor) else np.array(values, np.int64)
+def integers(name: str, values: Numbers, most: int = 2 * MAX_AXES) -> list[int]:
+    array = values.known() if isinstance(values, Node) else np.array(values, np.int64)
     if array.dtype.kind not in "iu" or array.ndim > 1 or array.size > most:
         raise ShapeError(
             f"{name} is {array.dtype} of shape {array.shape}, expected at most {most} integers"
@@ -117,7 +117,7 @@ def integers(name: str, values: Numbers, most: int = 2 * MOST_AXES) -> list[int]
     return [int(value) for value in array.flat]
 
 
-def number(name: str, value: Tensor) -> Any:
+def number(name: str, value: Node) -> Any:
     if value.known().size != 1:
         raise ShapeError(f"{name} has shape {value.shape}, expected one number")
     return value.known().item()

@@ -9,14 +9,14 @@ import numpy as np
 
 from convolt.arguments import one_of
 from convolt.arrays import Array
+from convolt.backends.cpu.resampling import check_taps
 from convolt.errors import ShapeError
+from convolt.ir.node import Node, constant
+from convolt.ir.ops import resizing
+from convolt.ir.ops.elementwise import cast, where
+from convolt.ir.ops.views import along_axis
+from convolt.ir.shapes import positive_axes
 from convolt.onnx.operators.registry import integers, translates
-from convolt.ops import resizing
-from convolt.ops.elementwise import cast, where
-from convolt.ops.shapes import positive_axes
-from convolt.ops.tensor import Tensor, constant
-from convolt.ops.views import along_axis
-from convolt.steps.resampling import check_taps
 
 
 class _Axis(NamedTuple):
@@ -60,14 +60,14 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 _POLICIES = {"stretch": None, "not_larger": min, "not_smaller": max}
 
 
-def _floats(name: str, values: Tensor, count: int) -> list[float]:
+def _floats(name: str, values: Node, count: int) -> list[float]:
     if values.known().shape != (count,) or not np.isfinite(values.known()).all():
         raise ShapeError(f"{name} has shape {values.shape}, expected {count} finite numbers")
     return [float(value) for value in values.known()]
 
 
 def _outputs_and_scales(
-    lengths: list[int], scales: Tensor | None, sizes: Tensor | None, policy: str
+    lengths: list[int], scales: Node | None, sizes: Node | None, policy: str
 ) -> tuple[list[int], list[float]]:
     scales, sizes = (None if x is None or x.sizes == (0,) else x for x in (scales, sizes))
     if scales is not None and sizes is None:
@@ -89,10 +89,10 @@ def _outputs_and_scales(
 
 @translates("Resize", "Upsample")
 def _resize(
-    x: Tensor,
-    roi: Tensor | None = None,
-    scales: Tensor | Sequence[float] | None = None,
-    sizes: Tensor | None = None,
+    x: Node,
+    roi: Node | None = None,
+    scales: Node | Sequence[float] | None = None,
+    sizes: Node | None = None,
     *,
     antialias: int = 0,
     axes: Sequence[int] | None = None,
@@ -104,7 +104,7 @@ def _resize(
     mode: str = "nearest",
     nearest_mode: str = "round_prefer_floor",
     opset: int,
-) -> Tensor:
+) -> Node:
     if opset < 11:  # the scales were the second input, and before that an attribute
         scales, coordinate_transformation_mode = roi or scales, "asymmetric"
     if isinstance(scales, Sequence):

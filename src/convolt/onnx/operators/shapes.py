@@ -9,15 +9,16 @@ from convolt.arguments import one_of, whole_number
 from convolt.arrays import Array
 from convolt.conv.options import Pair
 from convolt.errors import ShapeError
+from convolt.ir import shapes
+from convolt.ir.node import Node, common_dtype, constant
+from convolt.ir.ops import views
+from convolt.ir.ops.elementwise import apply, cast
+from convolt.ir.ops.joining import Concat, Pad
+from convolt.ir.ops.normalization import widened
+from convolt.ir.ops.reduction import reduce
+from convolt.ir.ops.sources import Arange, ShapeOf
+from convolt.ir.ops.views import Broadcast, Slice, Squeeze, Unsqueeze, reshape, transpose
 from convolt.onnx.operators.registry import Numbers, integers, number, translates
-from convolt.ops import shapes, views
-from convolt.ops.elementwise import apply, cast
-from convolt.ops.joining import Concat, Pad
-from convolt.ops.normalization import widened
-from convolt.ops.reduction import reduce
-from convolt.ops.sources import Arange, ShapeOf
-from convolt.ops.tensor import Tensor, common_dtype, constant
-from convolt.ops.views import Broadcast, Slice, Squeeze, Unsqueeze, reshape, transpose
 
 translates("Identity")(lambda x: x)
 translates("Size")(lambda x: reduce("multiply", ShapeOf()(x), [0], keep=False))
@@ -26,12 +27,12 @@ translates("Tile")(lambda x, repeats: views.tile(x, integers("repeats", repeats)
 
 
 @translates("Concat")
-def _concatenate(*inputs: Tensor, axis: int) -> Tensor:
+def _concatenate(*inputs: Node, axis: int) -> Node:
     return Concat(axis)(*inputs)
 
 
 @translates("Shape")
-def _shape(x: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
+def _shape(x: Node, *, start: int = 0, end: int | None = None) -> Node:
     return Slice(0, start, end)(ShapeOf()(x))
 
 
@@ -43,7 +44,7 @@ def _constant(
     value_floats: Sequence[float] | None = None,
     value_int: int | None = None,
     value_ints: Sequence[int] | None = None,
-) -> Tensor:
+) -> Node:
     forms = [(value, None), (value_float, "f4"), (value_floats, "f4")]
     forms += [(value_int, "i8"), (value_ints, "i8")]
     given = [constant(values, dtype) for values, dtype in forms if values is not None]
@@ -52,17 +53,17 @@ def _constant(
     return given[0]
 
 
-def _fill(value: Array | None = None) -> Tensor:
+def _fill(value: Array | None = None) -> Node:
     return reshape(constant(np.float32(0) if value is None else value), ())
 
 
 @translates("ConstantOfShape", dtypes=[lambda value=None: _fill(value).dtype])
-def _constant_of_shape(shape: Tensor, *, value: Array | None = None) -> Tensor:
+def _constant_of_shape(shape: Node, *, value: Array | None = None) -> Node:
     return Broadcast(tuple(integers("shape", shape)))(_fill(value))
 
 
 @translates("Range")
-def _range(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Tensor:
+def _range(start: Node, limit: Node, delta: Node, *, stash_type: int = 1) -> Node:
     dtype = common_dtype("a range", "iuf", start, limit, delta)
     first, last, step = number("start", start), number("limit", limit), number("delta", delta)
     if step == 0 or not math.isfinite((last - first) / step):
@@ -73,23 +74,23 @@ def _range(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) 
 
 @translates("Dropout", dtypes=[0, np.dtype(bool)])
 def _dropout(
-    x: Tensor, ratio: Tensor | float | None = None, training: Tensor | None = None, *, seed: int = 0
-) -> list[Tensor]:
+    x: Node, ratio: Node | float | None = None, training: Node | None = None, *, seed: int = 0
+) -> list[Node]:
     trains = training is not None and number("training_mode", training)
-    if trains and (not isinstance(ratio, Tensor) or number("ratio", ratio)):
+    if trains and (not isinstance(ratio, Node) or number("ratio", ratio)):
         raise ValueError("dropout in training mode is not supported; export the model for eval")
     # The mask is all true. Made this way it needs no sizes, so `x` keeps what is known of its own.
     return [x, apply("logical_or", apply("equal", x, x), True)]
 
 
 @translates("Reshape")
-def _reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
+def _reshape(x: Node, shape: Node, *, allowzero: int = 0) -> Node:
     sizes = integers("shape", shape)
     return reshape(x, [n if n or allowzero else x.size(axis) for axis, n in enumerate(sizes)])
 
 
 @translates("Flatten")
-def _flatten(x: Tensor, *, axis: int = 1) -> Tensor:
+def _flatten(x: Node, *, axis: int = 1) -> Node:
     if axis != x.rank:
         axis = shapes.positive_axis(axis, x.rank)
     if columns := shapes.product((x.shape or ())[axis:]):  # even if the batch is free
@@ -98,29 +99,29 @@ def _flatten(x: Tensor, *, axis: int = 1) -> Tensor:
 
 
 @translates("Squeeze")
-def _squeeze(x: Tensor, axes: Numbers | None = None) -> Tensor:
+def _squeeze(x: Node, axes: Numbers | None = None) -> Node:
     chosen = [] if axes is None else integers("axes", axes)
     return Squeeze(tuple(chosen or (axis for axis, size in enumerate(x.sizes) if size == 1)))(x)
 
 
 @translates("Unsqueeze")
-def _unsqueeze(x: Tensor, axes: Numbers) -> Tensor:
+def _unsqueeze(x: Node, axes: Numbers) -> Node:
     return Unsqueeze(tuple(integers("axes", axes)))(x)
 
 
 @translates("Transpose")
-def _transpose(x: Tensor, *, perm: Sequence[int] | None = None) -> Tensor:
+def _transpose(x: Node, *, perm: Sequence[int] | None = None) -> Node:
     return transpose(x, range(x.rank)[::-1] if perm is None else perm)
 
 
 @translates("Slice")
 def _slice(
-    x: Tensor,
+    x: Node,
     starts: Numbers,
     ends: Numbers,
     axes: Numbers | None = None,
     steps: Numbers | None = None,
-) -> Tensor:
+) -> Node:
     firsts, lasts = integers("starts", starts), integers("ends", ends)
     chosen = list(range(len(firsts))) if axes is None else integers("axes", axes)
     strides = [1] * len(firsts) if steps is None else integers("steps", steps)
@@ -135,8 +136,8 @@ def _slice(
 
 @translates("Split")
 def _split(
-    x: Tensor, split: Numbers | None = None, *, axis: int = 0, num_outputs: int = 0, outputs: int
-) -> list[Tensor]:
+    x: Node, split: Numbers | None = None, *, axis: int = 0, num_outputs: int = 0, outputs: int
+) -> list[Node]:
     sizes = [] if split is None else integers("split", split, outputs)
     if (len(sizes) or num_outputs or outputs) != outputs:
         raise ValueError(f"it has {outputs} outputs for {len(sizes) or num_outputs} parts")
@@ -148,13 +149,13 @@ def _split(
 
 
 def padded(
-    x: Tensor, widths: Mapping[int, Pair], mode: str = "constant", fill: Tensor | None = None
-) -> Tensor:
+    x: Node, widths: Mapping[int, Pair], mode: str = "constant", fill: Node | None = None
+) -> Node:
     """A negative width crops."""
     pairs = [widths.get(axis, (0, 0)) for axis in range(x.rank)]
     added = tuple((max(before, 0), max(after, 0)) for before, after in pairs)
 
-    def cropped(y: Tensor) -> Tensor:
+    def cropped(y: Node) -> Node:
         for axis, (before, after) in enumerate(pairs):
             if min(before, after) < 0:
                 y = Slice(axis, max(-before, 0), min(after, 0) or None)(y)
@@ -167,18 +168,18 @@ def padded(
 
 @translates("Pad")
 def _pad(
-    x: Tensor,
+    x: Node,
     pads: Numbers,
-    fill: Tensor | None = None,
-    axes: Tensor | None = None,
+    fill: Node | None = None,
+    axes: Node | None = None,
     *,
     mode: str = "constant",
     value: float = 0.0,
-) -> Tensor:
+) -> Node:
     one_of("mode", mode, ("constant", "edge", "reflect", "wrap"))
     numbers = integers("pads", pads)
     if axes is None:
-        x = views.expect(x, (None,) * (len(numbers) // 2))
+        x = views.ensure_shape(x, (None,) * (len(numbers) // 2))
     chosen = range(x.rank) if axes is None else shapes.positive_axes(integers("axes", axes), x.rank)
     if len(numbers) != 2 * len(chosen):
         raise ShapeError(f"pads has {len(numbers)} numbers, expected {2 * len(chosen)}")
@@ -193,20 +194,20 @@ _DEPTH_ORDERS = {"DCR": (0, 3, 5, 1, 2, 4), "CRD": (0, 1, 3, 5, 2, 4)}
 
 
 @translates("SpaceToDepth")
-def _space_to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+def _space_to_depth(x: Node, *, blocksize: int, mode: str = "DCR") -> Node:
     order = _DEPTH_ORDERS[one_of("mode", mode, _DEPTH_ORDERS)]
-    side = whole_number("blocksize", blocksize, least=1)
-    images, channels, height, width = views.expect(x, (None,) * 4).sizes
+    side = whole_number("blocksize", blocksize, minimum=1)
+    images, channels, height, width = views.ensure_shape(x, (None,) * 4).sizes
     rows, columns = height // side, width // side
     blocks = reshape(x, (images, channels, rows, side, columns, side))
     return reshape(transpose(blocks, order), (images, channels * side**2, rows, columns))
 
 
 @translates("DepthToSpace")
-def _depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+def _depth_to_space(x: Node, *, blocksize: int, mode: str = "DCR") -> Node:
     order = _DEPTH_ORDERS[one_of("mode", mode, _DEPTH_ORDERS)]
-    side = whole_number("blocksize", blocksize, least=1)
-    images, depth, rows, columns = views.expect(x, (None,) * 4).sizes
+    side = whole_number("blocksize", blocksize, minimum=1)
+    images, depth, rows, columns = views.ensure_shape(x, (None,) * 4).sizes
     sizes = images, depth // side**2, rows, side, columns, side
     blocks = views.Transpose(order).inverse(reshape(x, [sizes[axis] for axis in order]))
     return reshape(blocks, (images, sizes[1], rows * side, columns * side))

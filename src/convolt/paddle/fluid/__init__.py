@@ -1,7 +1,8 @@
 """`paddle.fluid`, as in Paddle 1.8. Adding anything to a program turns static mode on."""
 
 # ruff: noqa: F401, F403
-from convolt.launcher import gathered, namespace, refusing
+from convolt.compat.namespaces import namespace, public_names
+from convolt.compat.refusals import refuse_other_names
 from convolt.paddle import backward, building, initializers, modes, places, programs, saving, scopes
 from convolt.paddle import executor as _executor
 from convolt.paddle.backward import gradients
@@ -25,11 +26,11 @@ def _spelled_twice(suffix: str, **members: object) -> dict[str, object]:
 data = modes.in_static_mode(building.data)
 save, load = saving.save_program_state, saving.load_program_state
 
-core = namespace(f"{__name__}.core", LoDTensor=LoDTensor, **gathered(places, scopes))
+core = namespace(f"{__name__}.core", LoDTensor=LoDTensor, **public_names(places, scopes))
 compiler = namespace(f"{__name__}.compiler", CompiledProgram=CompiledProgram)
-executor = namespace(f"{__name__}.executor", **gathered(_executor, scopes))
-framework = namespace(f"{__name__}.framework", Variable=Variable, **gathered(programs))
-backward = namespace(f"{__name__}.backward", **gathered(backward))
+executor = namespace(f"{__name__}.executor", **public_names(_executor, scopes))
+framework = namespace(f"{__name__}.framework", Variable=Variable, **public_names(programs))
+backward = namespace(f"{__name__}.backward", **public_names(backward))
 param_attr = namespace(f"{__name__}.param_attr", ParamAttr=ParamAttr)
 data_feeder = namespace(f"{__name__}.data_feeder", DataFeeder=DataFeeder)
 unique_name = namespace(f"{__name__}.unique_name", generate=modes.generate, guard=modes.guard)
@@ -50,4 +51,4 @@ initializer = namespace(
     ),
 )
 
-__getattr__ = refusing(__name__)
+__getattr__ = refuse_other_names(__name__)

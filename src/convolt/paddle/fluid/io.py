@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from convolt.launcher import refusing
+from convolt.compat.refusals import refuse_other_names
 from convolt.paddle import saving
 from convolt.paddle.executor import checked_program
 from convolt.paddle.readers import batch, shuffle, xmap_readers
@@ -75,4 +75,4 @@ def _parameters(program: Any) -> Any:
 save_params, load_params = _saver(_parameters), _loader(_parameters)
 save_persistables, load_persistables = _saver(saving.persistables), _loader(saving.persistables)
 
-__getattr__ = refusing(__name__)
+__getattr__ = refuse_other_names(__name__)

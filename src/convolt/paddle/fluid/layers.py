@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from convolt.arguments import one_of
-from convolt.launcher import lacking, refusing
-from convolt.ops.layouts import Layout
+from convolt.compat.data_format import Layout
+from convolt.compat.refusals import refuse_arguments, refuse_other_names
 from convolt.paddle import building, functions, parameters, static_layers
 from convolt.paddle.building import apply
 from convolt.paddle.fluid import rates
@@ -222,7 +222,7 @@ def reshape(
     inplace: bool = False,
     name: Name = None,
 ) -> Tensor:
-    lacking("reshape", actual_shape=actual_shape)
+    refuse_arguments("reshape", actual_shape=actual_shape)
     return activated(functions.reshape(x, shape, name), act, name)
 
 
@@ -308,4 +308,4 @@ for _name, _fold in {"sum": "add", "mean": "mean", "max": "maximum", "min": "min
 for _name in ("nearest", "bilinear"):
     _offer(_resizer(_name), f"resize_{_name}")
 
-__getattr__ = refusing(__name__)
+__getattr__ = refuse_other_names(__name__)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from convolt.launcher import refusing
+from convolt.compat.refusals import refuse_other_names
 from convolt.paddle.fluid import layers
 from convolt.paddle.functions import activated
 from convolt.paddle.static_layers import batch_norm, conv2d
@@ -66,4 +66,4 @@ def img_conv_group(
     return layers.pool2d(input, pool_size, pool_type, pool_stride)
 
 
-__getattr__ = refusing(__name__)
+__getattr__ = refuse_other_names(__name__)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from convolt.launcher import refusing
+from convolt.compat.refusals import refuse_other_names
 from convolt.paddle import optimizer
 from convolt.paddle.programs import Program
 from convolt.paddle.tensors import Tensor
@@ -70,4 +70,4 @@ class Adam(_Fluid, optimizer.Adam):
 
 SGDOptimizer, MomentumOptimizer, AdamOptimizer = SGD, Momentum, Adam
 
-__getattr__ = refusing(__name__)
+__getattr__ = refuse_other_names(__name__)

@@ -1,6 +1,7 @@
 """`paddle.nn`"""
 
-from convolt.launcher import namespace, refusing
+from convolt.compat.namespaces import namespace
+from convolt.compat.refusals import refuse_other_names
 from convolt.paddle import initializers as _initializers
 from convolt.paddle.nn import functional  # noqa: F401
 from convolt.paddle.nn.containers import *  # noqa: F403
@@ -12,4 +13,4 @@ initializer = namespace(
     f"{__name__}.initializer", **{name: getattr(_initializers, name) for name in _NAMES.split()}
 )
 
-__getattr__ = refusing(__name__)
+__getattr__ = refuse_other_names(__name__)

@@ -3,8 +3,8 @@
 from typing import Any
 
 from convolt.arguments import one_of
-from convolt.launcher import lacking, refusing
-from convolt.ops.layouts import Layout
+from convolt.compat.data_format import Layout
+from convolt.compat.refusals import refuse_arguments, refuse_other_names
 from convolt.paddle import functions
 from convolt.paddle.building import apply, apply_all, random_key
 from convolt.paddle.functions import Name, unary
@@ -109,7 +109,7 @@ def max_pool2d(
     data_format: str = "NCHW",
     name: Name = None,
 ) -> Tensor:
-    lacking("max_pool2d", return_mask=return_mask)
+    refuse_arguments("max_pool2d", return_mask=return_mask)
     return pooled("max", x, kernel_size, stride, padding, ceil_mode, data_format, name)
 
 
@@ -124,7 +124,7 @@ def avg_pool2d(
     data_format: str = "NCHW",
     name: Name = None,
 ) -> Tensor:
-    lacking("avg_pool2d", divisor_override=divisor_override)
+    refuse_arguments("avg_pool2d", divisor_override=divisor_override)
     kind = "average" if exclusive else "padded_average"
     return pooled(kind, x, kernel_size, stride, padding, ceil_mode, data_format, name)
 
@@ -221,7 +221,7 @@ def dropout(
     mode: str = "upscale_in_train",
     name: Name = None,
 ) -> Tensor:
-    lacking("dropout", axis=axis)
+    refuse_arguments("dropout", axis=axis)
     key, stream = random_key(x)
     return apply(
         "dropout", x, key, name=name, rate=p, mode=mode, stream=stream, is_test=not training
@@ -269,7 +269,7 @@ def cross_entropy(
     label_smoothing: float = 0.0,
     name: Name = None,
 ) -> Tensor:
-    lacking("cross_entropy", weight=weight)
+    refuse_arguments("cross_entropy", weight=weight)
     is_soft = soft_label or (label_smoothing > 0 and label.sizes == input.sizes)
     wanted = targets(input, label, is_soft, axis, ignore_index)
     if label_smoothing:
@@ -302,8 +302,8 @@ def l1_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: Name = 
 def accuracy(
     input: Tensor, label: Tensor, k: int = 1, correct: None = None, total: None = None
 ) -> Tensor:
-    lacking("accuracy", correct=correct, total=total)
+    refuse_arguments("accuracy", correct=correct, total=total)
     return apply("accuracy", input, label, k=k).detach()
 
 
-__getattr__ = refusing(__name__)
+__getattr__ = refuse_other_names(__name__)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from convolt.arguments import one_of
-from convolt.ops.layouts import Layout
+from convolt.compat.data_format import Layout
 from convolt.paddle import functions
 from convolt.paddle.building import apply
 from convolt.paddle.initializers import Constant

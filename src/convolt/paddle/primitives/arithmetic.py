@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from convolt.arguments import one_of
-from convolt.ops import activations, elementwise, matrix, normalization, reduction, views
-from convolt.ops.derivatives import StopGradient, WithGradient
-from convolt.ops.elementwise import apply, clip, where
-from convolt.ops.indexing import ArgExtreme
-from convolt.ops.shapes import positive_axes, positive_axis
-from convolt.ops.tensor import Tensor as Node
-from convolt.ops.tensor import constant
+from convolt.ir.node import Node, constant
+from convolt.ir.ops import activations, elementwise, matrix, normalization, reduction, views
+from convolt.ir.ops.elementwise import apply, clip, where
+from convolt.ir.ops.identity import CustomGradient, StopGradient
+from convolt.ir.ops.indexing import ArgExtreme
+from convolt.ir.shapes import positive_axes, positive_axis
 from convolt.paddle.primitives.registry import primitive
 
 # Paddle's softmax takes no logit to lie further below the largest, so no probability is zero.
@@ -22,7 +21,7 @@ _LOGIT_RANGE = 64
 
 def limited(logits: Node, axis: int) -> Node:
     lowest = StopGradient()(reduction.reduce("maximum", logits, [axis])) - _LOGIT_RANGE
-    return WithGradient(lambda _, grad, *__: grad)(apply("maximum", logits, lowest), logits)
+    return CustomGradient(lambda _, grad, *__: grad)(apply("maximum", logits, lowest), logits)
 
 
 def _kept(x: Node, margin: Node) -> Node:
@@ -134,7 +133,7 @@ def full(*, values: Any, shape: tuple[int, ...], dtype: str) -> Node:
 
 @primitive
 def full_like(x: Node, *, value: float) -> Node:
-    return views.filled_like(x, value)
+    return views.full_like(x, value)
 
 
 @primitive
@@ -160,7 +159,7 @@ def arg_extreme(x: Node, *, axis: int | None, keeps: bool, largest: bool) -> Nod
 @primitive
 def matmul(x: Node, y: Node, *, flips: tuple[bool, bool] = (False, False)) -> Node:
     x, y = (
-        matrix.flipped(one) if flip and one.rank > 1 else one
+        matrix.matrix_transpose(one) if flip and one.rank > 1 else one
         for one, flip in zip((x, y), flips, strict=True)
     )
     return matrix.matmul(x, y)

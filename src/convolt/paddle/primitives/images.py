@@ -5,24 +5,24 @@ from typing import Any
 import numpy as np
 
 from convolt.arguments import one_of, whole_number
-from convolt.conv.geometry import Dimension
+from convolt.backends.cpu.resampling import Taps, check_taps
+from convolt.compat.data_format import Layout
 from convolt.conv.options import Pair, parse_pair
 from convolt.errors import ShapeError
-from convolt.ops import normalization, reduction, resizing
-from convolt.ops.convolution import Conv, ConvTranspose
-from convolt.ops.layouts import Layout
-from convolt.ops.pooling import Pool
-from convolt.ops.shapes import Size, of_rank
-from convolt.ops.tensor import Tensor as Node
-from convolt.ops.windows import Window
+from convolt.ir.geometry import Dimension
+from convolt.ir.node import Node
+from convolt.ir.ops import normalization, reduction, resizing
+from convolt.ir.ops.convolution import Conv, ConvTranspose
+from convolt.ir.ops.pooling import Pool
+from convolt.ir.shapes import Size, of_rank
+from convolt.ir.windows import Window
 from convolt.paddle.primitives.registry import frozen, primitive
-from convolt.steps.resampling import Taps, check_taps
 
 
 def pair(name: str, value: Any, least: int = 1) -> Pair:
     if isinstance(value := frozen(value), tuple) and len(value) != 2:
         raise ShapeError(f"{name} is {value!r}, expected a whole number or a pair of them")
-    return parse_pair(name, value, least=least)
+    return parse_pair(name, value, minimum=least)
 
 
 def window(layout: Layout, stride: Any, padding: Any, dilation: Any = 1) -> Window:
@@ -45,7 +45,7 @@ def conv2d(
 ) -> Node:
     layout = Layout(data_format)
     of_rank("the filter", weight.shape, 4)
-    op = Conv(window(layout, **geometry), whole_number("groups", groups, least=1))
+    op = Conv(window(layout, **geometry), whole_number("groups", groups, minimum=1))
     return layout.around(op.of, x, weight, *bias)
 
 
@@ -72,7 +72,7 @@ def conv2d_transpose(
         *_, dilation, before, after = given.dimension(axis, size, taps)
         extra = extras[axis]
         if output_size is not None:
-            least = Dimension.yielding(size, taps, stride, dilation, (before, after)).size
+            least = Dimension.from_outputs(size, taps, stride, dilation, (before, after)).size
             extra = pair("output_size", output_size)[axis] - least
         if not 0 <= extra < max(stride, dilation * (output_size is None)):
             raise ValueError(f"the output cannot be {extra} cells longer at a stride of {stride}")
@@ -80,7 +80,7 @@ def conv2d_transpose(
 
     def build(x: Node) -> Node:
         exact = given._replace(padding=(cropped(0, x), cropped(1, x)))
-        return ConvTranspose(exact, whole_number("groups", groups, least=1)).of(x, weight, *bias)
+        return ConvTranspose(exact, whole_number("groups", groups, minimum=1)).of(x, weight, *bias)
 
     return layout.around(build, x)
 
@@ -181,7 +181,7 @@ def resize(
     def new_size(axis: int, old: int) -> int:
         if size is not None:
             return pair("the size", size)[axis]
-        return whole_number("the new size", int(old * factor(axis)), least=1)
+        return whole_number("the new size", int(old * factor(axis)), minimum=1)
 
     def taps(axis: int, old: int, new: int) -> Taps:
         check_taps(new, 2)
@@ -209,7 +209,7 @@ def resize(
 
 @primitive
 def lrn(x: Node, *, n: int, k: float, alpha: float, beta: float, data_format: str) -> Node:
-    before = (whole_number("n", n, least=1) - 1) // 2
+    before = (whole_number("n", n, minimum=1) - 1) // 2
     return Layout(data_format).around(
         lambda x: normalization.local_response_norm(x, before, n - 1 - before, k, alpha, beta), x
     )

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from convolt.arguments import one_of, real_number
-from convolt.graph import gradients as engine
-from convolt.ops import dropout as dropping
-from convolt.ops import normalization, views
-from convolt.ops.elementwise import apply, cast
-from convolt.ops.shapes import positive_axis
-from convolt.ops.tensor import Tensor as Node
+from convolt.ir import gradients as engine
+from convolt.ir.node import Node
+from convolt.ir.ops import dropout as dropping
+from convolt.ir.ops import normalization, views
+from convolt.ir.ops.elementwise import apply, cast
+from convolt.ir.shapes import positive_axis
 from convolt.paddle.primitives.registry import primitive
 from convolt.train import optimizers
 
@@ -21,7 +21,7 @@ def batch_norm(
 ) -> Sequence[Node]:
     """Takes the scale, the shift, and both running statistics, which training also gives anew."""
     at = positive_axis(axis, x.rank)
-    scale, shift, *running = (views.expect(one, (x.size(at),)) for one in vectors)
+    scale, shift, *running = (views.ensure_shape(one, (x.size(at),)) for one in vectors)
     if is_test:
         return [normalization.batch_norm(x, scale, shift, running[0], running[1], epsilon, at)]
     axes = tuple(other for other in range(x.rank) if other != at)
@@ -50,7 +50,7 @@ def gradients(*inputs: Node, targets: int, sources: int) -> Sequence[Node]:
     """The targets are followed by the sources, and then by tensors that no gradient passes."""
     xs = inputs[targets : targets + sources]
     found = engine.gradients(inputs[:targets], xs, stops=set(inputs[targets + sources :]))
-    return [g or engine.filled_later(x, 0) for g, x in zip(found, xs, strict=True)]
+    return [g or engine.deferred_full_like(x, 0) for g, x in zip(found, xs, strict=True)]
 
 
 @dataclass(frozen=True, kw_only=True)

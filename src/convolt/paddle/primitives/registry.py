@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convolt.arguments import one_of
-from convolt.errors import blamed_on
-from convolt.ops.shapes import common
-from convolt.ops.sources import placeholder
-from convolt.ops.tensor import NotKnownError, Type
-from convolt.ops.tensor import Tensor as Node
+from convolt.errors import error_context
+from convolt.ir.node import Node, NotKnownError, TensorType
+from convolt.ir.ops.sources import placeholder
+from convolt.ir.shapes import common
 
 Builder = Callable[..., Node | Sequence[Node]]
 
@@ -41,14 +40,14 @@ class Call(NamedTuple):
 
     def build(self, inputs: Sequence[Node]) -> list[Node]:
         builder = _PRIMITIVES[one_of("an op", self.kind, _PRIMITIVES)]
-        with blamed_on(self.kind):
+        with error_context(self.kind):
             results = builder(*inputs, **dict(self.settings))
         return [results] if isinstance(results, Node) else list(results)
 
-    def infer(self, inputs: Sequence[Type]) -> list[Type]:
+    def infer(self, inputs: Sequence[TensorType]) -> list[TensorType]:
         """If it needs a size that is unknown, two are tried, and what then differs is unknown."""
 
-        def tried(unknown: int | None) -> list[Type]:
+        def tried(unknown: int | None) -> list[TensorType]:
             nodes = [
                 placeholder(dtype, tuple(unknown if size is None else size for size in shape or ()))
                 for dtype, shape in inputs

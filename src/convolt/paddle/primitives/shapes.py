@@ -8,11 +8,10 @@ import numpy as np
 
 from convolt.arguments import one_of
 from convolt.errors import ShapeError
-from convolt.ops import views
-from convolt.ops.joining import Concat, Pad
-from convolt.ops.shapes import describe, positive_axes, positive_axis
-from convolt.ops.tensor import Tensor as Node
-from convolt.ops.tensor import constant
+from convolt.ir.node import Node, constant
+from convolt.ir.ops import views
+from convolt.ir.ops.joining import Concat, Pad
+from convolt.ir.shapes import describe, positive_axes, positive_axis
 from convolt.paddle.primitives.registry import primitive
 
 _PAD_MODES = {"replicate": "edge", "circular": "wrap"} | {

@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convolt.arguments import one_of
+from convolt.compat.refusals import refuse_arguments
 from convolt.errors import ShapeError
-from convolt.graph.choices import choose
-from convolt.launcher import lacking
-from convolt.ops import activations, normalization, shapes, views
-from convolt.ops.calls import Call
-from convolt.ops.deferred import deferred
-from convolt.ops.derivatives import StopGradient
-from convolt.ops.distributions import uniform
-from convolt.ops.dropout import dropped
-from convolt.ops.elementwise import apply, cast, clip
-from convolt.ops.indexing import ArgSort, Index
-from convolt.ops.tensor import Tensor as Node
-from convolt.ops.tensor import common_dtype, constant
+from convolt.ir import shapes
+from convolt.ir.branches import cond
+from convolt.ir.deferred import deferred
+from convolt.ir.node import Node, common_dtype, constant
+from convolt.ir.ops import activations, normalization, views
+from convolt.ir.ops.distributions import uniform
+from convolt.ir.ops.dropout import dropped
+from convolt.ir.ops.elementwise import apply, cast, clip
+from convolt.ir.ops.host_functions import HostFunction
+from convolt.ir.ops.identity import StopGradient
+from convolt.ir.ops.indexing import ArgSort, Index
 from convolt.tf1 import arithmetic, reductions, reshaping
 from convolt.tf1.building import as_shape, integers, operation, operations
 from convolt.tf1.conversion import alike, convert, whole
@@ -69,7 +69,7 @@ def bias_add(
     def build(x: Node, shifts: Node) -> Node:
         if x.rank < 2:
             raise ShapeError(f"value has shape {shapes.describe(x.shape)}, expected 2 axes or more")
-        return x + views.along_axis(views.expect(shifts, (x.size(axis),)), axis, x.rank)
+        return x + views.along_axis(views.ensure_shape(shifts, (x.size(axis),)), axis, x.rank)
 
     inputs = alike(value, bias)
     return operation("BiasAdd", name, build, inputs, inputs[0].node.shape)
@@ -127,15 +127,15 @@ def dropout(
         own = like.sizes[like.rank - len(shape) :]
         shape = tuple(old if new < 0 else new for new, old in zip(shape, own, strict=True))
         numbers = draws(uniform, _FLOAT32, shape, key)
-        return [views.expect(views.Broadcast(like.sizes)(numbers), like.sizes)]
+        return [views.ensure_shape(views.Broadcast(like.sizes)(numbers), like.sizes)]
 
     def build(x: Node, given: Node, *others: Node) -> Node:
-        share = views.expect(given if keep_prob is None else 1 - given, ())
-        keeps_all = Call(_check_rate, (_BOOL, ()))(share)
+        share = views.ensure_shape(given if keep_prob is None else 1 - given, ())
+        keeps_all = HostFunction(_check_rate, (_BOOL, ()))(share)
         (numbers,) = deferred(noise, [StopGradient()(x), *others], [(_FLOAT32, x.shape)])
         if keeps_all.value is not None:
             return x if keeps_all.value else dropped(x, share, numbers)
-        return choose(keeps_all, x, dropped(x, share, numbers), [x])
+        return cond(keeps_all, x, dropped(x, share, numbers), [x])
 
     inputs = [x, given, random_key(seed, x), *extra]
     with name_scope(name, "dropout", inputs):
@@ -156,7 +156,7 @@ def embedding_lookup(
     params: Any, ids: Any, partition_strategy: str = "mod", name: str | None = None
 ) -> Tensor:
     tables = params if isinstance(params, list) else [params]
-    lacking("embedding_lookup", params=len(tables) > 1)
+    refuse_arguments("embedding_lookup", params=len(tables) > 1)
     return gather(tables[0], ids, name=name or "embedding_lookup")
 
 
@@ -169,8 +169,8 @@ def _in_top(scores: Any, targets: Any, k: Any) -> Any:
 
 def in_top_k(predictions: Any, targets: Any, k: Any, name: str | None = None) -> Tensor:
     def build(scores: Node, labels: Node, count: Node) -> Node:
-        rows = views.expect(scores, (None, None)).sizes[:1]
-        return Call(_in_top, (_BOOL, rows))(scores, views.expect(labels, rows), count)
+        rows = views.ensure_shape(scores, (None, None)).sizes[:1]
+        return HostFunction(_in_top, (_BOOL, rows))(scores, views.ensure_shape(labels, rows), count)
 
     inputs = [convert(predictions, _FLOAT32), whole("targets", targets), whole("k", k)]
     shape = inputs[0].shape[:1].merge_with(inputs[1].shape).sizes

@@ -3,14 +3,13 @@
 from typing import Any
 
 from convolt.errors import ShapeError
-from convolt.ops import shapes
-from convolt.ops.convolution import Conv
-from convolt.ops.pooling import Pool
-from convolt.ops.sources import placeholder
-from convolt.ops.tensor import Tensor as Node
-from convolt.ops.tensor import common_dtype
-from convolt.ops.views import expect, reshape, transpose
-from convolt.ops.windows import Window
+from convolt.ir import shapes
+from convolt.ir.node import Node, common_dtype
+from convolt.ir.ops.convolution import Conv
+from convolt.ir.ops.pooling import Pool
+from convolt.ir.ops.sources import placeholder
+from convolt.ir.ops.views import ensure_shape, reshape, transpose
+from convolt.ir.windows import Window
 from convolt.tf1.building import as_shape, integers
 from convolt.tf1.conversion import alike, convert, whole
 from convolt.tf1.graphs import name_scope
@@ -162,7 +161,9 @@ def conv2d_transpose(
     def build(x: Node, weight: Node, sizes: Node) -> Node:
         weight = transpose(weight, _FILTERS_FIRST)
         source = placeholder(x.dtype, layout.inward(integers(sizes)))
-        return forward.input_gradient(expect(x, forward.of(source, weight).shape), source, weight)
+        return forward.input_gradient(
+            ensure_shape(x, forward.of(source, weight).shape), source, weight
+        )
 
     sizes = layout.inward(shapes.of_rank("the output", as_shape(target), 4))
     name = name or "conv2d_transpose"

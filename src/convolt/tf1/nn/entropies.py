@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from convolt.ops import losses, shapes, views
-from convolt.ops.calls import within
-from convolt.ops.derivatives import StopGradient, WithGradient
-from convolt.ops.elementwise import apply, cast
-from convolt.ops.normalization import log_softmax, widened
-from convolt.ops.reduction import reduce
-from convolt.ops.tensor import Tensor as Node
+from convolt.ir import shapes
+from convolt.ir.node import Node
+from convolt.ir.ops import losses, views
+from convolt.ir.ops.elementwise import apply, cast
+from convolt.ir.ops.host_functions import checked_indices
+from convolt.ir.ops.identity import CustomGradient, StopGradient
+from convolt.ir.ops.normalization import log_softmax, widened
+from convolt.ir.ops.reduction import reduce
 from convolt.tf1.building import operation
 from convolt.tf1.conversion import alike, convert, whole
 from convolt.tf1.reshaping import either
@@ -37,7 +38,7 @@ def _entropy(logits: Node, labels: Node, axis: int) -> Node:
 
     wide = widened(logits), widened(labels)
     return cast(
-        WithGradient(rule, 2)(losses.softmax_cross_entropy(*wide, axis), *wide), logits.dtype
+        CustomGradient(rule, 2)(losses.softmax_cross_entropy(*wide, axis), *wide), logits.dtype
     )
 
 
@@ -84,7 +85,7 @@ def sparse_softmax_cross_entropy_with_logits(
     _sentinel: None = None, labels: Any = None, logits: Any = None, name: str | None = None
 ) -> Tensor:
     def build(x: Node, numbers: Node) -> Node:
-        checked = within("a label", views.expect(numbers, x.sizes[:-1]), x.size(-1))
+        checked = checked_indices("a label", views.ensure_shape(numbers, x.sizes[:-1]), x.size(-1))
         return _entropy(x, losses.one_hot(checked, x.size(-1), -1, x.dtype), -1)
 
     _check_named(_sentinel, labels, logits)
@@ -122,6 +123,6 @@ def l2_loss(t: Any, name: str | None = None) -> Tensor:
         def rule(_: int, grad: Node, __: Node, x: Node) -> Node:
             return x * grad
 
-        return WithGradient(rule)(reduce("add", x * x, range(x.rank), keep=False) / 2, x)
+        return CustomGradient(rule)(reduce("add", x * x, range(x.rank), keep=False) / 2, x)
 
     return operation("L2Loss", name, build, [convert(t)], ())

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from convolt.arguments import whole_number
-from convolt.ops import normalization, reduction, shapes, views
-from convolt.ops.elementwise import apply, cast
-from convolt.ops.tensor import Tensor as Node
+from convolt.ir import shapes
+from convolt.ir.node import Node
+from convolt.ir.ops import normalization, reduction, views
+from convolt.ir.ops.elementwise import apply, cast
 from convolt.tf1.arithmetic import maximum, multiply, rsqrt, square
 from convolt.tf1.building import operation, operations
 from convolt.tf1.conversion import alike, convert
@@ -86,10 +87,12 @@ def by_batch(
     def build(x: Node, *factors: Node) -> list[Node]:
         wide, at = normalization.widened(x), shapes.positive_axis(axis, x.rank)
         axes = [other for other in range(x.rank) if other != at]
-        spread = (views.along_axis(views.expect(one, (x.size(at),)), at, x.rank) for one in factors)
+        spread = (
+            views.along_axis(views.ensure_shape(one, (x.size(at),)), at, x.rank) for one in factors
+        )
         y, mean, variance = normalization.normalize(wide, axes, epsilon, *spread)
         if unbiased:
-            count = reduction.cell_count(wide, axes)
+            count = reduction.element_count(wide, axes)
             variance = variance * (count / apply("maximum", count - 1, 1))
         return [cast(y, x.dtype), *map(views.Squeeze(tuple(axes)), (mean, variance))]
 
@@ -139,7 +142,7 @@ def local_response_normalization(
     beta: float = 0.5,
     name: str | None = None,
 ) -> Tensor:
-    radius = whole_number("depth_radius", depth_radius, least=0)
+    radius = whole_number("depth_radius", depth_radius, minimum=0)
 
     def build(x: Node) -> Node:
         return normalization.local_response_norm(x, radius, radius, bias, alpha, beta)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from convolt.arguments import one_of
+from convolt.compat.data_format import Layout
 from convolt.conv.options import Pair, parse_pair
-from convolt.ops.layouts import Layout
-from convolt.ops.shapes import Sizes
-from convolt.ops.tensor import Tensor as Node
-from convolt.ops.windows import Window
+from convolt.ir.node import Node
+from convolt.ir.shapes import Sizes
+from convolt.ir.windows import Window
 from convolt.tf1.building import operation
 from convolt.tf1.tensors import Tensor
 
@@ -32,7 +32,7 @@ class Format(Layout):
             numbers = self.inward(numbers)[2:]
         if len(numbers) not in (1, 2):
             raise ValueError(f"{name} is {value!r}, expected 1, 2 or 4 numbers")
-        return parse_pair(name, [numbers[0], numbers[-1]], least=1)
+        return parse_pair(name, [numbers[0], numbers[-1]], minimum=1)
 
     def window(self, strides: Any, padding: Any, dilations: Any = None) -> Window:
         steps = self.pair("strides", 1 if strides is None else strides)

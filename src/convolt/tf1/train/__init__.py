@@ -1,9 +1,9 @@
 """`tf.train`"""
 
-from convolt.launcher import refusing
+from convolt.compat.refusals import refuse_other_names
 from convolt.tf1.train.averages import *  # noqa: F403
 from convolt.tf1.train.optimizers import *  # noqa: F403
 from convolt.tf1.train.rates import *  # noqa: F403
 from convolt.tf1.train.saver import *  # noqa: F403
 
-__getattr__ = refusing(__name__)
+__getattr__ = refuse_other_names(__name__)

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable
 from typing import Any
 
-from convolt.launcher import lacking
+from convolt.compat.refusals import refuse_arguments
 from convolt.tf1.arithmetic import minimum
 from convolt.tf1.control import group
 from convolt.tf1.creation import zeros
@@ -31,7 +31,7 @@ class ExponentialMovingAverage:
         zero_debias: bool = False,
         name: str = "ExponentialMovingAverage",
     ) -> None:
-        lacking("ExponentialMovingAverage", zero_debias=zero_debias)
+        refuse_arguments("ExponentialMovingAverage", zero_debias=zero_debias)
         self.name, self._decay, self._updates = name, decay, num_updates
         self._averages: dict[Operand, Variable] = {}
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from convolt.ops.control import Current
-from convolt.ops.derivatives import Passing
-from convolt.ops.elementwise import apply, cast
-from convolt.ops.sources import Assign
-from convolt.ops.tensor import Tensor as Node
-from convolt.ops.views import expect
+from convolt.ir.node import Node
+from convolt.ir.ops.control import ReadVariable
+from convolt.ir.ops.elementwise import apply, cast
+from convolt.ir.ops.identity import Identity
+from convolt.ir.ops.sources import Assign
+from convolt.ir.ops.views import ensure_shape
 from convolt.tf1.building import controls, effect, standing_for
 from convolt.tf1.control import gradients, leaves
 from convolt.tf1.conversion import convert
@@ -104,10 +104,12 @@ class Optimizer:
         with graph.as_default(), name_scope(name, self._name) as scope:
             settings = {key: convert(value).node for key, value in self._settings.items()}
             # All that the step reads comes before its first assignment.
-            ready = Passing()(*(g.node for g, _ in pairs), *settings.values(), *controls(graph))
+            ready = Identity()(*(g.node for g, _ in pairs), *settings.values(), *controls(graph))
             changes = self._prepare(graph, settings, ready)
             for gradient, x in reversed(pairs):  # as the backward pass reaches them
-                changes += self._changes(x, expect(gradient.node, x.node.shape), settings, ready)
+                changes += self._changes(
+                    x, ensure_shape(gradient.node, x.node.shape), settings, ready
+                )
             update = effect("NoOp", "update" if global_step else scope, [], changes)
             if global_step:
                 with graph.control_dependencies([update]):
@@ -132,11 +134,13 @@ class Optimizer:
 
         def remember(slot: str, advance: Callable[[Node], Node]) -> Node:
             stored = self._slots[x, slot].node
-            changes.append(Assign(stored)(advance(Current()(stored, ready))))
+            changes.append(Assign(stored)(advance(ReadVariable()(stored, ready))))
             return changes[-1]
 
-        numbers = {key: cast(expect(node, ()), x.node.dtype) for key, node in settings.items()}
-        new = Current()(x.node, ready) - self._step(gradient, remember, **numbers)
+        numbers = {
+            key: cast(ensure_shape(node, ()), x.node.dtype) for key, node in settings.items()
+        }
+        new = ReadVariable()(x.node, ready) - self._step(gradient, remember, **numbers)
         if x.constraint:
             new = convert(x.constraint(standing_for("Identity", new, [x.read()]))).node
         return [*changes, Assign(x.node)(new)]
@@ -208,7 +212,7 @@ class AdamOptimizer(Optimizer):
     def _prepare(self, graph: Graph, settings: dict[str, Node], ready: Node) -> list[Node]:
         """Both averages start from zero, and the rate makes up for that."""
         rate, stored = settings["rate"], {key: x.node for key, x in self._powers[graph].items()}
-        old = {key: Current()(node, ready) for key, node in stored.items()}
+        old = {key: ReadVariable()(node, ready) for key, node in stored.items()}
         first, second = (
             cast(1 - power, rate.dtype if rate.dtype.kind == "f" else "float32")
             for power in old.values()

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from convolt.launcher import lacking
+from convolt.compat.refusals import refuse_arguments
 from convolt.tf1 import arithmetic, initializers
 from convolt.tf1.conversion import alike, convert
 from convolt.tf1.dtypes import int64
@@ -76,7 +76,7 @@ def polynomial_decay(
     cycle: bool = False,
     name: str | None = None,
 ) -> Tensor:
-    lacking("polynomial_decay", cycle=cycle)
+    refuse_arguments("polynomial_decay", cycle=cycle)
     with name_scope(name, "PolynomialDecay", [global_step]) as scope:
         rate, progress = _progress(learning_rate, global_step, decay_steps)
         left = arithmetic.maximum(1 - progress, 0) ** power

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from convolt.files import atomic_write, mapped, read_bytes
-from convolt.launcher import lacking
+from convolt.compat.refusals import refuse_arguments
+from convolt.io.checkpoints import read_checkpoint, write_checkpoint
+from convolt.io.files import atomic_write, mapped, read_bytes
 from convolt.tf1 import errors
 from convolt.tf1.sessions import Session
 from convolt.tf1.tensors import Operand
 from convolt.tf1.variables import Variable, global_variables
-from convolt.train.checkpoints import read_checkpoint, write_checkpoint
 
 __all__ = [
     "Saver", "checkpoint_exists", "get_checkpoint_state", "latest_checkpoint", "list_variables",
@@ -25,7 +25,7 @@ __all__ = [
 PathLike = str | os.PathLike[str]
 
 _SUFFIX = ".safetensors"
-_MOST_STATE_BYTES = 16 << 20
+_MAX_STATE_BYTES = 16 << 20
 _STATE_LINE = re.compile(rb'^\s*(all_)?model_checkpoint_paths?\s*:\s*"(.*)"', re.MULTILINE)
 _TABLE_MAGIC = bytes.fromhex("57fb808b247547db")  # ends TensorFlow's index, and its oldest files
 
@@ -42,7 +42,7 @@ def get_checkpoint_state(
     path = Path(checkpoint_dir, latest_filename or "checkpoint")
     if not path.is_file():
         return None
-    lines = _STATE_LINE.findall(read_bytes(path, _MOST_STATE_BYTES).removeprefix(codecs.BOM_UTF8))
+    lines = _STATE_LINE.findall(read_bytes(path, _MAX_STATE_BYTES).removeprefix(codecs.BOM_UTF8))
     # Joined as text, since callers compare these with what `save` gave them.
     names = [
         (is_older, os.path.join(checkpoint_dir, os.fsdecode(codecs.escape_decode(name)[0])))  # noqa: PTH118
@@ -135,7 +135,7 @@ class Saver:
         pad_step_number: bool = False,
         save_relative_paths: bool = False,
     ) -> None:
-        lacking("Saver", reshape=reshape, sharded=sharded)
+        refuse_arguments("Saver", reshape=reshape, sharded=sharded)
         given = global_variables() if var_list is None else var_list
         for x in given.values() if isinstance(given, Mapping) else (given := list(given)):
             if not isinstance(x, Variable) or x.node.dtype.hasobject:

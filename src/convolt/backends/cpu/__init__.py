@@ -1,0 +1,1 @@
+"""Lowers nodes to buffers and to instructions of the native core."""

@@ -1,0 +1,51 @@
+"""Runs a script with one of convolt's front ends in place of the original framework."""
+
+import importlib
+import runpy
+import sys
+from collections.abc import Sequence
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import ModuleType
+
+
+class _Substitute(MetaPathFinder, Loader):
+    """Answers imports of a package, and of all below it, with the attributes of another."""
+
+    def __init__(self, name: str, package: ModuleType) -> None:
+        self._name, self._package = name, package
+
+    def find_spec(self, fullname: str, *_: object) -> ModuleSpec | None:
+        first, *rest = fullname.split(".")
+        if first != self._name:
+            return None
+        found: object = self._package
+        for part in rest:
+            found = getattr(found, part, None)
+        if not isinstance(found, ModuleType):
+            raise ModuleNotFoundError(f"{self._package.__name__} does not offer {fullname!r}")
+        return ModuleSpec(fullname, self, loader_state=found)
+
+    def exec_module(self, module: ModuleType) -> None:
+        assert module.__spec__ is not None
+        sys.modules[module.__name__] = module.__spec__.loader_state
+
+
+def launch(name: str, package: str, arguments: Sequence[str]) -> None:
+    """Runs a script as Python would, but `import name` gives our package."""
+    usage = (
+        f"usage: python -m {package} SCRIPT [ARGUMENT ...]\n\n"
+        f"Runs the script with {package} in place of {name}."
+    )
+    if arguments[:1] in (["-h"], ["--help"]):
+        print(usage)
+        return
+    if not arguments:
+        sys.exit(usage)
+    script = Path(arguments[0])
+    if not script.exists():
+        sys.exit(f"{package}: {script} does not exist")
+    sys.meta_path.insert(0, _Substitute(name, importlib.import_module(package)))
+    sys.argv[:], sys.path[0] = arguments, str(script.resolve().parent)
+    runpy.run_path(arguments[0], run_name="__main__")

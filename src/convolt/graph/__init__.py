@@ -1,1 +1,0 @@
-"""Graphs of tensors: rewritten by passes, laid out in memory, and run."""

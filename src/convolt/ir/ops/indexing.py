@@ -1,0 +1,148 @@
+"""Reading and writing cells by index, and finding the indices of the largest. All are NumPy's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from convolt.arrays import Array
+from convolt.errors import ShapeError
+from convolt.ir import shapes
+from convolt.ir.node import Node, Op, TensorType, common_dtype, constant
+from convolt.ir.ops.views import Broadcast, full_like, transpose
+
+INDEX = np.dtype(np.int64)
+
+
+@dataclass(frozen=True)
+class Gather(Op):
+    """As `np.take`."""
+
+    axis: int
+
+    def infer(self, *inputs: Node) -> TensorType:
+        x, indices = inputs
+        common_dtype("an index", "iu", indices)
+        if x.shape is None or indices.shape is None:
+            return x.dtype, None
+        return x.dtype, shapes.replaced(x.shape, self.axis, *indices.shape)
+
+    def gradient(self, index: int, grad: Node, y: Node, *inputs: Node) -> Node:
+        x, indices = inputs
+        return scattered(grad, shapes.positive_axis(self.axis, x.rank), indices, x.size(self.axis))
+
+    def compute(self, out: Array, *inputs: Array) -> None:
+        x, indices = inputs
+        out[...] = x[(slice(None),) * (self.axis % x.ndim) + (indices, ...)]
+
+
+def _check_indices(x: Node, indices: tuple[Node, ...]) -> shapes.PartialShape:
+    """The shape of x[indices]."""
+    for index in indices:
+        common_dtype("an index", "iu", index)
+    chosen = shapes.broadcast((), *(index.shape for index in indices))
+    if x.shape is not None and len(indices) > x.rank:
+        raise ShapeError(
+            f"{len(indices)} indices are too many for shape {shapes.describe(x.shape)}"
+        )
+    return None if chosen is None or x.shape is None else chosen + x.shape[len(indices) :]
+
+
+@dataclass(frozen=True)
+class Index(Op):
+    """x[i, j, ...], for one tensor of indices per leading axis."""
+
+    def infer(self, *inputs: Node) -> TensorType:
+        return inputs[0].dtype, _check_indices(inputs[0], inputs[1:])
+
+    def gradient(self, index: int, grad: Node, y: Node, *inputs: Node) -> Node:
+        return Scatter("add")(full_like(inputs[0], 0), grad, *inputs[1:])
+
+    def compute(self, out: Array, *inputs: Array) -> None:
+        out[...] = inputs[0][inputs[1:]]
+
+
+@dataclass(frozen=True)
+class Scatter(Op):
+    """A copy of x with x[i, j, ...] = updates. The inputs are x, the updates and the indices."""
+
+    combine: str | None = None
+    """The NumPy function that joins an update to what is there."""
+
+    def infer(self, *inputs: Node) -> TensorType:
+        x, updates = inputs[:2]
+        expected = _check_indices(x, inputs[2:])
+        if not shapes.compatible(updates.shape, expected):
+            raise ShapeError(
+                f"the updates have shape {shapes.describe(updates.shape)}, expected "
+                f"{shapes.describe(expected)}"
+            )
+        return common_dtype("scatter", "", x, updates), x.shape
+
+    def gradient(self, index: int, grad: Node, y: Node, *inputs: Node) -> Node:
+        """An update that another overwrites still gets one, as in PyTorch."""
+        if self.combine not in (None, "add"):
+            raise ValueError(f"a scatter by {self.combine} has no gradient")
+        _, updates, *indices = inputs
+        if index == 1:
+            return Index()(grad, *indices)
+        return grad if self.combine else self(grad, full_like(updates, 0), *indices)
+
+    def compute(self, out: Array, *inputs: Array) -> None:
+        x, updates, *indices = inputs
+        out[...] = x
+        if self.combine:
+            getattr(np, self.combine).at(out, tuple(indices), updates)
+        else:
+            out[tuple(indices)] = updates
+
+
+def scattered(values: Node, axis: int, indices: Node, size: int) -> Node:
+    """The reverse of a gather: each cell of an axis of this size sums the values that it gave."""
+    after = axis + indices.rank
+    front = transpose(values, [*range(axis, after), *range(axis), *range(after, values.rank)])
+    zeros = Broadcast((size, *front.sizes[indices.rank :]))(constant(0, values.dtype))
+    sums = Scatter("add")(zeros, front, indices)
+    return transpose(sums, [*range(1, axis + 1), 0, *range(axis + 1, sums.rank)])
+
+
+@dataclass(frozen=True)
+class ArgExtreme(Op):
+    """The index of the first largest or smallest along an axis, which is kept."""
+
+    axis: int
+    largest: bool
+
+    def infer(self, *inputs: Node) -> TensorType:
+        (x,) = inputs
+        common_dtype("argmax", "biuf", x)
+        if x.shape is None:
+            return INDEX, None
+        if x.shape[shapes.positive_axis(self.axis, x.rank)] == 0:
+            raise ShapeError(f"axis {self.axis} of shape {shapes.describe(x.shape)} is empty")
+        return INDEX, shapes.replaced(x.shape, self.axis, 1)
+
+    def compute(self, out: Array, *inputs: Array) -> None:
+        out[...] = (np.argmax if self.largest else np.argmin)(inputs[0], self.axis, keepdims=True)
+
+
+@dataclass(frozen=True)
+class ArgSort(Op):
+    """Equal values keep their order."""
+
+    axis: int
+    descending: bool
+
+    def infer(self, *inputs: Node) -> TensorType:
+        (x,) = inputs
+        common_dtype("sort", "iuf", x)
+        if x.shape is not None:
+            shapes.positive_axis(self.axis, x.rank)
+        return INDEX, x.shape
+
+    def compute(self, out: Array, *inputs: Array) -> None:
+        (x,), axis = inputs, self.axis
+        if self.descending:  # negating would not do for unsigned numbers
+            backwards = np.argsort(np.flip(x, axis), axis, kind="stable")
+            out[...] = x.shape[axis] - 1 - np.flip(backwards, axis)
+        else:
+            out[...] = np.argsort(x, axis, kind="stable")

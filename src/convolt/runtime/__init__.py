@@ -1,0 +1,1 @@
+"""Runs graphs: the executor with its variables and caches, and `Network`."""

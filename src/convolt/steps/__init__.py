@@ -1,1 +1,0 @@
-"""Steps: the native kernels on strided places, recorded once and then run many times."""

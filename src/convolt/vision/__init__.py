@@ -1,0 +1,1 @@
+"""Fitting pictures to a network, and turning its outputs into boxes."""

@@ -1,0 +1,82 @@
+"""Pictures as a network's input, fitted in Darknet's ways. Planes are (C, H, W), from 0 to 1."""
+
+import functools
+import os
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from convolt.arrays import Array
+from convolt.errors import ShapeError
+from convolt.io.pictures import Picture, read_picture
+from convolt.ir.deferred import deferred
+from convolt.ir.node import Node
+from convolt.ir.ops.resizing import Resize, kernel_taps, linear_kernel
+from convolt.ir.ops.sources import placeholder
+from convolt.runtime.executor import Executor
+
+ImageLike = ArrayLike | str | os.PathLike[str] | Picture
+
+
+def planes_of(image: ImageLike, channels: int) -> Array:
+    """Alpha is dropped."""
+    if channels not in (1, 3):
+        raise ValueError(f"the network takes {channels} channels, but a picture gives 1 or 3")
+    if isinstance(image, str | os.PathLike):
+        image = read_picture(Path(image))
+    if not isinstance(image, Picture):
+        pixels = np.asarray(image)
+        if pixels.dtype != np.uint8:
+            raise TypeError(f"the image has dtype {pixels.dtype}, expected uint8, or a path")
+        if (
+            pixels.ndim not in (2, 3)
+            or not pixels.size
+            or np.atleast_3d(pixels).shape[2] not in (1, 3, 4)
+        ):
+            raise ShapeError(f"the image has shape {pixels.shape}, expected (height, width, 3)")
+        image = Picture(np.atleast_3d(pixels)[..., :3], None, {})
+    return image.planes(channels)
+
+
+@functools.lru_cache(8)
+def _resizer(height: int, width: int) -> tuple[Executor, Node, Node]:
+    def build(x: Node) -> list[Node]:
+        taps = (
+            kernel_taps(np.linspace(0, old - 1, new), old, linear_kernel, 1)
+            for old, new in zip(x.sizes[2:], (height, width), strict=True)
+        )
+        return [Resize(*taps)(x)]
+
+    x = placeholder(np.float32, (1, None, None, None))
+    return Executor(), x, deferred(build, [x], [(x.dtype, None)])[0]
+
+
+def stretched(planes: Array, height: int, width: int) -> Array:
+    """Bilinear, with the corners aligned and no smoothing."""
+    if planes.shape[1:] == (height, width):
+        return planes
+    executor, x, y = _resizer(height, width)
+    result: Array = executor.run([y], {x: planes[None]})[0][0]
+    return result
+
+
+def letterboxed(planes: Array, height: int, width: int) -> tuple[Array, Array]:
+    """On a gray canvas. It also gives the shares of its width and height that are covered."""
+    channels, old_height, old_width = planes.shape
+    rows, columns = height, max(old_width * height // old_height, 1)
+    if width * old_height < height * old_width:
+        rows, columns = max(old_height * width // old_width, 1), width
+    canvas = np.full((channels, height, width), 0.5, np.float32)
+    top, left = (height - rows) // 2, (width - columns) // 2
+    canvas[:, top : top + rows, left : left + columns] = stretched(planes, rows, columns)
+    return canvas, np.array([columns / width, rows / height])
+
+
+def centre_cut(planes: Array, height: int, width: int) -> Array:
+    """Resized until it just covers the size."""
+    _, old_height, old_width = planes.shape
+    rows = max(height, old_height * width // old_width)
+    columns = max(width, old_width * height // old_height)
+    top, left = (rows - height) // 2, (columns - width) // 2
+    return stretched(planes, rows, columns)[:, top : top + height, left : left + width]

@@ -1,0 +1,118 @@
+"""What only a separate build can show. test_kernels.py checks the results of the same builds."""
+
+import os
+import re
+import subprocess
+
+import numpy as np
+import pytest
+
+from convolt.ir.geometry import Dimension, Geometry
+from tests.native.test_c_interface import EXAMPLE, EXAMPLE_OUTPUT, output_of
+from tests.support import other_builds
+from tests.support.chosen_kernels import convolve
+from tests.support.other_builds import HERE, ROOT
+from tests.support.reference import assert_close, conv2d, normal
+
+OTHER = "x86_64" if HERE == "aarch64" else "aarch64"
+
+
+@pytest.mark.parametrize("target", other_builds.PARAMETERS)
+def test_the_c_interface(target):
+    with other_builds.Runner(target) as runner:
+        for dtype in (np.float16, np.float32):
+            arrays = [
+                normal(*shape, dtype=dtype) for shape in [(2, 24, 20, 21), (9, 24, 3, 3), (9,)]
+            ]
+            options = {"padding": (1, 2), "dilation": (2, 1)}
+            assert_close(
+                convolve("c", runner, *arrays, **options), conv2d(*arrays, **options), dtype
+            )
+
+        most, one = 2**31 - 1, np.ones(1, np.float32)
+        for sizes, message in [
+            ((most, 1, 1, 1, most, most), "too large"),
+            ((1, most, 1, most, most, most), "too large"),
+            ((-most - 1, 1, 1, 1, 0, 0), "expected at least 1"),
+        ]:
+            geometry = Geometry(most, most, most, 1, Dimension(*sizes), Dimension(*sizes), False)
+            assert message in runner.run("c", geometry, ("none", 0), one, one, None, one)
+
+
+@pytest.mark.parametrize(
+    "machine",
+    [pytest.param(OTHER, marks=pytest.mark.toolchains), pytest.param(HERE, marks=pytest.mark.slow)],
+)
+def test_kernels_export_only_their_table(machine):
+    # Anything else might be the copy that the linker keeps for a CPU that cannot run it.
+    objects = list(other_builds.build(machine).glob("CMakeFiles/kernels_*/**/*.o"))
+    assert len(objects) == {"x86_64": 3, "aarch64": 2}[machine]
+    for path in objects:
+        symbols = output_of("nm", "--demangle", "--extern-only", "--defined-only", path)
+        assert re.fullmatch(r"\w+ [DR] convolt::(avx512|avx2|neon|portable)\n", symbols)
+
+
+def innermost_loops(function):
+    lines = re.findall(r"^ *(\w+):\t(.*)$", function, re.MULTILINE)
+    spans = [
+        (int(jump[1], 16), int(address, 16))
+        for address, text in lines
+        if (jump := re.match(r"(?:b\.|[ct]bn?z).*?(\w+) <", text))
+    ]
+    loops = [(start, end) for start, end in spans if start < end]
+    for start, end in loops:
+        if not any(start <= a and b <= end and (a, b) != (start, end) for a, b in loops):
+            yield [text for address, text in lines if start <= int(address, 16) <= end]
+
+
+@pytest.mark.toolchains
+def test_neon_tiles_multiply_by_lane_and_keep_their_sums_in_registers():
+    (path,) = other_builds.build("aarch64").glob("CMakeFiles/kernels_neon.dir/**/*.o")
+    listing = output_of("aarch64-linux-gnu-objdump", "-dC", "--no-show-raw-insn", path)
+    checked = 0
+    for function in listing.split("\n\n"):
+        tile = re.match(r".*_tiles<\w+, \(convolt::Lanes\)(\d)", function)
+        for loop in innermost_loops(function) if tile else []:
+            products = [text for text in loop if text.startswith("fmla")]
+            if products and "ret" not in loop:  # a jump back to the exit is no loop
+                checked += 1
+                assert not [text for text in loop if re.search(r"\b[qds]\d+, \[(sp|x29)", text)]
+                # Lanes of channels multiply vector by vector.
+                assert tile[1] == "1" or all(text.endswith("[0]") for text in products)
+    assert checked > 100
+
+
+@pytest.mark.slow
+def test_cmake_installs_a_package_and_a_pkg_config_file(tmp_path):
+    prefix, program = tmp_path / "prefix", tmp_path / "example"
+    output_of("cmake", "--install", other_builds.build(HERE), "--prefix", prefix)
+    (description,) = prefix.glob("**/convolt.pc")
+    flags = output_of("pkg-config", "--cflags", "--libs", description).split()
+    output_of("cc", EXAMPLE, "-o", program, *flags, f"-Wl,-rpath,{description.parents[1]}")
+    assert output_of(program) == EXAMPLE_OUTPUT
+
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.18)
+        project(example C)
+        find_package(convolt 0.1 REQUIRED)
+        add_executable(example "{EXAMPLE}")
+        target_link_libraries(example convolt::convolt)
+    """)
+    output_of("cmake", "-S", tmp_path, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    output_of("cmake", "--build", tmp_path / "build")
+    assert output_of(tmp_path / "build/example") == EXAMPLE_OUTPUT
+
+
+@pytest.mark.slow
+def test_the_pool_has_no_data_race(tmp_path):
+    sources = [
+        ROOT / name
+        for name in ("tests/native/pool_stress.cpp", "native/pool.cpp", "native/memory.cpp")
+    ]
+    flags = ["-std=c++20", "-O1", "-g", "-fsanitize=thread", "-pthread", f"-I{ROOT}/native"]
+    output_of("g++", *flags, *sources, "-o", tmp_path / "stress")
+    # Older ThreadSanitizers cannot map their shadow under the address randomisation of new kernels.
+    command = ["setarch", "--addr-no-randomize", tmp_path / "stress"]
+    environment = os.environ | {"TSAN_OPTIONS": "halt_on_error=1"}
+    printed = subprocess.check_output(command, env=environment, text=True, timeout=600)
+    assert printed == "0 wrong, workers helped\n"
