@@ -7,7 +7,7 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 export PATH := $(abspath $(BIN)):$(PATH)
 NATIVE := $(shell find native tests examples benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
-.PHONY: demo classify digits test test-toolchains test-full lint docs format bench gpu fuzz clean
+.PHONY: demo classify digits test test-extended test-full lint docs format bench gpu fuzz clean
 
 demo: $(VENV)/with-demo
 	$(BIN)/python examples/filter_photo.py demo.png
@@ -22,8 +22,8 @@ test: $(VENV)/with-test
 	$(PYTEST)
 
 # These two need the system packages that .ci/packages installs.
-test-toolchains: $(VENV)/with-test
-	$(PYTEST) -m toolchains
+test-extended: $(VENV)/with-test
+	$(PYTEST) -m '(extended or toolchains) and not slow and not cuda'
 
 test-full: $(VENV)/with-test
 	$(PYTEST) -m 'not cuda'
