@@ -1,10 +1,30 @@
-"""Training on convolt's own graph: layers, optimizers, rate schedules and checkpoints."""
+"""Training on convolt's own graph: layers, optimizers, schedules, checkpoints and several ranks."""
+
+from typing import TYPE_CHECKING, Any
 
 from convolt.errors import RankError
 from convolt.train import schedules
-from convolt.train.layers import Layers
-from convolt.train.optimizers import SGD, Adam
 from convolt.train.ranks import world
-from convolt.train.trainer import Trainer
+
+if TYPE_CHECKING:
+    from convolt.train.layers import Layers
+    from convolt.train.optimizers import SGD, Adam
+    from convolt.train.trainer import Trainer
 
 __all__ = ["SGD", "Adam", "Layers", "RankError", "Trainer", "schedules", "world"]
+
+
+def __getattr__(name: str) -> Any:
+    """Imports the classes on first use, since the front ends need only the arithmetic here."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from convolt.train.layers import Layers
+    from convolt.train.optimizers import SGD, Adam
+    from convolt.train.trainer import Trainer
+
+    globals().update(SGD=SGD, Adam=Adam, Layers=Layers, Trainer=Trainer)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
