@@ -26,8 +26,9 @@ from convolt.tf1 import (
     train,
 )
 from convolt.tf1.arithmetic import *
-from convolt.tf1.control import *
+from convolt.tf1.control_flow import *
 from convolt.tf1.creation import *
+from convolt.tf1.differentiation import *
 from convolt.tf1.dtypes import *
 from convolt.tf1.graphs import *
 from convolt.tf1.joining import *

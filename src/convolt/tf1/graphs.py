@@ -1,20 +1,18 @@
-"""Graphs. Here they only hold names, collections and scopes: the engine's tensors do the rest."""
+"""Graphs. One holds names, collections and scopes; the engine's nodes hold the computation."""
 
 import re
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from convolt.compat.contexts import temporarily_set
 from convolt.ir.node import Node
 from convolt.ir.ops.sources import variable
-
-if TYPE_CHECKING:
-    from convolt.tf1.tensors import Operation, Tensor
+from convolt.tf1.graph_def import to_graph_def
 
 __all__ = [
     "Graph", "GraphKeys", "add_to_collection", "add_to_collections", "control_dependencies",
@@ -43,7 +41,17 @@ class GraphKeys:
     ACTIVATIONS = "activations"
 
 
+class GraphElement:
+    """The base of ops, tensors and variables: all that a session can run, and a graph can name."""
+
+    def as_element(self) -> Any:
+        """Returns the op or the tensor that stands for this in its graph."""
+        raise NotImplementedError
+
+
 class _Defaults(threading.local):
+    """Each thread's stacks of default graphs and default sessions."""
+
     def __init__(self) -> None:
         self.graphs: list[Graph] = []
         self.sessions: list[Any] = []
@@ -53,7 +61,7 @@ class _Context(threading.local):
     """What the enclosing `with` blocks add to a new op."""
 
     prefix = ""
-    controls: tuple["Operation", ...] = ()
+    control_inputs: tuple[Any, ...] = ()
 
 
 defaults = _Defaults()
@@ -61,11 +69,13 @@ defaults = _Defaults()
 
 @contextmanager
 def pushed(stack: list[Any], item: Any) -> Iterator[Any]:
+    """A context in which the item is on the stack."""
     stack.append(item)
     try:
         yield item
     finally:  # interactive sessions may close in any order
-        del stack[-1 - stack[::-1].index(item)]
+        distance_from_top = stack[::-1].index(item)
+        del stack[-1 - distance_from_top]
 
 
 class Graph:
@@ -73,13 +83,13 @@ class Graph:
         self.seed: int | None = None
         self.finalized = False
         self.context = _Context()
-        self.operations: dict[str, Operation] = {}
+        self.operations: dict[str, Any] = {}
         self.unfeedable: set[Node] = set()
-        """Constants that were read as an op was built."""
+        """Constants whose values were built into an op, such as the shape of a reshape."""
         self.entropy = variable(np.int64, (1,), "entropy")
-        """Each session has its own, for random ops without a seed."""
-        self.guards: dict[Node, Node] = {}
-        """What stands for a variable in another's initial value."""
+        """Seeds the random ops that have no seed. Each session draws its own value."""
+        self.initialized_values: dict[Node, Node] = {}
+        """For each variable, a node that has its value if it is set, or else its initial value."""
         self.variable_store: Any = None
         self._names: Counter[str] = Counter()
         self._collections: dict[object, list[Any]] = {}
@@ -95,7 +105,7 @@ class Graph:
             raise RuntimeError("Graph is finalized and cannot be modified.")
 
     def unique_name(self, name: str) -> str:
-        """In the current name scope. One that ends in a slash is a scope's own, and is kept."""
+        """Reserves a name in the current scope. One that ends in a slash is used as it is."""
         if not isinstance(name, str):
             raise TypeError(f"name is {name!r}, expected a string")
         if name.endswith("/"):
@@ -106,8 +116,9 @@ class Graph:
         number = self._names[base.lower()]
         self._names[base.lower()] += 1
         if number:
-            while (unique := f"{base}_{number}").lower() in self._names:
+            while f"{base}_{number}".lower() in self._names:
                 number += 1
+            unique = f"{base}_{number}"
             self._names[unique.lower()] = 1
         return unique
 
@@ -121,40 +132,48 @@ class Graph:
         return self.context.prefix[:-1]
 
     def control_dependencies(self, control_inputs: Any) -> AbstractContextManager[None]:
-        """None lifts those of the enclosing blocks."""
+        """None clears the dependencies of the enclosing blocks."""
         added = tuple(map(self.as_operation, control_inputs or ()))
-        kept = () if control_inputs is None else self.context.controls
-        return temporarily_set(self.context, "controls", kept + added)
+        kept = () if control_inputs is None else self.context.control_inputs
+        return temporarily_set(self.context, "control_inputs", kept + added)
+
+    def control_nodes(self) -> list[Node]:
+        """Returns the nodes of the current control dependencies."""
+        return [node for op in self.context.control_inputs for node in op.nodes]
 
     @contextmanager
     def device(self, device_name_or_function: object) -> Iterator[None]:
         """A placement hint. Everything runs on the CPU."""
         yield
 
-    def as_graph_element(self, obj: Any) -> "Tensor | Operation":
-        """A tensor or an op of this graph, from itself or from its name."""
-        from convolt.tf1.tensors import Operand, Operation  # which is built on this module
-
+    def as_graph_element(self, obj: Any) -> Any:
+        """Returns a tensor or an op of this graph, given either it, its name or a variable."""
         if isinstance(obj, str):
-            name, colon, index = obj.partition(":")
-            if name not in self.operations:
-                raise KeyError(f"the graph has nothing named {obj!r}")
-            if not colon:
-                return self.operations[name]
-            if not (index.isdigit() and int(index) < len(self.operations[name].outputs)):
-                raise KeyError(f"the op {name!r} has no output {index}")
-            return self.operations[name].outputs[int(index)]
-        if not isinstance(obj, Operand | Operation):
+            return self._element_named(obj)
+        if not isinstance(obj, GraphElement):
             raise TypeError(f"{obj!r} is a {type(obj).__name__}, expected a tensor or an op")
-        if obj.graph is not self:
+        element = obj.as_element()
+        if element.graph is not self:
             raise ValueError(f"{obj!r} is not an element of this graph")
-        return obj if isinstance(obj, Operation) else obj.op.outputs[obj.value_index]
+        return element
 
-    def as_operation(self, obj: object) -> "Operation":
-        element: Any = self.as_graph_element(obj)
-        return getattr(element, "op", element)  # type: ignore[no-any-return]
+    def _element_named(self, name: str) -> Any:
+        op_name, colon, index = name.partition(":")
+        if op_name not in self.operations:
+            raise KeyError(f"the graph has nothing named {name!r}")
+        op = self.operations[op_name]
+        if not colon:
+            return op
+        if not (index.isdigit() and int(index) < len(op.outputs)):
+            raise KeyError(f"the op {op_name!r} has no output {index}")
+        return op.outputs[int(index)]
 
-    def get_operations(self) -> list["Operation"]:
+    def as_operation(self, obj: object) -> Any:
+        """Returns an op, or the op that makes a tensor, given what `as_graph_element` takes."""
+        element = self.as_graph_element(obj)
+        return getattr(element, "op", element)
+
+    def get_operations(self) -> list[Any]:
         return list(self.operations.values())
 
     def get_operation_by_name(self, name: str) -> Any:
@@ -168,17 +187,15 @@ class Graph:
         return self.as_graph_element(name)
 
     def as_graph_def(self) -> Any:
-        """Names, types and edges, which is enough for TensorBoard to draw."""
-        from convolt.tf1.summary import graph_definition  # which needs an extra
-
-        return graph_definition(self)
+        """It has names, types and edges, but no attributes. It needs the `tf1` extra."""
+        return to_graph_def(self.get_operations())
 
     def add_to_collection(self, name: object, value: object) -> None:
         self.check_open()
         self.get_collection_ref(name).append(value)
 
     def add_to_collections(self, names: Any, value: object) -> None:
-        for name in [names] if isinstance(names, str) else set(names):
+        for name in {names} if isinstance(names, str) else set(names):
             self.add_to_collection(name, value)
 
     def get_collection_ref(self, name: object) -> list[Any]:
@@ -213,11 +230,20 @@ def get_default_session() -> Any:
     return defaults.sessions[-1] if defaults.sessions else None
 
 
+def session_or_default(session: Any) -> Any:
+    """Returns the given session, or the default one for None."""
+    session = session or get_default_session()
+    if session is None:
+        raise ValueError("there is no default session: use `with sess.as_default()`, or pass one")
+    return session
+
+
 def graph_of(values: Iterable[Any]) -> Graph:
-    """That of the tensors among the values, or else the default one."""
+    """Returns the graph that the tensors among the values share, or else the default graph."""
     members = [value for value in values if isinstance(getattr(value, "graph", None), Graph)]
-    for stranger in (x for x in members if x.graph is not members[0].graph):
-        raise ValueError(f"{stranger!r} must be from the same graph as {members[0]!r}")
+    for member in members[1:]:
+        if member.graph is not members[0].graph:
+            raise ValueError(f"{member!r} must be from the same graph as {members[0]!r}")
     return members[0].graph if members else get_default_graph()
 
 

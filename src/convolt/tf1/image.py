@@ -10,12 +10,12 @@ from convolt.ir import shapes
 from convolt.ir.node import Node, constant
 from convolt.ir.ops import resizing
 from convolt.ir.ops.indexing import Gather
-from convolt.tf1.building import as_shape, integers
-from convolt.tf1.conversion import convert, whole
+from convolt.ir.shape_values import known_shape
+from convolt.tf1.building import known_integers
 from convolt.tf1.graphs import name_scope
-from convolt.tf1.nn.windows import Format
+from convolt.tf1.nn.windows import DataFormat
 from convolt.tf1.reshaping import expand_dims, squeeze, to_float
-from convolt.tf1.tensors import Tensor
+from convolt.tf1.tensors import Tensor, convert, convert_integers
 
 __all__ = ["ResizeMethod", "resize", "resize_bilinear", "resize_images", "resize_nearest_neighbor"]
 
@@ -50,7 +50,7 @@ def _resizer(kind: str, *, nearest: bool) -> Any:
 
         def build(x: Node, sizes: Node) -> Node:
             taps = {}
-            for axis, new in zip((2, 3), integers(sizes), strict=True):
+            for axis, new in zip((2, 3), known_integers(sizes), strict=True):
                 at, old = positions(x.size(axis), new), x.size(axis)
                 linear = not nearest and resizing.kernel_taps(
                     at.astype(float), old, resizing.linear_kernel, 1
@@ -62,10 +62,13 @@ def _resizer(kind: str, *, nearest: bool) -> Any:
                 x = Gather(axis)(x, constant(along.cells[:, 0]))
             return x
 
-        layout, sizes = Format("NHWC"), whole("size", size)
+        layout, sizes = DataFormat("NHWC"), convert_integers("size", size)
         x = convert(images) if nearest else to_float(images)
-        shape = *layout.sizes(x)[:2], *shapes.of_rank("the resized image", as_shape(sizes), 2)
-        return layout.operation(kind, name, build, [x, sizes], shape)
+        shape = (
+            *layout.sizes(x)[:2],
+            *shapes.of_rank("the resized image", known_shape(sizes.node), 2),
+        )
+        return layout.add_op(kind, name, build, [x, sizes], shape)
 
     return function
 

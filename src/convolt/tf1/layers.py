@@ -13,14 +13,13 @@ from convolt.compat.refusals import refuse_arguments, refuse_other_names
 from convolt.conv.options import parse_pair
 from convolt.ir.shapes import positive_axis
 from convolt.tf1 import arithmetic, initializers, joining, nn, reshaping
-from convolt.tf1.control import cond
-from convolt.tf1.conversion import convert
+from convolt.tf1.control_flow import cond
 from convolt.tf1.creation import ones, zeros
 from convolt.tf1.graphs import GraphKeys, add_to_collection, name_scope
 from convolt.tf1.nn.normalization import LEAST_FUSED_EPSILON, by_batch, by_statistics
-from convolt.tf1.nn.windows import Format
+from convolt.tf1.nn.windows import DataFormat
 from convolt.tf1.scopes import VariableScope, get_variable, variable_scope
-from convolt.tf1.tensors import Operand, Tensor
+from convolt.tf1.tensors import Operand, Tensor, convert
 from convolt.tf1.variables import Variable, move_towards
 
 __all__ = [
@@ -156,7 +155,7 @@ def conv2d_transpose(
     settings, x, layout = locals(), convert(inputs), _format(data_format)
     filters, mode = whole_number("filters", int(filters), minimum=1), _padding(padding)
     taps = parse_pair("kernel_size", kernel_size, minimum=1)
-    steps = Format(layout).pair("strides", strides)
+    steps = DataFormat(layout).pair("strides", strides)
 
     def multiply(kernel: Variable) -> Tensor:
         sizes: dict[str, Any] = dict(

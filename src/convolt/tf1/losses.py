@@ -5,12 +5,11 @@ from typing import Any
 from convolt.arguments import one_of
 from convolt.compat.refusals import refuse_other_names
 from convolt.tf1 import arithmetic, nn
-from convolt.tf1.conversion import convert
 from convolt.tf1.creation import constant, ones_like
 from convolt.tf1.graphs import GraphKeys, add_to_collection, get_collection, name_scope
 from convolt.tf1.reductions import reduce_sum
 from convolt.tf1.reshaping import broadcast_to, cast, shape, squeeze, stop_gradient, to_float
-from convolt.tf1.tensors import Tensor
+from convolt.tf1.tensors import Tensor, convert
 
 __all__ = [
     "Reduction", "absolute_difference", "add_loss", "compute_weighted_loss", "get_losses",

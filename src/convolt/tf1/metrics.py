@@ -4,13 +4,12 @@ from typing import Any
 
 from convolt.compat.refusals import refuse_other_names
 from convolt.tf1.arithmetic import equal
-from convolt.tf1.conversion import convert
 from convolt.tf1.graphs import GraphKeys, add_to_collections
 from convolt.tf1.losses import ratio_or_zero, spread_weights, without_last_one
 from convolt.tf1.reductions import reduce_sum
 from convolt.tf1.reshaping import cast, to_float
 from convolt.tf1.scopes import variable_scope
-from convolt.tf1.tensors import Tensor
+from convolt.tf1.tensors import Tensor, convert
 from convolt.tf1.variables import Variable
 
 __all__ = ["accuracy", "mean"]

@@ -12,12 +12,12 @@ from convolt.ir.ops.elementwise import cast as cast_node
 from convolt.ir.ops.indexing import ArgExtreme
 from convolt.ir.ops.normalization import log_sum_exp
 from convolt.tf1 import dtypes
+from convolt.tf1.arguments import aliased
 from convolt.tf1.arithmetic import add_n, maximum, multiply, not_equal, sqrt, square
-from convolt.tf1.building import integers, operation
-from convolt.tf1.conversion import convert, whole
+from convolt.tf1.building import known_integers
 from convolt.tf1.graphs import name_scope
-from convolt.tf1.reshaping import cast, either
-from convolt.tf1.tensors import Tensor
+from convolt.tf1.reshaping import cast
+from convolt.tf1.tensors import Tensor, add_op, convert, convert_integers
 
 __all__ = [
     "arg_max", "arg_min", "argmax", "argmin", "clip_by_global_norm", "clip_by_norm",
@@ -40,16 +40,16 @@ def _reduction(
         reduction_indices: Any = None,
         keep_dims: bool | None = None,
     ) -> Tensor:
-        axis = either("axis", axis, "reduction_indices", reduction_indices)
-        keeps = either("keepdims", keepdims, "keep_dims", keep_dims)
+        axis = aliased("axis", axis, "reduction_indices", reduction_indices)
+        keeps = aliased("keepdims", keepdims, "keep_dims", keep_dims)
 
         def build(x: Node, *given: Node) -> Node:
-            axes = tuple(integers(given[0]) if given else range(x.rank))
+            axes = tuple(known_integers(given[0]) if given else range(x.rank))
             return folded(x, axes) if keeps else views.Squeeze(axes)(folded(x, axes))
 
-        x, axes = convert(input_tensor), [] if axis is None else [whole("axis", axis)]
+        x, axes = convert(input_tensor), [] if axis is None else [convert_integers("axis", axis)]
         common_dtype(kind, kinds, x.node)
-        return operation(kind, name, build, [x, *axes], None if axes or keeps else ())
+        return add_op(kind, name, build, [x, *axes], None if axes or keeps else ())
 
     return function
 
@@ -69,14 +69,14 @@ def _position(kind: str, *, largest: bool) -> Callable[..., Tensor]:
         dimension: Any = None,
         output_type: object = dtypes.int64,
     ) -> Tensor:
-        axis, dtype = either("axis", axis, "dimension", dimension), dtypes.numpy_dtype(output_type)
+        axis, dtype = aliased("axis", axis, "dimension", dimension), dtypes.numpy_dtype(output_type)
 
         def build(x: Node, along: Node) -> Node:
             at = along.known().item()
             return cast_node(views.Squeeze((at,))(ArgExtreme(at, largest)(x)), dtype)
 
-        inputs = [convert(input), whole("axis", 0 if axis is None else axis)]
-        return operation(kind, name, build, inputs, dtype=dtype)
+        inputs = [convert(input), convert_integers("axis", 0 if axis is None else axis)]
+        return add_op(kind, name, build, inputs, dtype=dtype)
 
     return function
 
@@ -118,7 +118,7 @@ def norm(
     keep_dims: bool | None = None,
 ) -> Tensor:
     """Of vectors, or the Frobenius norm of matrices."""
-    keeps = either("keepdims", keepdims, "keep_dims", keep_dims)
+    keeps = aliased("keepdims", keepdims, "keep_dims", keep_dims)
     with name_scope(name, "norm", [x := convert(tensor)]):
         if ord in ("euclidean", "fro") or (ord == 2 and np.size(axis) == 1):
             return sqrt(reduce_sum(square(x), axis, keeps))

@@ -1,5 +1,6 @@
-"""Shapes, and ops that keep every value."""
+"""Shapes, casts, and the ops that rearrange elements."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,13 @@ from convolt.ir.node import Node, constant
 from convolt.ir.ops import elementwise, views
 from convolt.ir.ops.identity import StopGradient
 from convolt.ir.ops.sources import ShapeOf
+from convolt.ir.shape_values import known_shape
 from convolt.tf1 import dtypes
-from convolt.tf1.building import as_shape, integers, operation, with_partial_value
-from convolt.tf1.conversion import convert, whole
+from convolt.tf1.arguments import aliased
+from convolt.tf1.building import known_integers
 from convolt.tf1.dtypes import numpy_dtype
-from convolt.tf1.tensors import Tensor
+from convolt.tf1.tensor_shapes import TensorShape
+from convolt.tf1.tensors import Tensor, add_op, convert, convert_integers
 
 __all__ = [
     "broadcast_to", "cast", "depth_to_space", "expand_dims", "identity", "rank", "reshape", "shape",
@@ -25,20 +28,12 @@ __all__ = [
 _INT32 = np.dtype(np.int32)
 
 
-def either(name: str, value: Any, old_name: str, old_value: Any) -> Any:
-    """An argument that has two names."""
-    if value is not None and old_value is not None:
-        raise ValueError(f"both {name} and {old_name} are given, expected one")
-    return old_value if value is None else value
-
-
 def identity(input: Any, name: str | None = None) -> Tensor:
-    x = convert(input)
-    return with_partial_value(operation("Identity", name, lambda node: node, [x]), np.copy, x)
+    return add_op("Identity", name, lambda node: node, [convert(input)])
 
 
 def stop_gradient(input: Any, name: str | None = None) -> Tensor:
-    return operation("StopGradient", name, StopGradient(), [convert(input)])
+    return add_op("StopGradient", name, StopGradient(), [convert(input)])
 
 
 def cast(x: Any, dtype: object, name: str | None = None) -> Tensor:
@@ -47,9 +42,7 @@ def cast(x: Any, dtype: object, name: str | None = None) -> Tensor:
         return source
     if source.node.dtype.hasobject != target.hasobject:
         raise TypeError("tf.cast does not convert between strings and numbers")
-    result = operation("Cast", name, lambda node: elementwise.strict_cast(node, target), [source])
-    keeps_sizes = source.dtype.is_integer and target.itemsize >= _INT32.itemsize
-    return with_partial_value(result, np.copy, source) if keeps_sizes else result
+    return add_op("Cast", name, lambda node: elementwise.strict_cast(node, target), [source])
 
 
 def to_float(x: Any, name: str = "ToFloat") -> Tensor:
@@ -70,107 +63,111 @@ def to_int64(x: Any, name: str = "ToInt64") -> Tensor:
 
 def shape(input: Any, name: str | None = None, out_type: object = dtypes.int32) -> Tensor:
     x, dtype = convert(input), numpy_dtype(out_type)
-    result = operation("Shape", name, lambda node: elementwise.cast(ShapeOf()(node), dtype), [x])
-    return with_partial_value(result, x.shape.as_list) if x.shape else result
+    return add_op("Shape", name, lambda node: elementwise.cast(ShapeOf()(node), dtype), [x])
 
 
 def size(input: Any, name: str | None = None, out_type: object = dtypes.int32) -> Tensor:
-    dtype = numpy_dtype(out_type)
-    return operation(
-        "Size", name, lambda x: constant(np.prod(x.sizes), dtype), [convert(input)], (), dtype
-    )
+    x, dtype = convert(input), numpy_dtype(out_type)
+    return add_op("Size", name, lambda node: constant(np.prod(node.sizes), dtype), [x], (), dtype)
 
 
 def rank(input: Any, name: str | None = None) -> Tensor:
-    return operation("Rank", name, lambda x: constant(x.rank, _INT32), [convert(input)], (), _INT32)
+    return add_op("Rank", name, lambda x: constant(x.rank, _INT32), [convert(input)], (), _INT32)
 
 
 def reshape(tensor: Any, shape: Any, name: str | None = None) -> Tensor:
     def build(x: Node, sizes: Node) -> Node:
-        return views.reshape(x, integers(sizes))
+        return views.reshape(x, known_integers(sizes))
 
-    sizes = whole("the shape", shape)
-    return operation("Reshape", name, build, [convert(tensor), sizes], as_shape(sizes))
+    sizes = convert_integers("the shape", shape)
+    return add_op("Reshape", name, build, [convert(tensor), sizes], known_shape(sizes.node))
 
 
 def broadcast_to(input: Any, shape: Any, name: str | None = None) -> Tensor:
     def build(x: Node, sizes: Node) -> Node:
-        wanted = tuple(integers(sizes))
+        wanted = tuple(known_integers(sizes))
         return views.ensure_shape(views.Broadcast(wanted)(x), wanted)
 
-    sizes = whole("the shape", shape)
-    return operation("BroadcastTo", name, build, [convert(input), sizes], as_shape(sizes))
+    sizes = convert_integers("the shape", shape)
+    return add_op("BroadcastTo", name, build, [convert(input), sizes], known_shape(sizes.node))
 
 
 def transpose(
     a: Any, perm: Any = None, name: str | None = "transpose", conjugate: bool = False
 ) -> Tensor:
-    def build(x: Node, *order: Node) -> Node:
-        axes = integers(order[0]) if order else range(x.rank)[::-1]
+    def build(x: Node, order: Node | None = None) -> Node:
+        axes = range(x.rank)[::-1] if order is None else known_integers(order)
         return views.transpose(x, shapes.positive_axes(axes, len(axes)))
 
-    x, order = convert(a), [] if perm is None else [whole("perm", perm)]
-    unknown = (None,) * len(x.shape) if x.shape else None
-    return operation("Transpose", name or "transpose", build, [x, *order], unknown)
+    x = convert(a)
+    inputs = [x] if perm is None else [x, convert_integers("perm", perm)]
+    same_rank = None if x.node.shape is None else (None,) * x.node.rank
+    return add_op("Transpose", name or "transpose", build, inputs, same_rank)
 
 
 def expand_dims(input: Any, axis: Any = None, name: str | None = None, dim: Any = None) -> Tensor:
-    def build(x: Node, new: Node) -> Node:
-        return views.Unsqueeze((new.known().item(),))(x)
+    def build(x: Node, new_axis: Node) -> Node:
+        return views.Unsqueeze((new_axis.known().item(),))(x)
 
-    x, new = convert(input), whole("axis", either("axis", axis, "dim", dim))
-    result = operation("ExpandDims", name, build, [x, new])
-    if (at := new.node.value) is None:
-        return result
-    return with_partial_value(result, lambda sizes: np.expand_dims(sizes, at.item()), x)
+    inputs = [convert(input), convert_integers("axis", aliased("axis", axis, "dim", dim))]
+    return add_op("ExpandDims", name, build, inputs)
 
 
 def squeeze(
     input: Any, axis: Any = None, name: str | None = None, squeeze_dims: Any = None
 ) -> Tensor:
-    axis = either("axis", axis, "squeeze_dims", squeeze_dims)
+    axis = aliased("axis", axis, "squeeze_dims", squeeze_dims)
     axes = () if axis is None else tuple(np.ravel(axis).tolist())
 
     def build(x: Node) -> Node:
-        return views.Squeeze(axes or tuple(at for at, size in enumerate(x.sizes) if size == 1))(x)
+        if axes:
+            return views.Squeeze(axes)(x)
+        return views.Squeeze(tuple(axis for axis, size in enumerate(x.sizes) if size == 1))(x)
 
-    return operation("Squeeze", name, build, [convert(input)])
+    return add_op("Squeeze", name, build, [convert(input)])
 
 
-def _move_blocks(kind: str, input: Any, block: int, name: str | None, data_format: str) -> Tensor:
-    if data_format != "NHWC" or block < 2:
-        raise ValueError(f"{kind} takes only NHWC, and a block of at least 2")
-    grows, x = kind == "DepthToSpace", convert(input)
-    images, height, width, channels = x.shape.with_rank(4)
-    if grows:
-        rests = [channels % block**2]
-        sizes = images, height * block, width * block, channels // block**2
-    else:
-        rests = [height % block, width % block]
-        sizes = images, height // block, width // block, channels * block**2
-    if any(rests):
-        raise ShapeError(f"shape {x.shape} does not divide into blocks of {block}")
+def _check_block_arguments(op_type: str, block_size: int, data_format: str) -> None:
+    if data_format != "NHWC" or block_size < 2:
+        raise ValueError(f"{op_type} takes only NHWC, and a block of at least 2")
 
-    def build(node: Node) -> Node:
-        n, h, w, c = node.sizes
-        if grows:
-            split, joined = (n, h, w, block, block, c // block**2), (n, h * block, w * block, -1)
-        else:
-            split = n, h // block, block, w // block, block, c
-            joined = n, h // block, w // block, -1
-        blocks = views.transpose(views.reshape(node, split), (0, 1, 3, 2, 4, 5))
-        return views.reshape(blocks, joined)
 
-    return operation(kind, name, build, [x], tuple(size.value for size in sizes))
+def _exchange_blocks(x: Node, split: Sequence[int], joined: Sequence[int]) -> Node:
+    """Splits an image into six axes, exchanges the middle two, and joins them again."""
+    return views.reshape(views.transpose(views.reshape(x, split), (0, 1, 3, 2, 4, 5)), joined)
 
 
 def depth_to_space(
     input: Any, block_size: int, name: str | None = None, data_format: str = "NHWC"
 ) -> Tensor:
-    return _move_blocks("DepthToSpace", input, block_size, name, data_format)
+    _check_block_arguments("DepthToSpace", block_size, data_format)
+    x, block = convert(input), block_size
+    images, height, width, channels = x.shape.with_rank(4)
+    if channels % block**2:
+        raise ShapeError(f"shape {x.shape} does not divide into blocks of {block}")
+
+    def build(node: Node) -> Node:
+        n, h, w, c = node.sizes
+        split = n, h, w, block, block, c // block**2
+        return _exchange_blocks(node, split, (n, h * block, w * block, -1))
+
+    result = TensorShape([images, height * block, width * block, channels // block**2])
+    return add_op("DepthToSpace", name, build, [x], result.sizes)
 
 
 def space_to_depth(
     input: Any, block_size: int, name: str | None = None, data_format: str = "NHWC"
 ) -> Tensor:
-    return _move_blocks("SpaceToDepth", input, block_size, name, data_format)
+    _check_block_arguments("SpaceToDepth", block_size, data_format)
+    x, block = convert(input), block_size
+    images, height, width, channels = x.shape.with_rank(4)
+    if height % block or width % block:
+        raise ShapeError(f"shape {x.shape} does not divide into blocks of {block}")
+
+    def build(node: Node) -> Node:
+        n, h, w, c = node.sizes
+        split = n, h // block, block, w // block, block, c
+        return _exchange_blocks(node, split, (n, h // block, w // block, -1))
+
+    result = TensorShape([images, height // block, width // block, channels * block**2])
+    return add_op("SpaceToDepth", name, build, [x], result.sizes)

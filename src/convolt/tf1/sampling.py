@@ -14,11 +14,11 @@ from convolt.ir.ops.identity import StopGradient
 from convolt.ir.ops.indexing import INDEX, Gather
 from convolt.ir.ops.joining import Concat
 from convolt.ir.ops.sources import Draw, Random, draw_count
-from convolt.tf1.building import as_shape, integers, operation
-from convolt.tf1.conversion import convert, whole
+from convolt.ir.shape_values import known_shape
+from convolt.tf1.building import known_integers
 from convolt.tf1.dtypes import float32, numpy_dtype
 from convolt.tf1.graphs import get_default_graph, graph_of
-from convolt.tf1.tensors import Operation, Tensor
+from convolt.tf1.tensors import Tensor, add_op, convert, convert_integers, unnamed_tensor
 
 __all__ = [
     "random_normal", "random_shuffle", "random_uniform", "set_random_seed", "truncated_normal"
@@ -44,7 +44,7 @@ def random_key(seed: int | None, *beside: Tensor) -> Tensor:
         base = constant([int(graph.seed or 0) % _SEEDS], INDEX)
     own = constant([int(len(graph.operations) if seed is None else seed) % _SEEDS], INDEX)
     key = Concat(0)(base, own, constant([seed is None], INDEX), draw_count())
-    return Operation(None, "Const", "Const", (), [key]).outputs[0]
+    return unnamed_tensor(key)
 
 
 def draws(draw: Draw, dtype: DType, shape: Shape, key: Node) -> Node:
@@ -61,11 +61,11 @@ def _sampled(
     seed: int | None,
 ) -> Tensor:
     def build(first: Node, second: Node, sizes: Node, key: Node) -> Node:
-        return finish(draws(draw, drawn, tuple(integers(sizes)), key), first, second)
+        return finish(draws(draw, drawn, tuple(known_integers(sizes)), key), first, second)
 
-    sizes = whole("the shape", shape)
+    sizes = convert_integers("the shape", shape)
     inputs = [*bounds, sizes, random_key(seed, *bounds, sizes)]
-    return operation("Random", name, build, inputs, as_shape(sizes))
+    return add_op("Random", name, build, inputs, known_shape(sizes.node))
 
 
 def _bell(
@@ -150,4 +150,4 @@ def random_shuffle(value: Any, seed: int | None = None, name: str | None = None)
         return StopGradient()(Gather(0)(x, order))
 
     x = convert(value)
-    return operation("RandomShuffle", name, build, [x, random_key(seed, x)], x.node.shape)
+    return add_op("RandomShuffle", name, build, [x, random_key(seed, x)], x.node.shape)

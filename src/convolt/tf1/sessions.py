@@ -1,6 +1,6 @@
-"""Sessions. Each is one of the engine's executors, which holds the plans and the variables."""
+"""Sessions. Each wraps an executor, which holds the compiled graphs and the variables' values."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -14,11 +14,11 @@ from convolt.ir.node import Node
 from convolt.ir.shapes import compatible
 from convolt.runtime.executor import Executor
 from convolt.tf1 import errors
-from convolt.tf1.control import leaves, rebuilt
-from convolt.tf1.conversion import as_array
+from convolt.tf1.arguments import leaves, with_leaves
 from convolt.tf1.graphs import Graph, defaults, get_default_graph, pushed
 from convolt.tf1.sampling import fresh_entropy
 from convolt.tf1.tensors import Operand, Operation, Tensor
+from convolt.tf1.values import as_array
 from convolt.threads import get_num_threads, set_num_threads
 
 __all__ = ["ConfigProto", "GPUOptions", "InteractiveSession", "Session"]
@@ -88,53 +88,53 @@ class Session:
     ) -> Any:
         """The results have the structure of `fetches`, with None for each op."""
         refuse_arguments("Session.run", options=options, run_metadata=run_metadata)
-        executor, feeds = self._open(), self._feeds(feed_dict or {})
-        wanted = [self._element(fetch, ValueError) for fetch in leaves(fetches)]
-        # In the order in which they were made, so that the order of fetches decides nothing.
-        ops = sorted(set(map(self.graph.as_operation, wanted)), key=lambda op: op.number)
-        asked = {node for x in wanted for node in ([x.node] if isinstance(x, Tensor) else x.nodes)}
-        late = {op.nodes[0] for op in ops if op.type == "VariableV2"}.difference(feeds)
-        nodes = [node for op in ops for node in op.nodes if node in asked and node not in late]
+        executor = self._open_executor()
+        feeds = self._feeds(feed_dict or {})
+        elements = [self._element(fetch, ValueError) for fetch in leaves(fetches)]
         try:
-            values = dict(zip(nodes, executor.run(nodes, feeds) if nodes else (), strict=True))
-            values |= {node: executor.read(node).copy() for node in late}
+            values = _evaluate(executor, elements, feeds)
         except UnsetVariableError as error:
             raise errors.FailedPreconditionError(None, None, f"uninitialized: {error}") from None
         except ValueError as error:
             raise errors.InvalidArgumentError(None, None, str(error)) from None
         except MemoryError as error:
             raise errors.ResourceExhaustedError(None, None, str(error)) from None
-        results = (_plain(values[x.node]) if isinstance(x, Tensor) else None for x in wanted)
-        return rebuilt(fetches, results)
+        return with_leaves(fetches, (_result(element, values) for element in elements))
 
     def get_variables(self, variables: Iterable[Operand]) -> list[Array]:
+        """Returns a copy of each variable's value. TensorFlow has no such method."""
         return [np.asarray(value) for value in self.run(list(variables))]
 
     def set_variables(self, values: Mapping[Any, Any]) -> None:
-        """All of them, or none if one does not fit."""
-        self._open().variables.update({x: array.copy() for x, array in self._feeds(values).items()})
+        """Sets all these variables, or none if a value does not fit. It adds no op."""
+        executor = self._open_executor()
+        arrays = self._feeds(values)
+        executor.variables.update({node: array.copy() for node, array in arrays.items()})
 
-    def _open(self) -> Executor:
+    def _open_executor(self) -> Executor:
         if self._executor is None:
             raise RuntimeError("Attempted to use a closed Session.")
         return self._executor
 
-    def _element(self, item: object, unknown: type[Exception]) -> Tensor | Operation:
+    def _element(self, item: object, error_type: type[Exception]) -> Any:
+        """The tensor or op for a fetch or a feed. TensorFlow raises another error for each."""
         try:
             return self.graph.as_graph_element(item)
         except (KeyError, ValueError) as error:
-            raise unknown(*error.args) from None
+            raise error_type(*error.args) from None
 
     def _feeds(self, feed_dict: Mapping[Any, Any]) -> dict[Node, Array]:
         feeds = {}
-        for tensor, value in sorted(self._pairs(feed_dict), key=lambda pair: pair[0].op.number):
-            node = tensor.node
+        pairs = sorted(self._fed_tensors(feed_dict), key=lambda pair: pair[0].op.serial_number)
+        for tensor, value in pairs:
+            node = tensor.output_node
             if isinstance(value, Operand):
                 raise TypeError(f"the value for {tensor.name} is a tensor, expected plain values")
             if node in self.graph.unfeedable:
                 raise ValueError(f"{tensor.name} may not be fed: the graph was built on its value")
-            array = (as_array if node.dtype.hasobject else np.asarray)(value, node.dtype)
-            if not compatible(array.shape, node.shape):
+            is_text = node.dtype.hasobject
+            array = as_array(value, node.dtype) if is_text else np.asarray(value, node.dtype)
+            if not compatible(array.shape, tensor.node.shape):
                 raise ValueError(
                     f"Cannot feed value of shape {array.shape} for Tensor {tensor.name!r}, which "
                     f"has shape {tensor.shape}"
@@ -142,22 +142,51 @@ class Session:
             feeds[node] = array
         return feeds
 
-    def _pairs(self, feed_dict: Mapping[Any, Any]) -> Iterator[tuple[Tensor, Any]]:
+    def _fed_tensors(self, feed_dict: Mapping[Any, Any]) -> Iterator[tuple[Tensor, Any]]:
+        """Yields each tensor with its value. A key may be a tuple of tensors."""
         for key, value in feed_dict.items():
             if isinstance(key, tuple):
-                yield from self._pairs(dict(zip(key, value, strict=True)))
-            elif isinstance(tensor := self._element(key, TypeError), Tensor):
-                yield tensor, value
-            else:
-                raise TypeError(f"{tensor.name} is an op, and only a tensor can be fed")
+                yield from self._fed_tensors(dict(zip(key, value, strict=True)))
+                continue
+            element = self._element(key, TypeError)
+            if not isinstance(element, Tensor):
+                raise TypeError(f"{element.name} is an op, and only a tensor can be fed")
+            yield element, value
 
 
-def _plain(array: Array) -> Any:
+def _evaluate(
+    executor: Executor, elements: Sequence[Tensor | Operation], feeds: dict[Node, Array]
+) -> dict[Node, Array]:
+    """Runs the fetched tensors and ops once, and returns the values of their nodes."""
+    ops: set[Operation] = set()
+    fetched: set[Node] = set()
+    for element in elements:
+        if isinstance(element, Tensor):
+            ops.add(element.op)
+            fetched.add(element.output_node)
+        else:
+            ops.add(element)
+            fetched.update(element.nodes)
+    # A fetched variable has the value that the run leaves, so it is read afterwards.
+    variables = {op.nodes[0] for op in ops if op.type == "VariableV2"}.difference(feeds)
+    fetched -= variables
+    # Ops run in the order in which they were made, so that the order of fetches decides nothing.
+    ordered = sorted(ops, key=lambda op: op.serial_number)
+    nodes = [node for op in ordered for node in op.nodes if node in fetched]
+    values = dict(zip(nodes, executor.run(nodes, feeds), strict=True)) if nodes else {}
+    return values | {node: executor.read(node).copy() for node in variables}
+
+
+def _result(element: Tensor | Operation, values: Mapping[Node, Array]) -> Any:
+    """None for an op, a NumPy scalar for a tensor of rank 0, and otherwise an array."""
+    if isinstance(element, Operation):
+        return None
+    array = values[element.output_node]
     return array if array.ndim else array[()]
 
 
 class InteractiveSession(Session):
-    """The default session from now until it is closed."""
+    """A session that is the default one from now until it is closed."""
 
     def __init__(
         self, target: str = "", graph: Graph | None = None, config: ConfigProto | None = None

@@ -15,15 +15,12 @@ from convolt.errors import needs_extra
 from convolt.ir.node import common_dtype
 from convolt.ir.ops.host_functions import HostFunction
 from convolt.ir.ops.views import ensure_shape
-from convolt.tf1.building import operation
-from convolt.tf1.conversion import convert
 from convolt.tf1.graphs import Graph, GraphKeys, get_collection, name_scope
-from convolt.tf1.tensors import Tensor
+from convolt.tf1.tensors import Tensor, add_op, convert
 
 with needs_extra("tf1"):
     from tensorboardX.event_file_writer import EventsWriter
     from tensorboardX.proto.event_pb2 import Event
-    from tensorboardX.proto.graph_pb2 import GraphDef
     from tensorboardX.proto.summary_pb2 import Summary
     from tensorboardX.summary import make_histogram, make_image
 
@@ -54,7 +51,7 @@ def _summary(
             lambda array: _cell(Summary(value=values(scope[:-1], array)).SerializeToString()),
             _MESSAGE,
         )
-        result = operation(kind, scope, lambda node: call(ensure_shape(node, shape)), [x])
+        result = add_op(kind, scope, lambda node: call(ensure_shape(node, shape)), [x])
     result.graph.add_to_collections(
         [GraphKeys.SUMMARIES] if collections is None else collections, result
     )
@@ -129,7 +126,7 @@ def merge(
         lambda *messages: _cell(b"".join(message.item() for message in messages)), _MESSAGE
     )
     with name_scope(name, "Merge", parts):
-        result = operation("MergeSummary", None, call, parts, (), _MESSAGE[0])
+        result = add_op("MergeSummary", None, call, parts, (), _MESSAGE[0])
     result.graph.add_to_collections(collections or (), result)
     return result
 
@@ -139,15 +136,6 @@ def merge_all(
 ) -> Tensor | None:
     summaries = get_collection(key, scope)
     return merge(summaries, name=name) if summaries else None
-
-
-def graph_definition(graph: Graph) -> Any:
-    definition = GraphDef()
-    for op in graph.get_operations():
-        inputs = [x.name.removesuffix(":0") for x in op.inputs if x.graph is graph]
-        controls = [f"^{other.name}" for other in op.control_inputs]
-        definition.node.add(name=op.name, op=op.type, input=inputs + controls)
-    return definition
 
 
 class FileWriter:
@@ -187,7 +175,7 @@ class FileWriter:
         )
 
     def add_graph(self, graph: Any, global_step: Any = None) -> None:
-        definition = graph_definition(graph) if isinstance(graph, Graph) else graph
+        definition = graph.as_graph_def() if isinstance(graph, Graph) else graph
         self._add(global_step, graph_def=definition.SerializeToString())
 
     def _add(self, step: Any, **content: Any) -> None:

@@ -10,13 +10,19 @@ from convolt.ir.ops.control import Cond, ReadVariable
 from convolt.ir.ops.identity import Identity
 from convolt.ir.ops.views import ensure_shape
 from convolt.ir.walk import rewrite, walk
-from convolt.tf1.building import controls, operation, standing_for
-from convolt.tf1.control import group, no_op
-from convolt.tf1.conversion import alike, convert
+from convolt.tf1.control_flow import group, no_op
 from convolt.tf1.creation import convert_to_tensor
-from convolt.tf1.graphs import Graph, GraphKeys, get_collection, graph_of
+from convolt.tf1.graphs import Graph, GraphKeys, get_collection, graph_of, session_or_default
 from convolt.tf1.reshaping import identity
-from convolt.tf1.tensors import Operand, Operation, Tensor, session_or_default
+from convolt.tf1.tensors import (
+    Operand,
+    Operation,
+    Tensor,
+    add_op,
+    add_op_for_node,
+    convert,
+    convert_alike,
+)
 
 __all__ = [
     "Variable", "all_variables", "assign", "assign_add", "assign_sub", "global_variables",
@@ -59,23 +65,24 @@ class Variable(Operand):
             node = sources.variable(value.node.dtype, value.node.sizes, scope[:-1])
             self.op = Operation(graph, node.label, "VariableV2", (), [node])
             first = _guarded(graph, value.node)
-            start = standing_for("Assign", sources.Assign(node)(first), self.op.outputs)
+            start = add_op_for_node("Assign", None, sources.Assign(node)(first), self.op.outputs)
             self.initializer, self._snapshot = start.op, identity(self.op.outputs[0], "read")
-        graph.guards[node] = Cond(sources.is_set(node))(ReadVariable()(node), first)
+        graph.initialized_values[node] = Cond(sources.is_set(node))(ReadVariable()(node), first)
         keys = [GraphKeys.GLOBAL_VARIABLES] if collections is None else list(collections)
         graph.add_to_collections(keys + [GraphKeys.TRAINABLE_VARIABLES] * self.trainable, self)
 
     def read(self) -> Tensor:
         """Under control dependencies, it has the value that they leave."""
-        if not self.graph.context.controls:
+        if not self.graph.context.control_inputs:
             return self._snapshot
-        node = ReadVariable()(self.node, *controls(self.graph))
-        return standing_for("Identity", node, self.op.outputs, "read")
+        node = ReadVariable()(self.node, *self.graph.control_nodes())
+        return add_op_for_node("Identity", "read", node, self.op.outputs)
 
     value = read_value = read
 
     def initialized_value(self) -> Tensor:
-        return standing_for("Merge", self.graph.guards[self.node], self.op.outputs, "cond")
+        node = self.graph.initialized_values[self.node]
+        return add_op_for_node("Merge", "cond", node, self.op.outputs)
 
     def assign(self, value: Any, use_locking: bool = False, name: str | None = None) -> Tensor:
         return assign(self, value, name=name)
@@ -99,7 +106,11 @@ class Variable(Operand):
 
 def _guarded(graph: Graph, value: Node) -> Node:
     """It reads another variable's initial value for as long as that variable is not set."""
-    given = {node: graph.guards[node] for node in walk([value]) if node in graph.guards}
+    given = {
+        node: graph.initialized_values[node]
+        for node in walk([value])
+        if node in graph.initialized_values
+    }
     return rewrite([value], lambda *_: None, given)[0] if given else value
 
 
@@ -120,9 +131,9 @@ def assign(
     target = _target(ref)
 
     def build(node: Node, new: Node) -> Node:
-        return sources.Assign(node)(Identity()(new, *controls(target.graph)))
+        return sources.Assign(node)(Identity()(new, *target.graph.control_nodes()))
 
-    return operation("Assign", name, build, [target, convert(value, target.node.dtype)])
+    return add_op("Assign", name, build, [target, convert(value, target.node.dtype)])
 
 
 def _change(
@@ -132,10 +143,10 @@ def _change(
     target = _target(ref)
 
     def build(node: Node, given: Node, *rest: Node) -> Node:
-        old = ReadVariable()(node, given, *rest, *controls(target.graph))
+        old = ReadVariable()(node, given, *rest, *target.graph.control_nodes())
         return sources.Assign(node)(rule(old, ensure_shape(given, node.shape), *rest))
 
-    return operation(kind, name, build, alike(target, value, *others))
+    return add_op(kind, name, build, convert_alike(target, value, *others))
 
 
 def assign_add(
@@ -158,7 +169,7 @@ def move_towards(average: Variable, value: Any, decay: Any) -> Tensor:
 
 
 def is_variable_initialized(variable: Any) -> Tensor:
-    return operation("IsVariableInitialized", None, sources.is_set, [_target(variable)])
+    return add_op("IsVariableInitialized", None, sources.is_set, [_target(variable)])
 
 
 def _collected(key: str) -> Callable[..., list[Variable]]:
@@ -173,7 +184,7 @@ moving_average_variables = _collected(GraphKeys.MOVING_AVERAGE_VARIABLES)
 
 
 def variables_initializer(var_list: Iterable[Variable], name: str = "init") -> Operation:
-    initializers = sorted((x.initializer for x in var_list), key=lambda op: op.number)
+    initializers = sorted((x.initializer for x in var_list), key=lambda op: op.serial_number)
     return group(initializers, name=name) if initializers else no_op(name)
 
 

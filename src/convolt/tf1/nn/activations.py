@@ -19,14 +19,21 @@ from convolt.ir.ops.elementwise import apply, cast, clip
 from convolt.ir.ops.host_functions import HostFunction
 from convolt.ir.ops.identity import StopGradient
 from convolt.ir.ops.indexing import ArgSort, Index
+from convolt.ir.shape_values import known_shape
 from convolt.tf1 import arithmetic, reductions, reshaping
-from convolt.tf1.building import as_shape, integers, operation, operations
-from convolt.tf1.conversion import alike, convert, whole
+from convolt.tf1.arguments import aliased
+from convolt.tf1.building import known_integers
 from convolt.tf1.graphs import name_scope
-from convolt.tf1.reshaping import either
 from convolt.tf1.sampling import draws, random_key
 from convolt.tf1.slicing import gather
-from convolt.tf1.tensors import Tensor
+from convolt.tf1.tensors import (
+    Tensor,
+    add_multi_output_op,
+    add_op,
+    convert,
+    convert_alike,
+    convert_integers,
+)
 
 __all__ = [
     "bias_add", "dropout", "elu", "embedding_lookup", "in_top_k", "leaky_relu", "log_softmax",
@@ -39,7 +46,7 @@ _FLOAT32, _INT32, _BOOL = map(np.dtype, ("float32", "int32", "bool"))
 
 def _activation(kind: str, build: Callable[[Node], Node]) -> Callable[..., Tensor]:
     def function(features: Any, name: str | None = None) -> Tensor:
-        return operation(kind, name, build, [convert(features)])
+        return add_op(kind, name, build, [convert(features)])
 
     return function
 
@@ -56,8 +63,8 @@ sigmoid, tanh = arithmetic.sigmoid, arithmetic.tanh
 
 def leaky_relu(features: Any, alpha: Any = 0.2, name: str | None = None) -> Tensor:
     x = convert(features)
-    inputs = alike(reshaping.to_float(x) if x.dtype.is_integer else x, alpha)
-    return operation("LeakyRelu", name, lambda x, slope: apply("leaky_relu", x, slope), inputs)
+    inputs = convert_alike(reshaping.to_float(x) if x.dtype.is_integer else x, alpha)
+    return add_op("LeakyRelu", name, lambda x, slope: apply("leaky_relu", x, slope), inputs)
 
 
 def bias_add(
@@ -71,8 +78,8 @@ def bias_add(
             raise ShapeError(f"value has shape {shapes.describe(x.shape)}, expected 2 axes or more")
         return x + views.along_axis(views.ensure_shape(shifts, (x.size(axis),)), axis, x.rank)
 
-    inputs = alike(value, bias)
-    return operation("BiasAdd", name, build, inputs, inputs[0].node.shape)
+    inputs = convert_alike(value, bias)
+    return add_op("BiasAdd", name, build, inputs, inputs[0].node.shape)
 
 
 def xw_plus_b(x: Any, weights: Any, biases: Any, name: str | None = None) -> Tensor:
@@ -89,9 +96,9 @@ def _over_classes(kind: str, build: Callable[[Node, list[int]], Node]) -> Callab
     def function(
         logits: Any, axis: int | None = None, name: str | None = None, dim: int | None = None
     ) -> Tensor:
-        axis = either("axis", axis, "dim", dim)
+        axis = aliased("axis", axis, "dim", dim)
         axes = [-1 if axis is None else axis]
-        return operation(kind, name, lambda x: build(x, axes), [convert(logits)])
+        return add_op(kind, name, lambda x: build(x, axes), [convert(logits)])
 
     return function
 
@@ -115,15 +122,17 @@ def dropout(
     rate: Any = None,
 ) -> Tensor:
     """A run with a rate of zero draws nothing."""
-    given = either("rate", rate, "keep_prob", keep_prob)
+    given = aliased("rate", rate, "keep_prob", keep_prob)
     if given is None:
         raise ValueError("dropout needs a rate or a keep_prob")
-    x, given = alike(convert(x), given)
+    x, given = convert_alike(convert(x), given)
     common_dtype("dropout", "f", x.node)
-    extra = [] if noise_shape is None else [whole("noise_shape", _without_none(noise_shape))]
+    extra = (
+        [] if noise_shape is None else [convert_integers("noise_shape", _without_none(noise_shape))]
+    )
 
     def noise(like: Node, key: Node, *sizes: Node) -> list[Node]:
-        shape = integers(sizes[0]) if sizes else like.sizes
+        shape = known_integers(sizes[0]) if sizes else like.sizes
         own = like.sizes[like.rank - len(shape) :]
         shape = tuple(old if new < 0 else new for new, old in zip(shape, own, strict=True))
         numbers = draws(uniform, _FLOAT32, shape, key)
@@ -139,7 +148,7 @@ def dropout(
 
     inputs = [x, given, random_key(seed, x), *extra]
     with name_scope(name, "dropout", inputs):
-        return operation("Mul", "mul_1", build, inputs)
+        return add_op("Mul", "mul_1", build, inputs)
 
 
 def _without_none(sizes: Any) -> Any:
@@ -172,9 +181,13 @@ def in_top_k(predictions: Any, targets: Any, k: Any, name: str | None = None) ->
         rows = views.ensure_shape(scores, (None, None)).sizes[:1]
         return HostFunction(_in_top, (_BOOL, rows))(scores, views.ensure_shape(labels, rows), count)
 
-    inputs = [convert(predictions, _FLOAT32), whole("targets", targets), whole("k", k)]
+    inputs = [
+        convert(predictions, _FLOAT32),
+        convert_integers("targets", targets),
+        convert_integers("k", k),
+    ]
     shape = inputs[0].shape[:1].merge_with(inputs[1].shape).sizes
-    return operation("InTopKV2", name or "in_top_k", build, inputs, shape, _BOOL)
+    return add_op("InTopKV2", name or "in_top_k", build, inputs, shape, _BOOL)
 
 
 class TopKV2(NamedTuple):
@@ -184,15 +197,17 @@ class TopKV2(NamedTuple):
 
 def top_k(input: Any, k: Any = 1, sorted: bool = True, name: str | None = None) -> TopKV2:
     def build(x: Node, count: Node) -> list[Node]:
-        (kept,) = integers(count)
+        (kept,) = known_integers(count)
         if not 0 <= kept <= x.size(-1):
             raise ShapeError(f"k is {kept}, but the last axis has {x.size(-1)} cells")
         order = views.Slice(-1, 0, kept)(ArgSort(-1, True)(x))
         rows = [constant(cells) for cells in np.indices((*x.sizes[:-1], 1), sparse=True)[:-1]]
         return [Index()(x, *rows, order), cast(order, _INT32)]
 
-    x, count = convert(input), whole("k", k)
-    shape = x.shape[:-1].concatenate(as_shape(count)).sizes
+    x, count = convert(input), convert_integers("k", k)
+    shape = x.shape[:-1].concatenate(known_shape(count.node)).sizes
     return TopKV2(
-        *operations("TopKV2", name, build, [x, count], [(x.node.dtype, shape), (_INT32, shape)])
+        *add_multi_output_op(
+            "TopKV2", name, build, [x, count], [(x.node.dtype, shape), (_INT32, shape)]
+        )
     )

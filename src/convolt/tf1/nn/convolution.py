@@ -9,13 +9,14 @@ from convolt.ir.ops.convolution import Conv
 from convolt.ir.ops.pooling import Pool
 from convolt.ir.ops.sources import placeholder
 from convolt.ir.ops.views import ensure_shape, reshape, transpose
+from convolt.ir.shape_values import known_shape
 from convolt.ir.windows import Window
-from convolt.tf1.building import as_shape, integers
-from convolt.tf1.conversion import alike, convert, whole
+from convolt.tf1.arguments import aliased
+from convolt.tf1.building import known_integers
 from convolt.tf1.graphs import name_scope
-from convolt.tf1.nn.windows import Format
-from convolt.tf1.reshaping import either, expand_dims, squeeze
-from convolt.tf1.tensors import Tensor
+from convolt.tf1.nn.windows import DataFormat
+from convolt.tf1.reshaping import expand_dims, squeeze
+from convolt.tf1.tensors import Tensor, convert, convert_alike, convert_integers
 
 __all__ = [
     "atrous_conv2d", "avg_pool", "avg_pool2d", "conv1d", "conv2d", "conv2d_transpose",
@@ -26,7 +27,7 @@ _FILTERS_FIRST = 3, 2, 0, 1
 
 
 def _output_sizes(
-    window: Window, layout: Format, x: Tensor, weight: Tensor, filters: shapes.Size
+    window: Window, layout: DataFormat, x: Tensor, weight: Tensor, filters: shapes.Size
 ) -> shapes.Sizes:
     common_dtype("a convolution", "f", x.node)
     images, _, *sizes = layout.sizes(x)
@@ -45,8 +46,8 @@ def conv2d(
     filters: Any = None,
 ) -> Tensor:
     """An input with a multiple of the filter's channels makes it a grouped convolution."""
-    x, weight = alike(input, either("filters", filters, "filter", filter))
-    layout = Format(data_format)
+    x, weight = convert_alike(input, aliased("filters", filters, "filter", filter))
+    layout = DataFormat(data_format)
     window = layout.window(strides, padding, dilations)
 
     def build(x: Node, weight: Node) -> Node:
@@ -57,7 +58,7 @@ def conv2d(
         return Conv(window, channels // depth).of(x, weight)
 
     sizes = _output_sizes(window, layout, x, weight, weight.shape.with_rank(4)[3].value)
-    return layout.operation("Conv2D", name, build, [x, weight], sizes)
+    return layout.add_op("Conv2D", name, build, [x, weight], sizes)
 
 
 def atrous_conv2d(
@@ -76,7 +77,7 @@ def conv1d(
     name: str | None = None,
 ) -> Tensor:
     with name_scope(name, "conv1d", [value, filters]) as scope:
-        x, weight = alike(value, filters)
+        x, weight = convert_alike(value, filters)
         rows = conv2d(expand_dims(x, 1), expand_dims(weight, 0), [1, stride], padding, name=scope)
         return squeeze(rows, [1])
 
@@ -91,7 +92,7 @@ def depthwise_conv2d_native(
     name: str | None = None,
 ) -> Tensor:
     """The filter's last axis is the number of results for each channel."""
-    layout, (x, weight) = Format(data_format), alike(input, filter)
+    layout, (x, weight) = DataFormat(data_format), convert_alike(input, filter)
     window = layout.window(strides, padding, dilations)
 
     def build(x: Node, weight: Node) -> Node:
@@ -100,7 +101,7 @@ def depthwise_conv2d_native(
         return Conv(window, channels).of(x, filters)
 
     sizes = _output_sizes(window, layout, x, weight, weight.shape.with_rank(4)[2:].num_elements())
-    return layout.operation("DepthwiseConv2dNative", name, build, [x, weight], sizes)
+    return layout.add_op("DepthwiseConv2dNative", name, build, [x, weight], sizes)
 
 
 def depthwise_conv2d(
@@ -113,7 +114,7 @@ def depthwise_conv2d(
     data_format: str | None = None,
     dilations: Any = None,
 ) -> Tensor:
-    gaps = either("dilations", dilations, "rate", rate)
+    gaps = aliased("dilations", dilations, "rate", rate)
     return depthwise_conv2d_native(
         input, filter, strides, padding, data_format, gaps, name or "depthwise"
     )
@@ -152,22 +153,22 @@ def conv2d_transpose(
     dilations: Any = None,
 ) -> Tensor:
     """The gradient of `conv2d` with the same filter, for an input of `output_shape`."""
-    inputs = alike(
-        either("input", input, "value", value), either("filters", filters, "filter", filter)
+    inputs = convert_alike(
+        aliased("input", input, "value", value), aliased("filters", filters, "filter", filter)
     )
-    layout, target = Format(data_format), whole("output_shape", output_shape)
+    layout, target = DataFormat(data_format), convert_integers("output_shape", output_shape)
     forward = Conv(layout.window(strides, padding, dilations))
 
     def build(x: Node, weight: Node, sizes: Node) -> Node:
         weight = transpose(weight, _FILTERS_FIRST)
-        source = placeholder(x.dtype, layout.inward(integers(sizes)))
+        source = placeholder(x.dtype, layout.inward(known_integers(sizes)))
         return forward.input_gradient(
             ensure_shape(x, forward.of(source, weight).shape), source, weight
         )
 
-    sizes = layout.inward(shapes.of_rank("the output", as_shape(target), 4))
+    sizes = layout.inward(shapes.of_rank("the output", known_shape(target.node), 4))
     name = name or "conv2d_transpose"
-    return layout.operation("Conv2DBackpropInput", name, build, [*inputs, target], sizes)
+    return layout.add_op("Conv2DBackpropInput", name, build, [*inputs, target], sizes)
 
 
 def _pooling(kind: str, engine_kind: str) -> Any:
@@ -180,9 +181,9 @@ def _pooling(kind: str, engine_kind: str) -> Any:
         name: str | None = None,
         input: Any = None,
     ) -> Tensor:
-        layout, x = Format(data_format), convert(either("input", input, "value", value))
+        layout, x = DataFormat(data_format), convert(aliased("input", input, "value", value))
         pool = Pool(engine_kind, layout.pair("ksize", ksize), layout.window(strides, padding))
-        return layout.operation(kind, name, pool, [x])
+        return layout.add_op(kind, name, pool, [x])
 
     return function
 

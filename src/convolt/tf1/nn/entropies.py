@@ -10,10 +10,8 @@ from convolt.ir.ops.host_functions import checked_indices
 from convolt.ir.ops.identity import CustomGradient, StopGradient
 from convolt.ir.ops.normalization import log_softmax, widened
 from convolt.ir.ops.reduction import reduce
-from convolt.tf1.building import operation
-from convolt.tf1.conversion import alike, convert, whole
-from convolt.tf1.reshaping import either
-from convolt.tf1.tensors import Tensor
+from convolt.tf1.arguments import aliased
+from convolt.tf1.tensors import Tensor, add_op, convert, convert_alike, convert_integers
 
 __all__ = [
     "l2_loss", "sigmoid_cross_entropy_with_logits", "softmax_cross_entropy_with_logits",
@@ -53,7 +51,7 @@ def _dense(name: str, labels: Any, logits: Any, axis: int | None, *, to_labels: 
 
     x, at = convert(logits), -1 if axis is None else axis
     shape = None if x.node.shape is None else shapes.replaced(x.node.shape, at)
-    return operation("SoftmaxCrossEntropyWithLogits", name, build, [x, convert(labels)], shape)
+    return add_op("SoftmaxCrossEntropyWithLogits", name, build, [x, convert(labels)], shape)
 
 
 def softmax_cross_entropy_with_logits(
@@ -67,7 +65,7 @@ def softmax_cross_entropy_with_logits(
     """No gradient goes to the labels."""
     _check_named(_sentinel, labels, logits)
     name = name or "softmax_cross_entropy_with_logits_sg"
-    return _dense(name, labels, logits, either("axis", axis, "dim", dim), to_labels=False)
+    return _dense(name, labels, logits, aliased("axis", axis, "dim", dim), to_labels=False)
 
 
 def softmax_cross_entropy_with_logits_v2(
@@ -78,7 +76,7 @@ def softmax_cross_entropy_with_logits_v2(
     dim: int | None = None,
 ) -> Tensor:
     name = name or "softmax_cross_entropy_with_logits"
-    return _dense(name, labels, logits, either("axis", axis, "dim", dim), to_labels=True)
+    return _dense(name, labels, logits, aliased("axis", axis, "dim", dim), to_labels=True)
 
 
 def sparse_softmax_cross_entropy_with_logits(
@@ -89,18 +87,18 @@ def sparse_softmax_cross_entropy_with_logits(
         return _entropy(x, losses.one_hot(checked, x.size(-1), -1, x.dtype), -1)
 
     _check_named(_sentinel, labels, logits)
-    x, numbers = convert(logits), whole("labels", labels)
+    x, numbers = convert(logits), convert_integers("labels", labels)
     shape = x.shape[:-1].merge_with(numbers.shape).sizes
-    return operation("SparseSoftmaxCrossEntropyWithLogits", name, build, [x, numbers], shape)
+    return add_op("SparseSoftmaxCrossEntropyWithLogits", name, build, [x, numbers], shape)
 
 
 def sigmoid_cross_entropy_with_logits(
     _sentinel: None = None, labels: Any = None, logits: Any = None, name: str | None = None
 ) -> Tensor:
     _check_named(_sentinel, labels, logits)
-    x, targets = alike(logits, labels)
+    x, targets = convert_alike(logits, labels)
     x.shape.assert_is_compatible_with(targets.shape)
-    return operation("Add", name or "logistic_loss", losses.sigmoid_cross_entropy, [x, targets])
+    return add_op("Add", name or "logistic_loss", losses.sigmoid_cross_entropy, [x, targets])
 
 
 def weighted_cross_entropy_with_logits(
@@ -113,9 +111,9 @@ def weighted_cross_entropy_with_logits(
     def build(x: Node, labels: Node, weight: Node) -> Node:
         return (1 - labels) * x + (1 + (weight - 1) * labels) * apply("softplus", -x)
 
-    inputs = alike(logits, either("labels", labels, "targets", targets), pos_weight)
+    inputs = convert_alike(logits, aliased("labels", labels, "targets", targets), pos_weight)
     inputs[0].shape.assert_is_compatible_with(inputs[1].shape)
-    return operation("Add", name or "logistic_loss", build, inputs)
+    return add_op("Add", name or "logistic_loss", build, inputs)
 
 
 def l2_loss(t: Any, name: str | None = None) -> Tensor:
@@ -125,4 +123,4 @@ def l2_loss(t: Any, name: str | None = None) -> Tensor:
 
         return CustomGradient(rule)(reduce("add", x * x, range(x.rank), keep=False) / 2, x)
 
-    return operation("L2Loss", name, build, [convert(t)], ())
+    return add_op("L2Loss", name, build, [convert(t)], ())

@@ -9,14 +9,12 @@ from convolt.ir import shapes
 from convolt.ir.node import Node
 from convolt.ir.ops import normalization, reduction, views
 from convolt.ir.ops.elementwise import apply, cast
+from convolt.tf1.arguments import aliased
 from convolt.tf1.arithmetic import maximum, multiply, rsqrt, square
-from convolt.tf1.building import operation, operations
-from convolt.tf1.conversion import alike, convert
 from convolt.tf1.graphs import name_scope
-from convolt.tf1.nn.windows import Format
+from convolt.tf1.nn.windows import DataFormat
 from convolt.tf1.reductions import reduce_sum
-from convolt.tf1.reshaping import either
-from convolt.tf1.tensors import Tensor
+from convolt.tf1.tensors import Tensor, add_multi_output_op, add_op, convert, convert_alike
 
 __all__ = [
     "batch_normalization", "fused_batch_norm", "l2_normalize", "local_response_normalization",
@@ -35,7 +33,7 @@ def moments(
     keepdims: bool | None = None,
 ) -> tuple[Tensor, Tensor]:
     """TensorFlow does not use `shift` either."""
-    keeps = either("keepdims", keepdims, "keep_dims", keep_dims)
+    keeps = aliased("keepdims", keepdims, "keep_dims", keep_dims)
     along = tuple(np.ravel(axes).tolist())
 
     def build(x: Node) -> list[Node]:
@@ -43,7 +41,7 @@ def moments(
         return [cast(one if keeps else views.Squeeze(along)(one), x.dtype) for one in found]
 
     x = convert(x)
-    mean, variance = operations(
+    mean, variance = add_multi_output_op(
         "Moments", name or "moments", build, [x], [(x.node.dtype, None)] * 2
     )
     return mean, variance
@@ -68,8 +66,10 @@ def batch_normalization(
     x = convert(x)
     given = mean, variance, offset, scale, variance_epsilon
     # The statistics of float16 may be float32.
-    statistics = alike(*given) if x.node.dtype == np.float16 else alike(x, *given)[1:]
-    return operation("BatchNorm", name or "batchnorm", build, [x, *statistics])
+    statistics = (
+        convert_alike(*given) if x.node.dtype == np.float16 else convert_alike(x, *given)[1:]
+    )
+    return add_op("BatchNorm", name or "batchnorm", build, [x, *statistics])
 
 
 def by_batch(
@@ -97,7 +97,7 @@ def by_batch(
         return [cast(y, x.dtype), *map(views.Squeeze(tuple(axes)), (mean, variance))]
 
     types = [(one.node.dtype, one.node.shape) for one in (x, scale, scale)]
-    return operations("FusedBatchNormV3", name, build, [x, scale, offset], types)
+    return add_multi_output_op("FusedBatchNormV3", name, build, [x, scale, offset], types)
 
 
 def by_statistics(
@@ -108,7 +108,7 @@ def by_statistics(
     def build(x: Node, scale: Node, offset: Node, mean: Node, variance: Node) -> Node:
         return normalization.batch_norm(x, scale, offset, mean, variance, epsilon, axis)
 
-    return operation("FusedBatchNormV3", name, build, [x, *vectors], x.node.shape)
+    return add_op("FusedBatchNormV3", name, build, [x, *vectors], x.node.shape)
 
 
 def fused_batch_norm(
@@ -122,7 +122,7 @@ def fused_batch_norm(
     is_training: bool = True,
     name: str | None = None,
 ) -> tuple[Tensor, ...]:
-    x, axis = convert(x), Format(data_format).channel_axis
+    x, axis = convert(x), DataFormat(data_format).channel_axis
     epsilon = max(epsilon, LEAST_FUSED_EPSILON)
     if is_training:
         if mean is not None or variance is not None:
@@ -130,7 +130,7 @@ def fused_batch_norm(
         return tuple(
             by_batch(x, convert(scale), convert(offset), axis, epsilon, unbiased=True, name=name)
         )
-    vectors = alike(scale, offset, mean, variance)
+    vectors = convert_alike(scale, offset, mean, variance)
     return by_statistics(x, axis, epsilon, *vectors, name=name), *vectors[2:]
 
 
@@ -147,8 +147,8 @@ def local_response_normalization(
     def build(x: Node) -> Node:
         return normalization.local_response_norm(x, radius, radius, bias, alpha, beta)
 
-    x, layout = convert(input), Format("NHWC")
-    return layout.operation("LRN", name, build, [x], layout.sizes(x))
+    x, layout = convert(input), DataFormat("NHWC")
+    return layout.add_op("LRN", name, build, [x], layout.sizes(x))
 
 
 lrn = local_response_normalization
@@ -158,5 +158,5 @@ def l2_normalize(
     x: Any, axis: Any = None, epsilon: float = 1e-12, name: str | None = None, dim: Any = None
 ) -> Tensor:
     with name_scope(name, "l2_normalize", [x := convert(x)]) as scope:
-        squares = reduce_sum(square(x), either("axis", axis, "dim", dim), keepdims=True)
+        squares = reduce_sum(square(x), aliased("axis", axis, "dim", dim), keepdims=True)
         return multiply(x, rsqrt(maximum(squares, epsilon)), scope)

@@ -12,11 +12,10 @@ from convolt.conv.options import Pair, parse_pair
 from convolt.ir.node import Node
 from convolt.ir.shapes import Sizes
 from convolt.ir.windows import Window
-from convolt.tf1.building import operation
-from convolt.tf1.tensors import Tensor
+from convolt.tf1.tensors import Tensor, add_op
 
 
-class Format(Layout):
+class DataFormat(Layout):
     def __init__(self, data_format: str | None) -> None:
         super().__init__(data_format or "NHWC")
 
@@ -42,7 +41,7 @@ class Format(Layout):
             return Window(steps, "same" if same else ((0, 0), (0, 0)), gaps)
         return Window(steps, self.padding(padding), gaps)
 
-    def operation(
+    def add_op(
         self,
         kind: str,
         name: str | None,
@@ -52,4 +51,4 @@ class Format(Layout):
     ) -> Tensor:
         """`sizes`, and the first input and the result of `build`, are in the engine's order."""
         shape = sizes and self.outward(sizes)
-        return operation(kind, name, functools.partial(self.around, build), inputs, shape)
+        return add_op(kind, name, functools.partial(self.around, build), inputs, shape)

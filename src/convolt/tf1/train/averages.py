@@ -6,7 +6,7 @@ from typing import Any
 
 from convolt.compat.refusals import refuse_arguments
 from convolt.tf1.arithmetic import minimum
-from convolt.tf1.control import group
+from convolt.tf1.control_flow import group
 from convolt.tf1.creation import zeros
 from convolt.tf1.graphs import GraphKeys, name_scope
 from convolt.tf1.reshaping import cast, to_float

@@ -9,12 +9,11 @@ from convolt.ir.ops.elementwise import apply, cast
 from convolt.ir.ops.identity import Identity
 from convolt.ir.ops.sources import Assign
 from convolt.ir.ops.views import ensure_shape
-from convolt.tf1.building import controls, effect, standing_for
-from convolt.tf1.control import gradients, leaves
-from convolt.tf1.conversion import convert
+from convolt.tf1.arguments import leaves
 from convolt.tf1.creation import fill
+from convolt.tf1.differentiation import gradients
 from convolt.tf1.graphs import Graph, GraphKeys, graph_of, name_scope
-from convolt.tf1.tensors import Operation, Tensor
+from convolt.tf1.tensors import Operation, Tensor, add_no_op, add_op_for_node, convert
 from convolt.tf1.variables import Variable, assign_add
 
 __all__ = [
@@ -104,13 +103,15 @@ class Optimizer:
         with graph.as_default(), name_scope(name, self._name) as scope:
             settings = {key: convert(value).node for key, value in self._settings.items()}
             # All that the step reads comes before its first assignment.
-            ready = Identity()(*(g.node for g, _ in pairs), *settings.values(), *controls(graph))
+            ready = Identity()(
+                *(g.node for g, _ in pairs), *settings.values(), *graph.control_nodes()
+            )
             changes = self._prepare(graph, settings, ready)
             for gradient, x in reversed(pairs):  # as the backward pass reaches them
                 changes += self._changes(
                     x, ensure_shape(gradient.node, x.node.shape), settings, ready
                 )
-            update = effect("NoOp", "update" if global_step else scope, [], changes)
+            update = add_no_op("update" if global_step else scope, [], changes)
             if global_step:
                 with graph.control_dependencies([update]):
                     update = assign_add(global_step, 1, name=scope).op
@@ -142,7 +143,7 @@ class Optimizer:
         }
         new = ReadVariable()(x.node, ready) - self._step(gradient, remember, **numbers)
         if x.constraint:
-            new = convert(x.constraint(standing_for("Identity", new, [x.read()]))).node
+            new = convert(x.constraint(add_op_for_node("Identity", None, new, [x.read()]))).node
         return [*changes, Assign(x.node)(new)]
 
     def _step(self, gradient: Node, remember: Remember, **settings: Node) -> Node:

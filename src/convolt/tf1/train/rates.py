@@ -6,12 +6,11 @@ from typing import Any
 
 from convolt.compat.refusals import refuse_arguments
 from convolt.tf1 import arithmetic, initializers
-from convolt.tf1.conversion import alike, convert
 from convolt.tf1.dtypes import int64
 from convolt.tf1.graphs import Graph, GraphKeys, get_default_graph, name_scope
 from convolt.tf1.reshaping import cast
 from convolt.tf1.scopes import get_variable
-from convolt.tf1.tensors import Tensor
+from convolt.tf1.tensors import Tensor, convert, convert_alike
 
 __all__ = [
     "cosine_decay", "create_global_step", "exponential_decay", "get_global_step",
@@ -103,7 +102,7 @@ def piecewise_constant(
     if len(values) != len(boundaries) + 1:
         raise ValueError(f"there are {len(values)} values, expected one more than the boundaries")
     with name_scope(name, "PiecewiseConstant", [x]):
-        rate, *later = alike(*values)
+        rate, *later = convert_alike(*values)
         for boundary, value in zip(boundaries, later, strict=True):
             rate = arithmetic.where(convert(x) > boundary, value, rate)
         return rate
