@@ -13,6 +13,9 @@ from convolt.io.files import read_bytes
 MAX_BYTES = 4 << 20
 # A name may hold a hash, as "C#" and "room #3" do, or be one.
 _COMMENT = re.compile(r"^#\s+[^#\s].*|\s#(?!\d).*")
+# chardet takes a short text with one of these for binary. NUL is left out, since it marks UTF-16,
+# and so are the escapes with which ISO 2022 switches between character sets.
+_CONTROL_BYTES = re.compile(rb"[\x01-\x08\x0e-\x1a\x1c-\x1f]|\x1b(?![$(])")
 QUOTES = "\"'\u201c\u201d\u2018\u2019"
 """Typed ones, and those that a word processor makes of them."""
 
@@ -20,8 +23,11 @@ QUOTES = "\"'\u201c\u201d\u2018\u2019"
 def read_lines(path: Path, most_bytes: int = MAX_BYTES) -> tuple[Iterator[tuple[int, str]], str]:
     """Those that are not blank, stripped and with their numbers, and the file's encoding."""
     data = read_bytes(path, most_bytes)
-    found = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=most_bytes)
-    encoding = found["encoding"]
+    encoding = chardet.detect(
+        _CONTROL_BYTES.sub(b" ", data),
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        max_bytes=most_bytes,
+    )["encoding"]
     if encoding is None or "\0" in (text := data.decode(encoding, "replace")):
         raise ValueError(f"{path} is not text")
     lines = enumerate(map(str.strip, re.split(r"\r\n?|\n", text)), 1)
