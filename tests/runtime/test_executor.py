@@ -186,8 +186,9 @@ def network():
 
 
 def test_many_threads_get_the_same_bits_while_plans_come_and_go(network, monkeypatch):
+    monkeypatch.setattr(footprint, "OWN_BYTES", 0)
+    monkeypatch.setattr(footprint, "MIN_GRAPHS", 2)
     (x, fetches), shared = network, Executor()
-    monkeypatch.setattr(footprint, "SPARE_BYTES", 0)
     inputs = [normal(1, 8, size, 40) for size in range(30, 36)]
     want = [Executor().run(fetches, {x: values})[0] for values in inputs]
     with ThreadPoolExecutor(6) as pool:

@@ -122,7 +122,7 @@ def with_a_table():
 
 
 def test_plans_are_bounded_by_their_bytes_and_one_in_use_stays(plans, monkeypatch):
-    monkeypatch.setattr(footprint, "SPARE_BYTES", 8 << 20)
+    monkeypatch.setattr(footprint, "SHARED_BYTES", 8 << 20)
     plan = with_a_table()
     first = plan(1)
     for size in range(2, 60):
@@ -133,7 +133,7 @@ def test_plans_are_bounded_by_their_bytes_and_one_in_use_stays(plans, monkeypatc
 
 
 def test_a_loop_that_is_a_little_too_long_keeps_most_of_its_plans(plans, monkeypatch):
-    monkeypatch.setattr(footprint, "SPARE_BYTES", 30 << 20)
+    monkeypatch.setattr(footprint, "SHARED_BYTES", 30 << 20)
     plan = with_a_table()
     for size in [*range(1, 34)] * 10:
         plan(size)
@@ -141,7 +141,7 @@ def test_a_loop_that_is_a_little_too_long_keeps_most_of_its_plans(plans, monkeyp
 
 
 def test_a_plan_larger_than_the_spare_bytes_is_kept(plans, monkeypatch):
-    monkeypatch.setattr(footprint, "SPARE_BYTES", 1000)
+    monkeypatch.setattr(footprint, "SHARED_BYTES", 1000)
     plan = with_a_table()
     for size in [1, 2] * 3:
         plan(size)

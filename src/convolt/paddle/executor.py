@@ -11,6 +11,7 @@ from convolt.arrays import Array
 from convolt.compat.refusals import refuse_arguments
 from convolt.errors import ShapeError
 from convolt.ir.shapes import compatible, describe
+from convolt.lru import LruCache
 from convolt.paddle.lowering import Lowered, lower
 from convolt.paddle.modes import process
 from convolt.paddle.places import checked_place
@@ -18,7 +19,7 @@ from convolt.paddle.programs import KEY, Program, default_main_program
 from convolt.paddle.scopes import LoDTensor, Scope, global_scope
 from convolt.paddle.tensors import Tensor
 from convolt.runtime import executor as engine
-from convolt.runtime.footprint import Cache, array_blocks, graph_blocks
+from convolt.runtime.footprint import array_sizes, graph_cache, graph_sizes
 
 __all__ = ["CompiledProgram", "Executor"]
 
@@ -56,10 +57,10 @@ class Executor:
     def __init__(self, place: object = None) -> None:
         self.place = checked_place(place)
         self._engine, self._runs = engine.Executor(), itertools.count()
-        self._lowered: Cache[tuple[Lowered, object]] = Cache()
+        self._lowered: LruCache[tuple[Lowered, object]] = graph_cache()
 
     def close(self) -> None:
-        self._engine, self._lowered = engine.Executor(), Cache()
+        self._engine, self._lowered = engine.Executor(), graph_cache()
 
     def run(
         self,
@@ -120,9 +121,9 @@ class Executor:
         if known := self._lowered.get(key):
             return known[0]
         lowered = lower(program, feeds, fetches, fixed)
-        blocks = graph_blocks(lowered, lowered.outputs) | array_blocks(fixed.values())
+        sizes = graph_sizes(lowered, lowered.outputs) | array_sizes(fixed.values())
         # The arrays are kept, so that no other takes their identity.
-        self._lowered.add(key, (lowered, fixed), blocks)
+        self._lowered.put(key, (lowered, fixed), shared=sizes)
         return lowered
 
 

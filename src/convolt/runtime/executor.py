@@ -16,7 +16,8 @@ from convolt.ir.branches import open_conditions
 from convolt.ir.node import Node
 from convolt.ir.ops.sources import IsSet, Variable
 from convolt.ir.shapes import compatible, describe, of_rank
-from convolt.runtime.footprint import Blocks, Cache, array_blocks, graph_blocks
+from convolt.lru import LruCache
+from convolt.runtime.footprint import Sizes, array_sizes, graph_cache, graph_sizes
 from convolt.runtime.subgraph import Subgraph
 
 # A step with its places and its native plan, as the resident size of a process shows it.
@@ -30,10 +31,10 @@ class Executor:
         self.variables: dict[Node, Array] = {}
         """A run replaces these arrays, and never writes into them."""
         self._instruction_set, self._algorithm = instruction_set, algorithm
-        self._plans: Cache[CompiledGraph] = Cache()
+        self._plans: LruCache[CompiledGraph] = graph_cache()
         self._tasks: WeakValueDictionary[object, Subgraph] = WeakValueDictionary()
         """Each lives as long as one of its plans, in whose key it is."""
-        self._conditions: Cache[list[Node]] = Cache()
+        self._conditions: LruCache[list[Node]] = graph_cache()
         """Those that a run with branches has to find next."""
         self._packings: WeakValueDictionary[object, Any] = WeakValueDictionary()
 
@@ -59,9 +60,9 @@ class Executor:
             for tensor, array in zip([*feeds, *task.reads], inputs, strict=True):
                 _check_shape(tensor, array)
             routine = task.plan(inputs, self._packings, self._instruction_set, self._algorithm)
-            blocks = task.blocks | _routine_blocks(routine)
-            blocks[id(routine)] += task.key_bytes(inputs)
-            self._plans.add(task.key(inputs), routine, blocks)
+            own_bytes = (1 + len(routine.steps)) * _STEP_BYTES + task.key_bytes(inputs)
+            shared = task.sizes | _shared_sizes(routine)
+            self._plans.put(task.key(inputs), routine, own_bytes, shared)
         return task, routine, inputs
 
     def _task(self, fetches: tuple[Node, ...], feeds: Mapping[Node, ArrayLike]) -> Subgraph:
@@ -78,7 +79,7 @@ class Executor:
                 if not found:
                     task = self._tasks[key] = Subgraph(fetches, fed, answers)
                     return task
-                self._conditions.add(key, found, graph_blocks(found, found))
+                self._conditions.put(key, found, shared=graph_sizes(found, found))
             _, routine, inputs = self.prepare(found, feeds)
             for condition, value in zip(found, routine.run(inputs), strict=False):
                 of_rank("the condition", value.shape, 0)
@@ -96,12 +97,12 @@ class Executor:
         )
 
 
-def _routine_blocks(routine: CompiledGraph) -> Blocks:
-    blocks = array_blocks(array for step in routine.steps for array in step.arrays())
+def _shared_sizes(routine: CompiledGraph) -> Sizes:
+    sizes = array_sizes(array for step in routine.steps for array in step.arrays())
     for step in routine.steps:
         if isinstance(step, ConvolutionInstruction) and step.packing:
-            blocks[id(step.packing)] = step.packing.nbytes
-    return blocks | {id(routine): (1 + len(routine.steps)) * _STEP_BYTES}
+            sizes[id(step.packing)] = step.packing.nbytes
+    return sizes
 
 
 def _check_shape(tensor: Node, array: Array) -> None:

@@ -18,7 +18,7 @@ from convolt.ir.ops.views import ensure_shape
 from convolt.ir.passes import fuse, simplify
 from convolt.ir.passes.constants import specialize
 from convolt.ir.walk import rewrite, walk
-from convolt.runtime.footprint import graph_blocks
+from convolt.runtime.footprint import graph_sizes
 
 
 class Subgraph:
@@ -36,7 +36,7 @@ class Subgraph:
             raise ValueError(f"no value was fed for {', '.join(sorted(map(repr, missing)))}")
         self._deciding: tuple[int, ...] = ()
         """The inputs whose values decide shapes. Planning finds them."""
-        self.blocks = graph_blocks(self, self._outputs)
+        self.sizes = graph_sizes(self, self._outputs)
 
     def key(self, inputs: Sequence[Array]) -> object:
         values = [(index, inputs[index].tobytes()) for index in self._deciding]
