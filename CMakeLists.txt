@@ -25,11 +25,16 @@ target_compile_options(convolt_options INTERFACE
 add_library(convolt_core STATIC
   native/algorithms/algorithm.cpp
   native/algorithms/direct.cpp
+  native/algorithms/direct_gradient.cpp
   native/algorithms/driver.cpp
   native/algorithms/fourier.cpp
+  native/algorithms/gradient.cpp
   native/algorithms/guard.cpp
+  native/algorithms/problem.cpp
+  native/algorithms/tiling.cpp
   native/algorithms/window.cpp
   native/algorithms/winograd.cpp
+  native/algorithms/winograd_gradient.cpp
   native/algorithms/winograd_tiles.cpp
   native/cost/direct.cpp
   native/cost/fourier.cpp
@@ -37,19 +42,21 @@ add_library(convolt_core STATIC
   native/cost/model.cpp
   native/cost/rank.cpp
   native/cost/winograd.cpp
-  native/fingerprint.cpp
-  native/gradient/direct.cpp
-  native/gradient/gradient.cpp
-  native/gradient/winograd.cpp
-  native/machine.cpp
-  native/memory.cpp
-  native/plan.cpp
-  native/pool.cpp
-  native/problem.cpp
-  native/schedule.cpp
-  native/steps/convolution.cpp
-  native/steps/map.cpp
-  native/steps/resampling.cpp)
+  native/kernels/instruction_sets.cpp
+  native/platform/cpu.cpp
+  native/platform/fingerprint.cpp
+  native/platform/interrupt.cpp
+  native/platform/memory.cpp
+  native/platform/threads.cpp
+  native/platform/work_stealing.cpp
+  native/program/convolution.cpp
+  native/program/operand.cpp
+  native/program/prepared.cpp
+  native/program/prepared_convolution.cpp
+  native/program/prepared_map.cpp
+  native/program/prepared_resample.cpp
+  native/program/program.cpp
+  native/program/weight_gradient.cpp)
 target_link_libraries(convolt_core PUBLIC convolt_options Threads::Threads)
 
 # Only kernels.cpp is ever compiled with wider instructions than the platform's baseline.
@@ -71,7 +78,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
 endif()
 add_instruction_set(portable)
 
-add_library(convolt SHARED native/c_interface.cpp)
+add_library(convolt SHARED native/c_api/conv.cpp)
 add_library(convolt::convolt ALIAS convolt)
 target_link_libraries(convolt PRIVATE convolt_core)
 target_include_directories(convolt PUBLIC
@@ -79,7 +86,7 @@ target_include_directories(convolt PUBLIC
 if(NOT APPLE)
   # The pool's threads never end, so their code must outlive a dlclose.
   target_link_options(convolt PRIVATE
-    LINKER:--version-script=${PROJECT_SOURCE_DIR}/native/exports.map LINKER:-z,nodelete)
+    LINKER:--version-script=${PROJECT_SOURCE_DIR}/native/c_api/exports.map LINKER:-z,nodelete)
 endif()
 include(cmake/install.cmake)
 
@@ -89,14 +96,20 @@ if(CONVOLT_TEST_RUNNER)
 endif()
 
 if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
-  add_executable(fuzzer tests/native/fuzzer.cpp native/c_interface.cpp)
+  add_executable(fuzzer tests/native/fuzzer.cpp native/c_api/conv.cpp)
   target_link_libraries(fuzzer PRIVATE convolt_core -fsanitize=fuzzer)
 endif()
 
 if(SKBUILD)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(nanobind CONFIG REQUIRED)
-  nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE native/bindings.cpp)
+  nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE
+    native/bindings/arrays.cpp
+    native/bindings/convolution.cpp
+    native/bindings/gil.cpp
+    native/bindings/module.cpp
+    native/bindings/program.cpp
+    native/bindings/system.cpp)
   target_link_libraries(_core PRIVATE convolt_core)
   install(TARGETS _core LIBRARY DESTINATION convolt)
 endif()

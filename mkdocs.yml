@@ -6,14 +6,34 @@ validation:
   omitted_files: warn
   unrecognized_links: warn
   anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          # It reads the source, so the docs build without the compiled core or PyTorch.
+          paths: [src]
+          options:
+            allow_inspection: false
+            docstring_style: google
+            docstring_section_style: list
+            filters: ["!^_", "^__call__$"]
+            inherited_members: true
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_root_heading: true
+            show_source: false
 nav:
   - Getting started: index.md
-  - Python reference: python.md
-  - Layouts: layouts.md
-  - Commands: commands.md
-  - Training: training.md
-  - Long runs and clusters: long-runs.md
-  - GPU: gpu.md
+  - Guides:
+      - Convolving arrays: python.md
+      - Layouts: layouts.md
+      - Commands: commands.md
+      - Training: training.md
+      - Long runs and clusters: long-runs.md
+      - GPU: gpu.md
   - Front ends:
       - ONNX: networks.md
       - Darknet: darknet.md
@@ -21,7 +41,15 @@ nav:
       - TensorFlow 1: tf1.md
       - Paddle: paddle.md
       - C: c-interface.md
-  - Accuracy and limits: promises.md
-  - Performance: performance.md
-  - Architecture: architecture.md
-  - Contributing: contributing.md
+  - API reference:
+      - convolt: reference/convolution.md
+      - convolt.load: reference/network.md
+      - convolt.train: reference/train.md
+      - convolt.darknet: reference/darknet.md
+      - convolt.torch: reference/torch.md
+      - convolt.kml: reference/kml.md
+  - About convolt:
+      - Accuracy and limits: promises.md
+      - Performance: performance.md
+      - Architecture: architecture.md
+      - Contributing: contributing.md

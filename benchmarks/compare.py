@@ -106,9 +106,9 @@ def print_table(rows: list[Row], threads: int) -> None:
     print("|---|---|---|--:|--:|--:|--:|--:|--:|--:|")
     for row in rows:
         layer, (x, weight, _) = row.layer, row.layer.arrays()
-        plan = convolt.Conv2d(weight, **layer.options).explain(x.shape)
-        moved = (x.size + weight.size + math.prod(plan.output_shape)) * x.itemsize
-        flops = plan.flops / row.seconds / (peak / 2 if layer.dtype == "float64" else peak)
+        explanation = convolt.Conv2d(weight, **layer.options).explain(x.shape)
+        moved = (x.size + weight.size + math.prod(explanation.output_shape)) * x.itemsize
+        flops = explanation.flops / row.seconds / (peak / 2 if layer.dtype == "float64" else peak)
         traffic = moved / row.seconds / roofline.bandwidth(moved, threads)
         cells = [layer.family, layer.name, row.peer, f"{row.peer_seconds * 1e3:.3f}"]
         cells += [f"{row.seconds * 1e3:.3f}", f"**{row.ratio:.2f}**"]

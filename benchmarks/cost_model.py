@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from convolt.conv.options import Options, parse_options
-from convolt.conv.plan import Plan
+from convolt.conv.layer import cached_convolution
+from convolt.conv.options import parse_options
+from convolt.ir.geometry import Options
 
 ALGORITHMS = ["direct", "winograd", "fft"]
 KERNELS = ["dense", "depthwise", "row", "winograd4", "winograd6", "winograd8", "fft"]
@@ -77,15 +78,15 @@ def measure(
     for name in ["auto", *names]:
         try:
             forced = options._replace(algorithm=name)
-            plan = Plan(shape, dtype, weight_shape, forced, packs_each_call=plain)
+            convolution = cached_convolution(shape, x.dtype, weight_shape, forced, plain, False)
         except ValueError:
             continue
-        _, kernel, cycles, packing = plan.native.candidates[0]
+        _, kernel, cycles, packing = convolution.native.candidates[0]
         estimates[kernel] = cycles + plain * packing
         # Timing a kernel that is expected to take ten times as long would only cost time.
         if kernel not in calls and estimates[kernel] < 10 * min(estimates.values()):
-            kept = None if plain else plan.pack(weight, None)
-            calls[kernel] = lambda p=plan, k=kept: p.run(k or p.pack(weight, None), x)
+            kept = None if plain else convolution.pack(weight, None)
+            calls[kernel] = lambda c=convolution, k=kept: c.run(k or c.pack(weight, None), x)
     times = best_times(calls)
     return next(iter(calls)), {name: (times[name], estimates[name]) for name in times}
 

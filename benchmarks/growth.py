@@ -1,4 +1,4 @@
-"""How the time to build and plan a graph grows with its size, and what a long loop of runs costs.
+"""How the time to build and compile a graph grows with its size, and what a loop of runs costs.
 
 Each figure is processor time. With ten times the size, ten times the time is linear growth.
 """
@@ -121,7 +121,7 @@ def loops() -> None:
             x, y = tf1_layers(3)
             fetches = [y + number for number in range(count)]
             session.run(tf.global_variables_initializer())
-            for _ in range(2):  # the first round plans
+            for _ in range(2):  # the first round compiles
                 start = time.process_time()
                 for fetch in fetches:
                     session.run(fetch, {x: IMAGE})

@@ -16,7 +16,7 @@ import numpy as np
 
 import convolt
 from convolt.darknet import Network
-from convolt.darknet.training.steps import SharedSteps
+from convolt.darknet.sharing import BatchShare
 from convolt.train import SGD, Layers, Trainer, world
 from convolt.train.ranks import Ranks
 
@@ -54,13 +54,14 @@ def darknet_step(ranks: Ranks) -> tuple[Step, int]:
     words += f"[connected] output={CLASSES} activation=linear [softmax]"
     with tempfile.TemporaryDirectory() as folder:
         (cfg := Path(folder, "vgg.cfg")).write_text(words.replace(" ", "\n"))
-        steps = SharedSteps(network := Network(cfg), ranks)
+        network = Network(cfg)
+    share = BatchShare.of(network.batch, network.subdivisions, ranks)
     x, y = examples(IMAGES_PER_RANK)
     truth, sizes = (
         np.eye(CLASSES, dtype=np.float32)[y],
         (one.parameter_sizes for one in network.layers),
     )
-    return lambda: steps.step(x, truth, False), 4 * sum(sum(one.values()) for one in sizes)
+    return lambda: network.train_share(x, truth, share), 4 * sum(sum(one.values()) for one in sizes)
 
 
 def milliseconds(step: Step) -> float:
@@ -81,7 +82,7 @@ def main() -> None:
     for name, make in (("`Trainer`", trainer_step), ("`convolt train`", darknet_step)):
         (alone, size), (shared, _) = make(Ranks()), make(ranks)
         rounds = [
-            (ranks.by_first(lambda alone=alone: milliseconds(alone)), milliseconds(shared))
+            (ranks.on_rank_zero(lambda alone=alone: milliseconds(alone)), milliseconds(shared))
             for _ in range(ROUNDS)
         ]
         one, many = map(min, zip(*rounds, strict=True))

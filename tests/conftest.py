@@ -32,7 +32,7 @@ def isa(request):
 
 @pytest.fixture(scope="module", params=[*_core.instruction_sets(), *other_builds.PARAMETERS])
 def any_build(request):
-    """An instruction set of this process, or a `foreign.Runner`."""
+    """An instruction set of this process, or a `other_builds.Runner`."""
     if request.param not in other_builds.TARGETS:
         yield request.param
     else:

@@ -18,7 +18,6 @@ from types import FunctionType
 
 import atheris
 import numpy as np
-from tests.darknet.test_layers import FORWARD_ONLY, LAYERS
 
 import convolt.onnx
 from convolt.cli.inputs import made_up_inputs
@@ -32,6 +31,7 @@ from convolt.errors import error_context
 from convolt.io.checkpoints import read_checkpoint
 from convolt.io.text import read_names
 from convolt.train import Adam, Trainer
+from tests.darknet.test_layers import FORWARD_ONLY, LAYERS
 from tests.support.darknet_files import cfg_text
 
 # Larger networks are loaded and not run, since the fuzzer would spend all of its time on them.

@@ -5,10 +5,10 @@ import ctypes
 
 import numpy as np
 import pytest
-from tests.support.reference import assert_close, normal
 
 from convolt import ShapeError, kml
 from tests.support import reference
+from tests.support.reference import assert_close, normal
 
 SUMS = [474, 519, 564, 609, 744, 789, 834, 879, 1014, 1059, 1104, 1149, 1284, 1329, 1374, 1419]
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from tests.support.onnx_files import assert_same_as_peer, save
-from tests.support.reference import assert_close, normal
 
 import convolt
 from tests.support import darknet_files
+from tests.support.onnx_files import assert_same_as_peer, save
+from tests.support.reference import assert_close, normal
 
 # Winograd serves the first layer alone, and FFT the first two.
 LAYERS = """(float[n, 16, h, w] x) => (y) {

@@ -35,7 +35,11 @@ def test_the_stub_names_what_the_core_has():
     [
         ("torch", "torch", "import convolt.torch"),
         ("gpu", "torch", "import convolt.backends.cuda"),
-        ("gpu", "triton", "from convolt.backends.cuda.choice import backend; backend('triton')"),
+        (
+            "gpu",
+            "triton",
+            "from convolt.backends.cuda.choice import implementation as i; i('triton')",
+        ),
         ("tf1", "absl", "import convolt.tf1 as tf; tf.flags.FLAGS"),
         ("plot", "matplotlib", "from convolt.cli.chart import write_chart; write_chart(0, [])"),
     ],

@@ -1,40 +1,31 @@
 #include "algorithms/algorithm.h"
 
 #include <cstring>
-#include <limits>
 
-#include "machine.h"
+#include "platform/cpu.h"
 
 namespace convolt {
 
 void Algorithm::pack_bias(const Parameters& parameters, Index first, Index count, const View& to,
                           Index room) const {
-  std::memset(to.data, 0, room * element_);
+  std::memset(to.data, 0, room * element_bytes_);
   if (!parameters.bias) return;
   const Axes run{.column = 1};
-  const View bias{const_cast<void*>(parameters.bias), problem_.type, run};
-  kernels_.copy(bias.shifted(first), {to.data, type_, run}, {1, 1, 1, count});
+  const View bias{const_cast<void*>(parameters.bias), problem_.dtypes.weight, run};
+  kernels_.copy(bias.shifted(first), {to.data, accumulator_, run}, {1, 1, 1, count});
 }
 
-Rectifier Algorithm::clamp(const void* late_residual) const {
-  const auto [function, slope] = problem_.activation;
-  if (late_residual) return {};
-  if (function == Function::relu || function == Function::relu6) return {function};
-  // Kernels take the larger of x and x times the slope. A slope of zero would make NaN of infinity.
-  const bool leaks = slope >= std::numeric_limits<float>::min() && slope <= 1;
-  return function == Function::leaky_relu && leaks ? Rectifier{function, slope} : Rectifier{};
+void Algorithm::store(const View& sums, const Output& output, const Axes& shape) const {
+  // A residual has the output's strides, so it must wait for the copy.
+  const Epilogue& epilogue = output.epilogue;
+  const bool applies_before_copy = !epilogue.residual && !epilogue.is_empty();
+  if (applies_before_copy) kernels_.apply_epilogue(sums, shape, epilogue);
+  if (sums.data != output.view.data) kernels_.copy(sums, output.view, shape);
+  if (epilogue.residual) kernels_.apply_epilogue(output.view, shape, epilogue);
 }
 
-void Algorithm::finish(const View& block, const Output& output, const Axes& shape) const {
-  if (!output.residual && !clamp_is_all()) {
-    kernels_.activate(block, shape, problem_.activation, nullptr);
-  }
-  if (block.data != output.view.data) kernels_.copy(block, output.view, shape);
-  if (output.residual) kernels_.activate(output.view, shape, problem_.activation, output.residual);
-}
-
-bool Algorithm::weights_stay_near(Index share) const {
-  return packed_bytes() + problem_.rival_bytes < caches().second / share;
+bool Algorithm::weights_stay_in_l2(Index divisor) const {
+  return packed_bytes() + problem_.other_weight_bytes < caches().l2 / divisor;
 }
 
 }  // namespace convolt

@@ -5,34 +5,47 @@
 #include <string>
 
 #include "algorithms/driver.h"
-#include "algorithms/suspects.h"
+#include "algorithms/repair_mask.h"
 
 namespace convolt {
 
-// Where results go. A residual has the same strides, and is added before the activation.
+// Where results go, and what is still to be done to the sums on their way there.
 struct Output {
   View view;
-  const std::byte* residual = nullptr;
+  Epilogue epilogue;
 
   Output at(const Axes& position) const {
-    const Index bytes = offset_of(position, view.strides) * size_of(view.type);
-    return {view.at(position), residual ? residual + bytes : nullptr};
+    Output part{view.at(position), epilogue};
+    if (epilogue.residual) {
+      const View residual{const_cast<void*>(epilogue.residual), view.dtype, view.strides};
+      part.epilogue.residual = residual.at(position).data;
+    }
+    return part;
   }
+};
+
+// What all tasks of one run share.
+struct Operands {
+  Sources sources;
+  Output output;  // without the bias, which is among the packed weights
+  // Takes the outputs that could not be computed well: a transform smears a NaN over its tile.
+  RepairMask& repairs;
 };
 
 class Algorithm : public Driver {
  public:
   using Driver::Driver;
 
-  virtual Memory pack(const Parameters&) const = 0;
-  // Marks what it could not compute well: a transform smears a NaN over its whole tile, for one.
-  virtual void run(const Parameters&, const Memory& packed, const View& input, const Output&,
-                   Suspects&) const = 0;
+  virtual Memory pack(const Parameters&, Team&) const = 0;
+
+  virtual void run_task(const Operands&, Index task, Workspace&) const = 0;
+  // The smallest region that holds a task's outputs.
+  virtual Region output_region(Index task) const = 0;
   // Whether the residual may be the output itself.
   virtual bool adds_in_place() const { return false; }
 
   // Equal for two algorithms on the same weights if they can share the packed form.
-  virtual std::string packing() const = 0;
+  virtual std::string packing_key() const = 0;
   virtual std::string describe() const = 0;
 
   Index packed_bytes() const { return packed_.bytes(); }
@@ -41,31 +54,24 @@ class Algorithm : public Driver {
   // Writes the bias of `count` filters, then zeros up to `room`.
   void pack_bias(const Parameters&, Index first, Index count, const View& to, Index room) const;
 
-  // The part of the activation that kernels apply in registers: none, if a residual is yet to come.
-  Rectifier clamp(const void* late_residual) const;
-  bool clamp_is_all() const {
-    return problem_.activation.function == Function::none ||
-           clamp(nullptr).function != Function::none;
-  }
+  // Applies what is left of the epilogue to a block of sums, and moves the block to the output
+  // unless it was computed there.
+  void store(const View& sums, const Output&, const Axes& shape) const;
 
-  // What is left to do for a block of sums: the move to the output unless it was computed there, a
-  // residual that the kernels did not add, and the rest of the activation.
-  void finish(const View& block, const Output&, const Axes& shape) const;
+  // Whether the weights of all layers fill less than 1 / `divisor` of L2, and so stay there.
+  bool weights_stay_in_l2(Index divisor) const;
 
-  // Whether weights wait in the second cache from run to run, with this share of it to themselves.
-  bool weights_stay_near(Index share) const;
-
-  Arrangement packed_;
+  MemoryLayout packed_;
 };
 
 using AlgorithmPointer = std::unique_ptr<const Algorithm>;
 
 // A guarded algorithm keeps the promises of guard.h. Direct summation has no need to be.
-AlgorithmPointer make_algorithm(const Problem&, const Kernels&, const DirectSchedule&,
+AlgorithmPointer make_algorithm(const Problem&, const Kernels&, const DirectTiling&, double cycles,
+                                bool guarded);
+AlgorithmPointer make_algorithm(const Problem&, const Kernels&, const WinogradTiling&,
                                 double cycles, bool guarded);
-AlgorithmPointer make_algorithm(const Problem&, const Kernels&, const WinogradSchedule&,
-                                double cycles, bool guarded);
-AlgorithmPointer make_algorithm(const Problem&, const Kernels&, const FourierSchedule&,
-                                double cycles, bool guarded);
+AlgorithmPointer make_algorithm(const Problem&, const Kernels&, const FourierTiling&, double cycles,
+                                bool guarded);
 
 }  // namespace convolt

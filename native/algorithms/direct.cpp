@@ -7,70 +7,78 @@
 
 #include "algorithms/algorithm.h"
 #include "algorithms/window.h"
-#include "machine.h"
+#include "platform/cpu.h"
 
 namespace convolt {
 namespace {
 
 class Direct final : public Algorithm {
  public:
-  Direct(const Problem& problem, const Kernels& kernels, const DirectSchedule& schedule,
-         double cycles)
+  Direct(const Problem& problem, const Kernels& kernels, const DirectTiling& tiling, double cycles)
       : Algorithm(problem, kernels, cycles),
-        schedule_(schedule),
-        largest_{schedule.images.largest(), panels_.chunk_filters(), schedule.rows.largest(),
-                 schedule.columns.largest()},
-        slot_columns_(schedule.lanes == Lanes::pixels ? kernels.lanes : 1),
-        window_(*this, schedule, panels_.chunk_channels()),
+        tiling_(tiling),
+        largest_block_{tiling.images.largest(), panels_.chunk_filters(), tiling.rows.largest(),
+                       tiling.columns.largest()},
+        slot_columns_(tiling.lanes == Lanes::pixels ? kernels.lanes : 1),
+        window_(*this, tiling, panels_.chunk_channels()),
         panel_size_(checked_product({problem.depth(), panels_.panel_filters()})),
         streams_(should_stream()) {
-    biases_ = packed_.add(panels_.count() * panels_.panel_filters() * element_);
-    weights_ = packed_.add(checked_product({panels_.count(), panel_size_, element_}));
+    biases_ = packed_.add(panels_.count() * panels_.panel_filters() * element_bytes_);
+    weights_ = packed_.add(checked_product({panels_.count(), panel_size_, element_bytes_}));
     arrange_workspace();
-    if (!schedule.reads_in_place) in_window_ = locate_taps(false);
-    if (schedule.reads_in_place || schedule.reads_inside_in_place) in_place_ = locate_taps(true);
+    if (!tiling.reads_in_place) in_window_ = locate_taps(false);
+    if (tiling.reads_in_place || tiling.reads_inside_in_place) in_place_ = locate_taps(true);
   }
 
-  Memory pack(const Parameters& parameters) const override {
+  Memory pack(const Parameters& parameters, Team& team) const override {
     Memory packed(packed_bytes());
-    const double cycles = double(packed_bytes()) / 8;  // a transposing copy from the last cache
-    with_workspaces(panels_.chunks(), cycles, 0, [&](Tasks& tasks, std::byte*) {
-      for (Index task; tasks.next(task);) pack_chunk(parameters, panels_.chunk(task), packed);
+    const double cycles =
+        double(packed_bytes()) / 8;  // a transposing copy from the last-level cache
+    team.run(task_set(panels_.chunks(), cycles, 0), [&](Index chunk, Workspace&) {
+      pack_chunk(parameters, panels_.chunk(chunk), packed);
     });
     return packed;
   }
 
-  void run(const Parameters&, const Memory& packed, const View& input, const Output& output,
-           Suspects&) const override {
-    const Index chunks = panels_.chunks();
-    with_workspaces(schedule_.blocks() * chunks, cycles_, workspace_bytes(),
-                    [&](Tasks& tasks, std::byte* workspace) {
-                      Worker worker{*this, packed, input, output, workspace};
-                      for (Index task; tasks.next(task);) {
-                        worker.compute(task / chunks, panels_.chunk(task % chunks));
-                      }
-                    });
+  // A task is one block of outputs by one chunk of filters, and the chunks of a block are
+  // neighbours.
+  Index task_count() const override { return tiling_.blocks() * chunks_; }
+
+  void run_task(const Operands& operands, Index task, Workspace& workspace) const override {
+    const Sources& sources = operands.sources;
+    Worker& worker = workspace.state<Worker>(*this, sources.packed, sources.input, operands.output,
+                                             workspace.data());
+    worker.compute(task / chunks_, panels_.chunk(task % chunks_));
+  }
+
+  Region output_region(Index task) const override {
+    auto [first, shape] = tiling_.block(task / chunks_);
+    const Chunk chunk = panels_.chunk(task % chunks_);
+    first.channel = chunk.first_filter;
+    shape.channel = chunk.filters;
+    return region_of(first, shape);
   }
 
   bool adds_in_place() const override {
-    return schedule_.lanes == Lanes::filters && schedule_.writes_in_place && !panels_.padded();
+    return tiling_.lanes == Lanes::filters && tiling_.writes_in_place && !panels_.padded();
   }
 
-  std::string packing() const override {
+  std::string packing_key() const override {
     return "panels of " + std::to_string(panels_.width) + " x " + std::to_string(panels_.unit) +
-           ", runs of " + std::to_string(schedule_.run_channels);
+           ", runs of " + std::to_string(tiling_.run_channels);
   }
 
   std::string describe() const override {
-    const Index width = schedule_.slides ? kSlidingRows : panels_.width;
-    return "register tiles of " + std::to_string(kernels_.most_slots[width]) + " x " +
-           std::to_string(width) + " vectors, blocks of " + std::to_string(largest_.image) + " x " +
-           std::to_string(largest_.row) + " x " + std::to_string(largest_.column) + " pixels by " +
-           std::to_string(std::min(largest_.channel, problem_.filters)) + " filters";
+    const Index width = tiling_.slides ? kSlidingRows : panels_.width;
+    return "register tiles of " + std::to_string(kernels_.max_slots[width]) + " x " +
+           std::to_string(width) + " vectors, blocks of " + std::to_string(largest_block_.image) +
+           " x " + std::to_string(largest_block_.row) + " x " +
+           std::to_string(largest_block_.column) + " pixels by " +
+           std::to_string(std::min(largest_block_.channel, problem_.filters)) + " filters";
   }
 
  private:
-  static constexpr Index kMostPieces = 3;  // the inside of a block, and its two edges
+  static constexpr Index kMaxPieces = 3;  // the inside of a block, and its two edges
 
   // Where the products find their inputs: in a window, or in the caller's array.
   struct Addressing {
@@ -95,7 +103,7 @@ class Direct final : public Algorithm {
     const Output& output;
     std::byte* workspace;
     Index block = -1;
-    Piece pieces[kMostPieces]{};
+    Piece pieces[kMaxPieces]{};
     Index piece_count = 0;
     Index first_channel = -1, channels_with_zeros = 0;
 
@@ -105,14 +113,14 @@ class Direct final : public Algorithm {
       Piece& piece = pieces[piece_count];
       if (shape != piece.shape || addressing != piece.addressing) {
         Index* tables = reinterpret_cast<Index*>(workspace + direct.tables_) +
-                        3 * piece_count * direct.most_slots_;
+                        3 * piece_count * direct.max_slots_;
         piece = {corner,
                  shape,
                  addressing,
                  0,
                  tables,
-                 tables + direct.most_slots_,
-                 tables + 2 * direct.most_slots_};
+                 tables + direct.max_slots_,
+                 tables + 2 * direct.max_slots_};
         piece.slots = direct.list_slots(shape, addressing->slot_strides, piece.input_slots);
         direct.list_slots(shape, output.view.strides, piece.output_slots);
         direct.list_slots(shape, direct.scratch_strides_, piece.scratch_slots);
@@ -122,16 +130,17 @@ class Direct final : public Algorithm {
     }
 
     void enter(Index next_block) {
-      const DirectSchedule& schedule = direct.schedule_;
+      const DirectTiling& tiling = direct.tiling_;
       Axes corner, shape;  // Clang before 16 cannot capture a structured binding
-      std::tie(corner, shape) = schedule.block(next_block);
+      std::tie(corner, shape) = tiling.block(next_block);
       block = next_block;
       first_channel = -1;
-      channels_with_zeros = piece_count = 0;
+      channels_with_zeros = 0;
+      piece_count = 0;
 
       const auto [left, right] = direct.edges(corner, shape);
       const Index inside = shape.column - left - right;
-      if (inside < direct.slot_columns_) return add_piece(corner, shape, schedule.reads_in_place);
+      if (inside < direct.slot_columns_) return add_piece(corner, shape, tiling.reads_in_place);
       const auto add = [&](Index first, Index count, bool in_place) {
         add_piece({corner.image, 0, corner.row, corner.column + first},
                   {shape.image, 0, shape.row, count}, in_place);
@@ -161,7 +170,7 @@ class Direct final : public Algorithm {
 
     // The input of the next task, if that is one range of memory: the next plane, or the next rows.
     std::span<const std::byte> upcoming(const Piece& piece, const Chunk& chunk) const {
-      if (!direct.schedule_.slides || &piece != pieces) return {};
+      if (!direct.tiling_.slides || &piece != pieces) return {};
       const Axes &corner = piece.corner, &shape = piece.shape;
       const Problem& problem = direct.problem_;
       const Dimension& rows = problem.rows;
@@ -170,48 +179,53 @@ class Direct final : public Algorithm {
       const Index first = std::max<Index>(0, rows.origin(row));
       const Index end = std::min(rows.size, rows.origin(row + shape.row - 1) + rows.reach());
       const Index elements = (end - first) * input.strides.row;
-      const bool one_range = direct.schedule_.columns.parts == 1 &&
+      const bool one_range = direct.tiling_.columns.parts == 1 &&
                              end - first <= direct.window_.rows() &&
                              input.strides.row == problem.columns.size * chunk.channels;
       if (!one_range || elements <= 0) return {};
       return {static_cast<const std::byte*>(input.at({corner.image, channel, first}).data),
-              std::size_t(elements * size_of(input.type))};
+              std::size_t(elements * size_of(input.dtype))};
     }
 
     void compute(Index next_block, const Chunk& chunk) {
       if (next_block != block) enter(next_block);
       const bool in_place =
-          direct.schedule_.writes_in_place && chunk.filters % direct.panels_.unit == 0;
+          direct.tiling_.writes_in_place && chunk.filters % direct.panels_.unit == 0;
       for (const Piece& piece : std::span(pieces, piece_count)) {
         const Axes &corner = piece.corner, &shape = piece.shape;
-        Output place = output.at({corner.image, chunk.first_filter, corner.row, corner.column});
-        Output sums{direct.array(workspace, direct.scratch_, direct.scratch_strides_)};
-        if (in_place) sums.view = place.view;
-        if (in_place && !direct.schedule_.slides) std::swap(sums.residual, place.residual);
-        const bool streams = direct.streams_ && in_place && !output.residual;
+        Output target = output.at({corner.image, chunk.first_filter, corner.row, corner.column});
+        target.epilogue.bias = direct.biases(packed, chunk).data;
+        const View scratch = direct.array(workspace, direct.scratch_, direct.scratch_strides_);
+        const bool adds_residual = in_place && !direct.tiling_.slides;
+        const Output sums{in_place ? target.view : scratch,
+                          target.epilogue.take_register_part(adds_residual)};
+        const bool streams = direct.streams_ && in_place && !output.epilogue.residual;
         direct.sum(packed, chunk, piece, window(piece, chunk), sums,
-                   in_place ? piece.output_slots : piece.scratch_slots,
-                   direct.clamp(place.residual), streams, upcoming(piece, chunk));
-        direct.finish(sums.view, place, {shape.image, chunk.filters, shape.row, shape.column});
+                   in_place ? piece.output_slots : piece.scratch_slots, streams,
+                   upcoming(piece, chunk));
+        direct.store(sums.view, target, {shape.image, chunk.filters, shape.row, shape.column});
       }
     }
   };
 
-  // If nothing reads the sums again, and they would leave the last cache before a later layer does.
+  // If nothing reads the sums again, and they would leave the last-level cache before a later layer
+  // does.
   bool should_stream() const {
-    const bool is_last_pass =
-        clamp_is_all() && (schedule_.slides || schedule_.depth >= problem_.depth());
+    const Activation& activation = problem_.activation;
+    const bool needs_no_pass =
+        activation.function == Function::none || activation.fits_in_registers();
+    const bool sums_at_once = tiling_.slides || tiling_.depth >= problem_.depth();
     // A line must fill at once. Along the channels, the next vector comes a whole tile later.
     const bool fills_lines =
-        schedule_.lanes == Lanes::pixels ||
-        (schedule_.lanes == Lanes::channels && kernels_.lanes * element_ == kCacheLine);
-    return is_last_pass && fills_lines &&
-           elements(problem_.output_shape()) > 2 * caches().last / element_;
+        tiling_.lanes == Lanes::pixels ||
+        (tiling_.lanes == Lanes::channels && kernels_.lanes * element_bytes_ == kCacheLine);
+    return needs_no_pass && sums_at_once && fills_lines &&
+           elements(problem_.output_shape()) > 2 * caches().last_level / element_bytes_;
   }
 
   // How many of a block's columns, on the left and on the right, cannot be read in place.
   std::pair<Index, Index> edges(const Axes& corner, const Axes& shape) const {
-    if (!schedule_.reads_inside_in_place ||
+    if (!tiling_.reads_inside_in_place ||
         problem_.rows.part(corner.row, shape.row).reads_padding()) {
       return {shape.column, 0};
     }
@@ -223,23 +237,23 @@ class Direct final : public Algorithm {
   }
 
   void arrange_workspace() {
-    if (!schedule_.reads_in_place) inputs_ = workspace_.add(window_.bytes());
-    Axes scratch = largest_;
+    if (!tiling_.reads_in_place) inputs_ = workspace_.add(window_.bytes());
+    Axes scratch = largest_block_;
     scratch.column = std::max(scratch.column, slot_columns_);
-    if (schedule_.lanes == Lanes::pixels) {
+    if (tiling_.lanes == Lanes::pixels) {
       const Index plane = spread(scratch.row * scratch.column);
       scratch_strides_ = {scratch.channel * plane, plane, scratch.column, 1};
     } else {
       scratch_strides_ = interleaved_strides(scratch);
     }
-    if (!schedule_.writes_in_place || panels_.padded()) {
-      scratch_ = workspace_.add(scratch.image * scratch_strides_.image * element_);
+    if (!tiling_.writes_in_place || panels_.padded()) {
+      scratch_ = workspace_.add(scratch.image * scratch_strides_.image * element_bytes_);
     }
 
-    most_slots_ = largest_.image * divide_up(largest_.row, schedule_.slot_rows()) *
-                  divide_up(largest_.column, slot_columns_);
-    const Index pieces = schedule_.reads_inside_in_place ? kMostPieces : 1;
-    tables_ = workspace_.add(3 * pieces * most_slots_ * sizeof(Index));
+    max_slots_ = largest_block_.image * divide_up(largest_block_.row, tiling_.slot_rows()) *
+                 divide_up(largest_block_.column, slot_columns_);
+    const Index pieces = tiling_.reads_inside_in_place ? kMaxPieces : 1;
+    tables_ = workspace_.add(3 * pieces * max_slots_ * sizeof(Index));
   }
 
   // Finds each product's input, relative to its slot, in the order of the weights.
@@ -256,7 +270,7 @@ class Direct final : public Algorithm {
       }
     }
     // Runs go tap by tap. The channels that are left over keep the order of the caller's weights.
-    const Index in_runs = schedule_.run_channels, channels = problem_.group_channels();
+    const Index in_runs = tiling_.run_channels, channels = problem_.group_channels();
     std::vector<Index> offsets;
     offsets.reserve(problem_.taps() * (in_runs / kRunLength + channels - in_runs));
     for (const Index tap : taps) {
@@ -267,7 +281,7 @@ class Direct final : public Algorithm {
     for (Index channel = in_runs; channel < channels; ++channel) {
       for (const Index tap : taps) offsets.push_back(tap + channel * strides.channel);
     }
-    if (schedule_.slides) return {slot_strides, {}, stack_taps(offsets)};
+    if (tiling_.slides) return {slot_strides, {}, stack_taps(offsets)};
     return {slot_strides, std::move(offsets), {}};
   }
 
@@ -292,7 +306,7 @@ class Direct final : public Algorithm {
   }
 
   Index list_slots(const Axes& shape, const Axes& strides, Index* table) const {
-    return convolt::list_slots(shape, strides, schedule_.slot_rows(), slot_columns_, table);
+    return convolt::list_slots(shape, strides, tiling_.slot_rows(), slot_columns_, table);
   }
 
   View biases(const Memory& packed, const Chunk& chunk) const {
@@ -308,11 +322,11 @@ class Direct final : public Algorithm {
     const Index depth = problem_.depth(), size = chunk.width * panels_.unit;
     pack_bias(parameters, chunk.first_filter, chunk.filters, biases(packed, chunk),
               chunk.panels * size);
-    const Index in_runs = schedule_.run_channels, others = problem_.group_channels() - in_runs;
+    const Index in_runs = tiling_.run_channels, others = problem_.group_channels() - in_runs;
     const Index taps = problem_.taps(), columns = problem_.columns.taps;
     const auto transpose = [&](Index first, Index panels, Index filters) {
       const View to = weights(packed, chunk).at({first});
-      if (filters < size) std::memset(to.data, 0, size * depth * element_);
+      if (filters < size) std::memset(to.data, 0, size * depth * element_bytes_);
       const auto move = [&](Index channel, Index channels, Index channel_step, Index tap_step) {
         const Axes strides{panel_size_, channel_step * size, columns * tap_step * size,
                            tap_step * size};
@@ -320,7 +334,7 @@ class Direct final : public Algorithm {
                      {.first = {chunk.first_filter + first * size, channel},
                       .shape = {filters, channels, problem_.rows.taps, columns},
                       .panels = panels},
-                     View{to.data, type_, strides}.shifted(channel * taps * size));
+                     View{to.data, accumulator_, strides}.shifted(channel * taps * size));
       };
       if (panels && in_runs) move(0, in_runs, 1, in_runs);
       if (panels && others) move(in_runs, others, taps, 1);
@@ -330,7 +344,7 @@ class Direct final : public Algorithm {
   }
 
   void sum(const Memory& packed, const Chunk& chunk, const Piece& piece, const View& window,
-           const Output& output, const Index* output_slots, Rectifier clamp, bool streams,
+           const Output& output, const Index* output_slots, bool streams,
            std::span<const std::byte> upcoming) const {
     const View& sums = output.view;
     const Addressing& addressing = *piece.addressing;
@@ -339,9 +353,8 @@ class Direct final : public Algorithm {
     const View panel = weights(packed, chunk);
     TileJob job{.input = window.data,
                 .weights = panel.data,
-                .bias = biases(packed, chunk).data,
                 .output = sums.data,
-                .addend = output.residual,
+                .epilogue = output.epilogue,
                 .input_slots = piece.input_slots,
                 .output_slots = output_slots,
                 .offsets = addressing.offsets.data(),
@@ -349,7 +362,7 @@ class Direct final : public Algorithm {
                 .singles = 0,
                 .slots = piece.slots,
                 .width = chunk.width,
-                .output_step = schedule_.slides ? sums.strides.row : sums.strides.channel,
+                .output_step = tiling_.slides ? sums.strides.row : sums.strides.channel,
                 .panels = chunk.panels,
                 .input_panel_step = chunk.channels_per_panel * window.strides.channel,
                 .weight_panel_step = panel_size_,
@@ -360,40 +373,43 @@ class Direct final : public Algorithm {
                 .stacked_weight_step = period * problem_.columns.taps * size,
                 .upcoming = upcoming.data(),
                 .upcoming_bytes = Index(upcoming.size()),
-                .clamp = clamp,
+
                 .streams = streams};
-    if (schedule_.slides) return kernels_.slide(schedule_.lanes, job);
+    if (tiling_.slides) return kernels_.slide(tiling_.lanes, job);
 
     // A lone tile has no work to hide a fetch behind, and the CPU's own prefetcher streams faster.
-    const bool near = weights_stay_near(2) || piece.slots == 1;
-    const Index in_runs = schedule_.run_channels * problem_.taps();
-    for (Index done = 0; done < depth; done += schedule_.depth) {
+    const bool skips_prefetch = weights_stay_in_l2(2) || piece.slots == 1;
+    const Index in_runs = tiling_.run_channels * problem_.taps();
+    for (Index done = 0; done < depth; done += tiling_.depth) {
       if (done && interrupted()) return;
-      const Index count = std::min(schedule_.depth, depth - done);
+      const Index count = std::min(tiling_.depth, depth - done);
       job.offsets += job.runs + job.singles;
       job.runs = std::clamp<Index>(in_runs - done, 0, count) / kRunLength;
       job.singles = count - job.runs * kRunLength;
       job.weights = panel.shifted(done * size).data;
       // A later part of a long sum starts from zero, which also keeps its rounding error down.
-      if (done) job.bias = nullptr, job.addend = sums.data;
-      job.clamp = done + count == depth ? clamp : Rectifier{};
+      if (done > 0) job.epilogue = {.residual = sums.data};
+      const bool is_last_part = done + count == depth;
+      job.epilogue.activation = is_last_part ? output.epilogue.activation : Activation{};
       const Index read = count * size * chunk.panels;
-      job.upcoming = panel.shifted(done * size + (near ? 0 : read)).data;
-      job.upcoming_bytes = near ? 0 : read * element_;
-      kernels_.multiply(schedule_.lanes, job);
+      const Index ahead = skips_prefetch ? 0 : read;
+      job.upcoming = panel.shifted(done * size + ahead).data;
+      job.upcoming_bytes = ahead * element_bytes_;
+      kernels_.multiply(tiling_.lanes, job);
     }
   }
 
-  const DirectSchedule schedule_;
-  const Panels& panels_ = schedule_.panels;
-  const Axes largest_;  // block
+  const DirectTiling tiling_;
+  const Panels& panels_ = tiling_.panels;
+  const Index chunks_ = panels_.chunks();
+  const Axes largest_block_;
   const Index slot_columns_;
   const Window window_;
   const Index panel_size_;
   const bool streams_;
   Axes scratch_strides_;
   Addressing in_window_, in_place_;
-  Index most_slots_ = 0;  // of a block
+  Index max_slots_ = 0;  // of a block
   // Byte offsets into the packed weights, and into a workspace.
   Index biases_ = 0, weights_ = 0;
   Index inputs_ = 0, scratch_ = 0, tables_ = 0;
@@ -402,8 +418,8 @@ class Direct final : public Algorithm {
 }  // namespace
 
 AlgorithmPointer make_algorithm(const Problem& problem, const Kernels& kernels,
-                                const DirectSchedule& schedule, double cycles, bool) {
-  return std::make_unique<Direct>(problem, kernels, schedule, cycles);
+                                const DirectTiling& tiling, double cycles, bool) {
+  return std::make_unique<Direct>(problem, kernels, tiling, cycles);
 }
 
 }  // namespace convolt

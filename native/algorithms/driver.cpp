@@ -11,7 +11,8 @@ void Driver::move_weights(Direction direction, const void* weights, const Weight
   const Index first = problem_.weight_offset(block.first);
   Axes next = block.first;
   next.image += block.shape.image;
-  View from = View{const_cast<void*>(weights), problem_.type, {}}.shifted(first), to = packed;
+  View from = View{const_cast<void*>(weights), problem_.dtypes.weight, {}}.shifted(first),
+       to = packed;
   Loop filters{block.shape.image, strides.image, 1};
   Loop given[] = {{block.panels, problem_.weight_offset(next) - first, packed.strides.image},
                   {block.shape.channel, strides.channel, packed.strides.channel},
@@ -58,15 +59,15 @@ void Driver::move_weights(Direction direction, const void* weights, const Weight
 
 void Driver::load_window(const View& input, Sampling rows, Sampling columns, const View& window,
                          const Axes& shape, bool has_zeros) const {
-  // How many of the window's cells come before an input position.
-  const auto before = [](Index position, Sampling sampling, Index count) {
+  // How many of the window's elements come before an input position.
+  const auto count_before = [](Index position, Sampling sampling, Index count) {
     const Index distance = std::max<Index>(0, position - sampling.first);
     return std::min(count, sampling.step == 1 ? distance : divide_up(distance, sampling.step));
   };
-  const Index top = before(0, rows, shape.row);
-  const Index bottom = before(problem_.rows.size, rows, shape.row);
-  const Index left = before(0, columns, shape.column);
-  const Index right = before(problem_.columns.size, columns, shape.column);
+  const Index top = count_before(0, rows, shape.row);
+  const Index bottom = count_before(problem_.rows.size, rows, shape.row);
+  const Index left = count_before(0, columns, shape.column);
+  const Index right = count_before(problem_.columns.size, columns, shape.column);
 
   if (bottom > top && right > left) {
     const Axes corner{.row = rows.first + top * rows.step,

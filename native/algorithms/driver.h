@@ -1,17 +1,14 @@
-// What every algorithm needs to turn a schedule into calls of the kernels, on the pool's threads.
+// What every algorithm needs to turn a tiling into tasks, and a task into calls of the kernels.
 #pragma once
 
-#include <optional>
-
-#include "float_mode.h"
-#include "memory.h"
-#include "pool.h"
-#include "schedule.h"
+#include "algorithms/tiling.h"
+#include "platform/memory.h"
+#include "platform/threads.h"
 
 namespace convolt {
 
 // Lays arrays out one after another in a block of memory.
-class Arrangement {
+class MemoryLayout {
  public:
   Index add(Index bytes) { return std::exchange(bytes_, bytes_ + round_up(bytes, kCacheLine)); }
   Index bytes() const { return bytes_; }
@@ -29,16 +26,24 @@ struct WeightBlock {
 
 enum class Direction { packing, unpacking };
 
+// What the forward pass reads.
+struct Sources {
+  Parameters parameters;
+  const Memory& packed;
+  View input;
+};
+
 class Driver {
  public:
   Driver(const Problem& problem, const Kernels& kernels, double cycles)
       : problem_(problem),
         kernels_(kernels),
-        type_(arithmetic_type(problem.type)),
-        element_(size_of(type_)),
+        accumulator_(problem.dtypes.accumulator),
+        element_bytes_(size_of(accumulator_)),
         cycles_(cycles) {}
   virtual ~Driver() = default;
 
+  TaskSet tasks() const { return task_set(task_count(), cycles_, workspace_bytes()); }
   Index workspace_bytes() const { return workspace_.bytes(); }
 
  protected:
@@ -46,33 +51,26 @@ class Driver {
   friend class Window;
   friend class WinogradTiles;
 
-  // Calls body(Tasks&, workspace) on each thread. Allocation fails here, before any output changes.
-  template <class Body>
-  void with_workspaces(Index tasks, double cycles, Index bytes, const Body& body) const {
-    const int threads = threads_for(tasks, cycles);
-    // In round sizes, one layer after another gets the same block and finds it in cache.
-    if (threads > 1) bytes = round_up(bytes, 1 << 20);
-    const Memory memory(checked_product({threads, bytes}));
-    parallel_for(tasks, threads, [&](Tasks& source) {
-      // float16's subnormals are normal once widened, so they need no flushing. CPUs convert them
-      // whatever the mode, but QEMU would flush them.
-      std::optional<FloatMode> mode;
-      if (problem_.type == Type::float16) mode.emplace(false);
-      body(source, memory.data() + source.thread() * bytes);
-    });
+  virtual Index task_count() const = 0;
+
+  TaskSet task_set(Index count, double cycles, Index workspace_bytes) const {
+    // float16's subnormals are normal once widened, so they need no flushing. CPUs convert them
+    // whatever the mode, but QEMU would flush them.
+    const bool is_half = problem_.dtypes.input == DType::float16;
+    return {count, cycles, workspace_bytes, is_half ? Subnormals::keep : Subnormals::flush};
   }
 
-  // Elements of the arithmetic type, some bytes into a block.
+  // Elements of the accumulator's dtype, some bytes into a block.
   View array(std::byte* block, Index offset, const Axes& strides = {}) const {
-    return {block + offset, type_, strides};
+    return {block + offset, accumulator_, strides};
   }
 
   // Copies between the caller's weights, whatever their strides, and a form in which the filters
   // are adjacent. There an image is a panel.
   void move_weights(Direction, const void* weights, const WeightBlock&, const View& packed) const;
 
-  // Fills a window from the image at `input`, with every `step`-th cell from `first` on. Cells
-  // outside the image become zeros, unless the window has them already.
+  // Fills a window from the image at `input`, with every `step`-th element from `first` on.
+  // Elements outside the image become zeros, unless the window has them already.
   struct Sampling {
     Index first, step;
   };
@@ -82,16 +80,16 @@ class Driver {
   // A step of at least `elements` that is an odd number of cache lines. Addresses that far apart
   // use every set of a cache.
   Index spread(Index elements) const {
-    const Index line = kCacheLine / element_;
+    const Index line = kCacheLine / element_bytes_;
     return (divide_up(elements, line) | 1) * line;
   }
 
   const Problem problem_;
   const Kernels& kernels_;
-  const Type type_;
-  const Index element_;
+  const DType accumulator_;
+  const Index element_bytes_;
   const double cycles_;
-  Arrangement workspace_;
+  MemoryLayout workspace_;
 };
 
 }  // namespace convolt

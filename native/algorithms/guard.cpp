@@ -7,8 +7,8 @@
 namespace convolt {
 namespace {
 
-// A block with more doubtful outputs than this is not worth mending one by one.
-constexpr Index kMostDoubts = 4096;
+// A block with more doubtful outputs than this is not worth correcting one by one.
+constexpr Index kMaxDoubts = 4096;
 // As far as the kernels can round a float32.
 constexpr double kLargestRounded = 1 << 22;
 // So many random weights all but surely show both signs.
@@ -21,9 +21,9 @@ constexpr double kSignCycles = 0.1;
 // Calls body with an unsigned integer as wide as the type. Without its sign bit, such a number
 // orders as the float's magnitude does, and float16 needs no conversion.
 template <class Body>
-bool with_bits(Type type, const Body& body) {
-  if (type == Type::float16) return body(std::uint16_t{});
-  if (type == Type::float32) return body(std::uint32_t{});
+bool with_bits(DType dtype, const Body& body) {
+  if (dtype == DType::float16) return body(std::uint16_t{});
+  if (dtype == DType::float32) return body(std::uint32_t{});
   return body(std::uint64_t{});
 }
 
@@ -37,14 +37,14 @@ Bits bits_at(const void* array, Index offset) {
   return bits;
 }
 
-// These two are for the arithmetic types.
-double read(Type type, const void* array, Index offset) {
-  if (type == Type::float64) return static_cast<const double*>(array)[offset];
+// These two are for the accumulators' dtypes.
+double read(DType dtype, const void* array, Index offset) {
+  if (dtype == DType::float64) return static_cast<const double*>(array)[offset];
   return static_cast<const float*>(array)[offset];
 }
 
-void write(Type type, void* array, Index offset, double value) {
-  if (type == Type::float64) {
+void write(DType dtype, void* array, Index offset, double value) {
+  if (dtype == DType::float64) {
     static_cast<double*>(array)[offset] = value;
   } else {
     static_cast<float*>(array)[offset] = float(value);
@@ -73,8 +73,8 @@ struct Taps {
 class SharedInputs {
  public:
   // For `count` outputs from `first` on, `step` apart. The step is one or the dilation. A set
-  // shares at least `fewest` taps, or else half of them.
-  SharedInputs(const Dimension& dimension, Index first, Index count, Index step, Index fewest)
+  // shares at least `min_taps` taps, or else half of them.
+  SharedInputs(const Dimension& dimension, Index first, Index count, Index step, Index min_taps)
       : dimension_(dimension), first_(first), count_(count), step_(step), shift_(dimension.stride) {
     if (dimension.dilation > 1) {
       const Index common = std::gcd(dimension.stride, dimension.dilation);
@@ -82,7 +82,7 @@ class SharedInputs {
       shift_ /= common;
     }
     const Index taps = dimension.taps;
-    const Index shared = std::min((taps + 1) / 2, std::max(fewest, taps / 4));
+    const Index shared = std::min((taps + 1) / 2, std::max(min_taps, taps / 4));
     members_ = steps_over(taps - shared + 1, shift_);
   }
 
@@ -166,32 +166,32 @@ double repair_cycles(const Problem& problem) {
   return 150 + 10.0 * lines + problem.depth() * (adjacent ? 0.25 : 3);
 }
 
-double rounding(Type type) { return type == Type::float64 ? 0x1p-53 : 0x1p-24; }
-double smallest_normal(Type type) { return type == Type::float64 ? 0x1p-1022 : 0x1p-126; }
+double rounding(DType dtype) { return dtype == DType::float64 ? 0x1p-53 : 0x1p-24; }
+double smallest_normal(DType dtype) { return dtype == DType::float64 ? 0x1p-1022 : 0x1p-126; }
 
 // Equal channels round alike, so their errors add up: about every ten of them as much again.
 double growth(Index channels) { return 1 + channels / 10.0; }
 
 }  // namespace
 
-Guard::Guard(Driver& driver, Arrangement& packed, Noise noise, Index filters)
+Guard::Guard(Driver& driver, MemoryLayout& packed, Noise noise, Index filters)
     : driver_(driver),
       problem_(driver.problem_),
-      worst_noise_(noise.roundings * rounding(driver.type_) * growth(noise.channels)),
-      random_noise_(noise.roundings * rounding(driver.type_) / std::sqrt(problem_.depth())),
-      underflow_noise_(noise.roundings * problem_.depth() * smallest_normal(driver.type_)),
+      worst_noise_(noise.roundings * rounding(driver.accumulator_) * growth(noise.channels)),
+      random_noise_(noise.roundings * rounding(driver.accumulator_) / std::sqrt(problem_.depth())),
+      underflow_noise_(noise.roundings * problem_.depth() * smallest_normal(driver.accumulator_)),
       patch_side_(Index(std::ceil(std::sqrt(kPatchElements / problem_.group_channels())))),
       bank_(packed.add(sizeof(Bank))),
       filters_(packed.add(problem_.filters * sizeof(Filter))),
-      limits_(driver.workspace_.add(filters * driver.element_)),
-      doubts_(driver.workspace_.add(kMostDoubts * sizeof(Index))) {
+      limits_(driver.workspace_.add(filters * driver.element_bytes_)),
+      doubts_(driver.workspace_.add(kMaxDoubts * sizeof(Index))) {
   const Index depth = problem_.depth(), columns = problem_.columns.taps;
   for (Index sample = 0; sample < kSamples; ++sample) {
     const Index k = sample * depth / kSamples, tap = k % problem_.taps();
     const Axes position{0, k / problem_.taps(), tap / columns, tap % columns};
     samples_.push_back(offset_of(position, problem_.tap_strides()));
   }
-  // Mending may take as long as direct summation, which does two vectors in a cycle.
+  // Correcting may take as long as direct summation, which does two vectors in a cycle.
   repairs_per_output_ = 0.5 * depth / driver.kernels_.lanes / repair_cycles(problem_);
   // On normal random data, whose largest value is about five deviations.
   const double chance_of_doubt = 4 * worst_noise_ * std::sqrt(depth);
@@ -200,7 +200,7 @@ Guard::Guard(Driver& driver, Arrangement& packed, Noise noise, Index filters)
 
 bool Guard::shows_both_signs(const void* weights, Index filter) const {
   const Index first = problem_.weight_offset({filter});
-  return with_bits(problem_.type, [&]<class Bits>(Bits) {
+  return with_bits(problem_.dtypes.weight, [&]<class Bits>(Bits) {
     Signs signs;
     return std::ranges::any_of(
         samples_, [&](Index sample) { return signs.add(bits_at<Bits>(weights, first + sample)); });
@@ -216,36 +216,33 @@ Guard::Filter Guard::measure(const void* weights, Index filter, std::byte* scrat
   const auto total = [&] {
     alignas(double) std::byte sum[sizeof(double)];
     kernels.reduce({Function::add, values, sum, 1, problem_.depth(), false, false});
-    return read(driver_.type_, sum, 0);
+    return read(driver_.accumulator_, sum, 0);
   };
   const double sum = total();
   kernels.map({Function::absolute, values, values, values, 1, problem_.depth()});
   // Both sums round alike, so they are equal if the weights share a sign.
   if (total() != std::abs(sum) || sum == 0) return {};
-  const bool whole = kernels.all_whole(copy, shape);
+  const bool whole = kernels.all_integers(copy, shape);
   alignas(double) std::byte one[sizeof(double)];
-  write(driver_.type_, one, 0, 1);
+  write(driver_.accumulator_, one, 0, 1);
   kernels.map({Function::gate, {one, 0, true}, values, values, 1, problem_.depth()});
   const double nonzero_weights = total();
   return {std::abs(sum), whole, nonzero_weights < problem_.depth()};
 }
 
-void Guard::classify(const Parameters& parameters, const Memory& packed) const {
+void Guard::classify(const Parameters& parameters, const Memory& packed, Team& team) const {
   Filter* const found = filters(packed);
   std::vector<Index> undecided;
   for (Index filter = 0; filter < problem_.filters; ++filter) {
     found[filter] = {};
     if (!shows_both_signs(parameters.weight, filter)) undecided.push_back(filter);
   }
-  if (const Index count = undecided.size()) {
-    const Index bytes = round_up(problem_.depth() * driver_.element_, kCacheLine);
-    driver_.with_workspaces(
-        count, double(count) * problem_.depth(), bytes, [&](Tasks& tasks, std::byte* scratch) {
-          for (Index task; tasks.next(task);) {
-            found[undecided[task]] = measure(parameters.weight, undecided[task], scratch);
-          }
-        });
-  }
+  const Index count = undecided.size();
+  const TaskSet measurements = driver_.task_set(count, double(count) * problem_.depth(),
+                                                problem_.depth() * driver_.element_bytes_);
+  team.run(measurements, [&](Index task, Workspace& workspace) {
+    found[undecided[task]] = measure(parameters.weight, undecided[task], workspace.data());
+  });
   Bank bank{};
   for (const Index filter : undecided) {
     bank.one_signed |= found[filter].size > 0;
@@ -265,7 +262,7 @@ bool Guard::any_shared_inputs(const View& input, const OutputBlock& block, Index
   const Index channels = problem_.group_channels();
   const View image =
       input.at({block.first.image, group * channels}).every(rows.dilation, columns.dilation);
-  return with_bits(problem_.type, [&]<class Bits>(Bits) {
+  return with_bits(problem_.dtypes.input, [&]<class Bits>(Bits) {
     // Finding a set takes longer than testing it, so a batch of columns serves all rows.
     std::array<Taps, 32> batch;
     std::size_t count = 0;
@@ -291,11 +288,11 @@ bool Guard::may_be_quiet(const View& input, const OutputBlock& block, Index grou
                          const TileInputs& inputs) const {
   if (inputs.largest == 0) return false;  // nothing but zeros makes no noise
   alignas(double) std::byte threshold[sizeof(double)];
-  write(driver_.type_, threshold, 0, inputs.quiet());
-  if (problem_.type != driver_.type_) {
+  write(driver_.accumulator_, threshold, 0, inputs.quiet());
+  if (problem_.dtypes.converts_input()) {
     const Axes run{.column = 1};
-    driver_.kernels_.copy({threshold, driver_.type_, run}, {threshold, problem_.type, run},
-                          {1, 1, 1, 1});
+    driver_.kernels_.copy({threshold, driver_.accumulator_, run},
+                          {threshold, problem_.dtypes.input, run}, {1, 1, 1, 1});
   }
   return any_shared_inputs(input, block, group, [&]<class Bits>(const Patch<Bits>& patch) {
     const Bits quiet = bits_at<Bits>(threshold, 0);
@@ -322,16 +319,16 @@ double Guard::noise(const Filter& filter, const TileInputs& inputs) const {
 bool Guard::is_exact(const Memory& packed, Index filter, const TileInputs& inputs) const {
   const Filter& found = filters(packed)[filter];
   // Adding a large bias may double the error.
-  const double most = inputs.largest * found.size;
-  return found.whole && inputs.whole && most < kLargestRounded && worst_noise_ * most < 0.25;
+  const double bound = inputs.largest * found.size;
+  return found.whole && inputs.whole && bound < kLargestRounded && worst_noise_ * bound < 0.25;
 }
 
-bool Guard::is_settled(const Memory& packed, Index filter, const TileInputs& inputs,
-                       double smallest, const void* bias) const {
+bool Guard::needs_no_correction(const Memory& packed, Index filter, const TileInputs& inputs,
+                                double smallest, const void* bias) const {
   const Filter& found = filters(packed)[filter];
   if (found.size == 0) return true;
   const bool may_round = found.whole && inputs.whole;
-  return !may_round && read(driver_.type_, bias, 0) == 0 && smallest >= noise(found, inputs);
+  return !may_round && read(driver_.accumulator_, bias, 0) == 0 && smallest >= noise(found, inputs);
 }
 
 double Guard::sum_directly(const Sources& sources, const Axes& output) const {
@@ -341,9 +338,9 @@ double Guard::sum_directly(const Sources& sources, const Axes& output) const {
   const Index first_channel = output.channel / problem_.group_filters() * channels;
   View inputs = sources.input.at({output.image, first_channel, y.position, x.position})
                     .every(problem_.rows.dilation, problem_.columns.dilation);
-  View weights =
-      View{const_cast<void*>(sources.parameters.weight), problem_.type, problem_.tap_strides()}
-          .shifted(problem_.weight_offset({output.channel, 0, y.first, x.first}));
+  View weights = View{const_cast<void*>(sources.parameters.weight), problem_.dtypes.weight,
+                      problem_.tap_strides()}
+                     .shifted(problem_.weight_offset({output.channel, 0, y.first, x.first}));
   Axes shape{1, channels, y.count, x.count};
   if (sums_along_channels(problem_)) {
     for (Axes* axes : {&shape, &inputs.strides, &weights.strides}) {
@@ -353,9 +350,9 @@ double Guard::sum_directly(const Sources& sources, const Axes& output) const {
   return driver_.kernels_.dot(inputs, weights, shape);
 }
 
-bool Guard::settle(const Sources& sources, const OutputBlock& block, const TileInputs* inputs,
-                   SumsJob job, std::byte* workspace) const {
-  const Type type = driver_.type_;
+bool Guard::correct(const Sources& sources, const OutputBlock& block, const TileInputs* inputs,
+                    SumsJob job, std::byte* workspace) const {
+  const DType dtype = driver_.accumulator_;
   std::byte* const limits = workspace + limits_;
   job.limits = limits;
   // Returns whether any limit is above zero.
@@ -366,9 +363,12 @@ bool Guard::settle(const Sources& sources, const OutputBlock& block, const TileI
     bool any = false;
     for (Index i = 0; i < block.shape.channel; ++i) {
       const double limit = limit_of(block.first.channel + i, *group);
-      write(type, limits, i, limit);
+      write(dtype, limits, i, limit);
       any |= limit > 0;
-      if (++in_group == group_filters) in_group = 0, ++group;
+      if (++in_group == group_filters) {
+        in_group = 0;
+        ++group;
+      }
     }
     return any;
   };
@@ -385,22 +385,22 @@ bool Guard::settle(const Sources& sources, const OutputBlock& block, const TileI
   if (!set_limits(inexact_noise) && !job.reach) return true;
 
   // Even a small block gets a few repairs, since chance alone brings a sum near zero.
-  const Index room = std::min(kMostDoubts, 4 + Index(elements(block.shape) * repairs_per_output_));
+  const Index room = std::min(kMaxDoubts, 4 + Index(elements(block.shape) * repairs_per_output_));
   Index* const doubts = reinterpret_cast<Index*>(workspace + doubts_);
   const Index count = driver_.kernels_.find_doubts(job, doubts, room);
   if (count > room) return false;
   for (const Index number : std::span(doubts, count)) {
-    const Index place = number % job.length, run = number / job.length % job.runs;
+    const Index in_run = number % job.length, run = number / job.length % job.runs;
     const Index row = number / job.length / job.runs;
     // The sums of one filter lie a stride apart, with unwanted ones between them.
-    if (job.is_one_filter && place % problem_.columns.stride) continue;
-    const Index filter = job.is_one_filter ? 0 : place;
-    const Index column = job.is_one_filter ? place / problem_.columns.stride : run;
+    if (job.is_one_filter && in_run % problem_.columns.stride) continue;
+    const Index filter = job.is_one_filter ? 0 : in_run;
+    const Index column = job.is_one_filter ? in_run / problem_.columns.stride : run;
     const double sum = sum_directly(sources, {block.first.image, block.first.channel + filter,
                                               block.first.row + row * block.row_step,
                                               block.first.column + column * block.column_step});
-    write(type, job.sums, row * job.row_step + run * job.run_step + place,
-          sum + read(type, job.biases, filter));
+    write(dtype, job.sums, row * job.row_step + run * job.run_step + in_run,
+          sum + read(dtype, job.biases, filter));
   }
   return true;
 }

@@ -4,11 +4,11 @@
 // input. That matters in two cases:
 // - All inputs of an output are *quiet*: far smaller than that largest one.
 // - A filter's weights share one sign, and its sum is within the noise of zero.
-// Such an output is *doubtful*. A few are summed again one by one, and many are left to the plan.
+// Such an output is *doubtful*. A few are summed again one by one, and many are marked for repair.
 #pragma once
 
 #include "algorithms/driver.h"
-#include "algorithms/suspects.h"
+#include "algorithms/repair_mask.h"
 
 namespace convolt {
 
@@ -32,8 +32,8 @@ class Guard {
     Index channels;  // that are added up between the transforms
   };
 
-  // One call of `settle` has at most `filters` filters.
-  Guard(Driver&, Arrangement& packed, Noise, Index filters);
+  // One call of `correct` has at most `filters` filters.
+  Guard(Driver&, MemoryLayout& packed, Noise, Index filters);
 
   // Whether any filter has weights of one sign, and whether those of any such are whole numbers.
   struct Bank {
@@ -41,7 +41,7 @@ class Guard {
   };
 
   // Notes in the packed weights which filters are of one sign.
-  void classify(const Parameters&, const Memory& packed) const;
+  void classify(const Parameters&, const Memory& packed, Team&) const;
   Bank bank(const Memory& packed) const {
     return *reinterpret_cast<const Bank*>(packed.data() + bank_);
   }
@@ -57,20 +57,15 @@ class Guard {
   // Whether the filter's sums are whole numbers that rounding gives back exactly.
   bool is_exact(const Memory& packed, Index filter, const TileInputs&) const;
 
-  // Whether `settle` would find nothing to do for a filter whose sums, before the bias, are all at
+  // Whether `correct` would find nothing to do for a filter whose sums, before the bias, are all at
   // least so large in magnitude, and none of whose outputs is quiet.
-  bool is_settled(const Memory& packed, Index filter, const TileInputs&, double smallest,
-                  const void* bias) const;
+  bool needs_no_correction(const Memory& packed, Index filter, const TileInputs&, double smallest,
+                           const void* bias) const;
 
-  struct Sources {
-    const Parameters& parameters;
-    const Memory& packed;
-    const View& input;
-  };
-  // Mends the block's sums, which `job` describes but for its limits. `inputs` starts with the
+  // Corrects the block's sums, which `job` describes but for its limits. `inputs` starts with the
   // group of the first filter. False if too many are doubtful.
-  bool settle(const Sources&, const OutputBlock&, const TileInputs* inputs, SumsJob job,
-              std::byte* workspace) const;
+  bool correct(const Sources&, const OutputBlock&, const TileInputs* inputs, SumsJob job,
+               std::byte* workspace) const;
 
  private:
   struct Filter {

@@ -3,7 +3,7 @@
 namespace convolt {
 
 Window::AxisLayout::AxisLayout(const WindowAxis& axis, Index block)
-    : tap_places(axis.dimension.taps), step(axis.step), advance(axis.advance()), outputs(block) {
+    : tap_positions(axis.dimension.taps), step(axis.step), advance(axis.advance()), outputs(block) {
   const Index taps = axis.dimension.taps, period = axis.period();
   const Index span = (outputs - 1) * advance + 1;
   for (Index phase = 0; phase < std::min(period, taps); ++phase) {
@@ -13,24 +13,24 @@ Window::AxisLayout::AxisLayout(const WindowAxis& axis, Index block)
         segments.push_back({source, length, 0});
       }
       Segment& segment = segments.back();
-      tap_places[tap] = segment.place + (source - segment.source) / step;
-      length = tap_places[tap] + span;
-      segment.length = length - segment.place;
+      tap_positions[tap] = segment.position + (source - segment.source) / step;
+      length = tap_positions[tap] + span;
+      segment.length = length - segment.position;
     }
   }
 }
 
-Window::Window(const Driver& driver, const DirectSchedule& schedule, Index channels)
+Window::Window(const Driver& driver, const DirectTiling& tiling, Index channels)
     : driver_(driver),
-      images_(schedule.images.largest()),
-      rows_({driver.problem_.rows, driver.problem_.rows.stride}, schedule.rows.largest()),
-      columns_({driver.problem_.columns, schedule.column_step}, schedule.columns.largest()) {
-  if (schedule.planar_window) {
+      images_(tiling.images.largest()),
+      rows_({driver.problem_.rows, driver.problem_.rows.stride}, tiling.rows.largest()),
+      columns_({driver.problem_.columns, tiling.column_step}, tiling.columns.largest()) {
+  if (tiling.planar_window) {
     const Index row = driver.spread(columns_.length), plane = driver.spread(rows_.length * row);
     strides_ = {channels * plane, plane, row, 1};
   } else {
     // A power of two between pixels would put a whole tile in one set of the cache.
-    const Index pixel = channels * driver.element_ % 512 ? channels : driver.spread(channels);
+    const Index pixel = channels * driver.element_bytes_ % 512 ? channels : driver.spread(channels);
     const Index row = driver.spread(columns_.length * pixel);
     strides_ = {rows_.length * row, 1, row, pixel};
   }
@@ -38,7 +38,7 @@ Window::Window(const Driver& driver, const DirectSchedule& schedule, Index chann
 
 // The slack is for a vector that is wider than its block.
 Index Window::bytes() const {
-  return checked_product({images_, strides_.image, driver_.element_}) + kCacheLine;
+  return checked_product({images_, strides_.image, driver_.element_bytes_}) + kCacheLine;
 }
 
 Axes Window::output_steps() const {
@@ -48,8 +48,8 @@ Axes Window::output_steps() const {
 
 std::vector<Index> Window::tap_offsets() const {
   std::vector<Index> offsets;
-  for (const Index row : rows_.tap_places) {
-    for (const Index column : columns_.tap_places) {
+  for (const Index row : rows_.tap_positions) {
+    for (const Index column : columns_.tap_positions) {
       offsets.push_back(row * strides_.row + column * strides_.column);
     }
   }
@@ -65,7 +65,7 @@ void Window::load(const View& input, const Axes& corner, const Axes& shape, cons
     for (const auto& across : columns_.segments) {
       driver_.load_window(image, {top + down.source, rows_.step},
                           {left + across.source, columns_.step},
-                          window.at({.row = down.place, .column = across.place}),
+                          window.at({.row = down.position, .column = across.position}),
                           {shape.image, shape.channel, rows_.length_for(down, shape.row),
                            columns_.length_for(across, shape.column)},
                           has_zeros);

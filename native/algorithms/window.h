@@ -10,8 +10,8 @@ namespace convolt {
 
 class Window {
  public:
-  // For the schedule's largest block, with so many channels.
-  Window(const Driver&, const DirectSchedule&, Index channels);
+  // For the tiling's largest block, with so many channels.
+  Window(const Driver&, const DirectTiling&, Index channels);
 
   const Axes& strides() const { return strides_; }
   Index rows() const { return rows_.length; }
@@ -26,13 +26,13 @@ class Window {
             bool has_zeros = false) const;
 
  private:
-  // Where the cells of one axis lie.
+  // Where the elements of one axis lie.
   struct AxisLayout {
     struct Segment {
-      Index source, place, length;
+      Index source, position, length;
     };
     std::vector<Segment> segments;
-    std::vector<Index> tap_places;
+    std::vector<Index> tap_positions;
     Index step, advance, outputs, length = 0;
 
     AxisLayout(const WindowAxis&, Index block);

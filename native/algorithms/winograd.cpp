@@ -2,6 +2,7 @@
 // multiplies them with one chunk of filters, point by point, and transforms the products straight
 // to the output, so nothing transformed leaves the caches but the weights.
 #include <cstring>
+#include <optional>
 #include <vector>
 
 #include "algorithms/algorithm.h"
@@ -13,27 +14,28 @@ namespace {
 
 class Winograd final : public Algorithm {
  public:
-  Winograd(const Problem& problem, const Kernels& kernels, const WinogradSchedule& schedule,
+  Winograd(const Problem& problem, const Kernels& kernels, const WinogradTiling& tiling,
            double cycles, bool guarded)
       : Algorithm(problem, kernels, cycles),
-        schedule_(schedule),
-        tiles_(*this, schedule, panels_.chunk_channels()),
-        transforms_(kernels.winograd[schedule.points / 2 - 2]),
-        points_(schedule.points * schedule.points),
+        tiling_(tiling),
+        tiles_(*this, tiling, panels_.chunk_channels()),
+        transforms_(kernels.winograd[winograd_index(tiling.points)]),
+        points_(tiling.points * tiling.points),
         panel_size_(panels_.group_channels * panels_.panel_filters()) {
-    Arrangement& home = schedule.packs_late ? workspace_ : packed_;
-    const Index held = schedule.packs_late ? panels_.per_chunk : panels_.count();
-    biases_ = home.add(held * panels_.panel_filters() * element_);
-    weights_ = home.add(checked_product({held, points_, panel_size_, element_}));
-    if (schedule.packs_late) taps_offset_ = workspace_.add(taps_bytes());
+    MemoryLayout& home = tiling.packs_late ? workspace_ : packed_;
+    const Index held = tiling.packs_late ? panels_.per_chunk : panels_.count();
+    biases_ = home.add(held * panels_.panel_filters() * element_bytes_);
+    weights_ = home.add(checked_product({held, points_, panel_size_, element_bytes_}));
+    if (tiling.packs_late) taps_offset_ = workspace_.add(taps_bytes());
 
-    const Index tiles = schedule.tiles.largest(), filters = panels_.chunk_filters();
+    const Index tiles = tiling.tiles.largest(), filters = panels_.chunk_filters();
     product_point_step_ = spread(tiles * filters);
-    products_ = workspace_.add(points_ * product_point_step_ * element_);
-    scratch_ = workspace_.add(schedule.rows.outputs * tiles_.run_columns() * filters * element_);
+    products_ = workspace_.add(points_ * product_point_step_ * element_bytes_);
+    scratch_ =
+        workspace_.add(tiling.rows.outputs * tiles_.run_columns() * filters * element_bytes_);
     if (guarded) {
-      guard_.emplace(*this, packed_, Guard::Noise{kNoise[schedule.points / 2 - 2], group_depth_},
-                     filters);
+      guard_.emplace(*this, packed_,
+                     Guard::Noise{kNoise[winograd_index(tiling.points)], group_depth_}, filters);
       surveys_ = workspace_.add(tiles * chunk_groups_ * sizeof(TileInputs));
     }
 
@@ -47,72 +49,80 @@ class Winograd final : public Algorithm {
     }
   }
 
-  Memory pack(const Parameters& parameters) const override {
+  Memory pack(const Parameters& parameters, Team& team) const override {
     Memory packed(packed_bytes());
-    if (guard_) guard_->classify(parameters, packed);
-    if (schedule_.packs_late) return packed;
-    with_workspaces(panels_.chunks(), double(packed_bytes()) / 8, taps_bytes(),
-                    [&](Tasks& tasks, std::byte* workspace) {
-                      for (Index task; tasks.next(task);) {
-                        pack_chunk(parameters, panels_.chunk(task), packed.data(), workspace);
-                      }
-                    });
+    if (guard_) guard_->classify(parameters, packed, team);
+    if (tiling_.packs_late) return packed;
+    const double cycles = double(packed_bytes()) / 8;  // about as long as a transposing copy
+    team.run(task_set(chunks_, cycles, taps_bytes()), [&](Index chunk, Workspace& workspace) {
+      pack_chunk(parameters, panels_.chunk(chunk), packed.data(), workspace.data());
+    });
     return packed;
   }
 
-  void run(const Parameters& parameters, const Memory& kept, const View& input,
-           const Output& output, Suspects& suspects) const override {
-    const Index chunks = panels_.chunks();
-    const Guard::Sources sources{parameters, kept, input};
-    with_workspaces(schedule_.tiles.parts * chunks, cycles_, workspace_bytes(),
-                    [&](Tasks& tasks, std::byte* workspace) {
-                      std::pair<Index, Index> transformed{-1, -1};  // block and first channel
-                      for (Index task; tasks.next(task);) {
-                        const Index block = task / chunks;
-                        const Chunk chunk = panels_.chunk(task % chunks);
-                        if (is_given_up(block, suspects)) continue;
-                        if (transformed != std::pair(block, chunk.first_channel)) {
-                          transform_input(sources, block, chunk, workspace, suspects);
-                          transformed = {block, chunk.first_channel};
-                          if (is_given_up(block, suspects)) continue;
-                        }
-                        std::byte* packed = schedule_.packs_late ? workspace : kept.data();
-                        if (schedule_.packs_late) {
-                          pack_chunk(parameters, chunk, packed, workspace + taps_offset_);
-                        }
-                        multiply(packed, block, chunk, workspace);
-                        transform_output(sources, biases(packed, chunk), output, block, chunk,
-                                         workspace, suspects);
-                      }
-                    });
+  // A task is one block of tiles by one chunk of filters, and the chunks of a block are neighbours.
+  Index task_count() const override { return tiling_.tiles.parts * chunks_; }
+
+  void run_task(const Operands& operands, Index task, Workspace& workspace) const override {
+    const Index block = task / chunks_;
+    const Chunk chunk = panels_.chunk(task % chunks_);
+    std::byte* const memory = workspace.data();
+    if (awaits_repair(block, operands.repairs)) return;
+
+    TransformedInput& held = workspace.state<TransformedInput>();
+    if (held.block != block || held.first_channel != chunk.first_channel) {
+      transform_input(operands.sources, block, chunk, memory, operands.repairs);
+      held = {block, chunk.first_channel};
+      if (awaits_repair(block, operands.repairs)) return;
+    }
+    std::byte* packed = tiling_.packs_late ? memory : operands.sources.packed.data();
+    if (tiling_.packs_late) {
+      pack_chunk(operands.sources.parameters, chunk, packed, memory + taps_offset_);
+    }
+    multiply(packed, block, chunk, memory);
+    transform_output(operands, biases(packed, chunk), block, chunk, memory);
   }
 
-  std::string packing() const override {
+  Region output_region(Index task) const override {
+    const Chunk chunk = panels_.chunk(task % chunks_);
+    Region region(4);
+    tiles_.for_each_run(task / chunks_, [&](const WinogradTiles::Run& run) {
+      enclose(region, outputs(run, chunk).bounds());
+    });
+    return region;
+  }
+
+  std::string packing_key() const override {
     const std::string guarded = guard_ ? ", guarded" : "";
-    if (schedule_.packs_late) return "none" + guarded;
-    return std::to_string(schedule_.points) + " points, " + std::to_string(panels_.per_chunk) +
+    if (tiling_.packs_late) return "none" + guarded;
+    return std::to_string(tiling_.points) + " points, " + std::to_string(panels_.per_chunk) +
            " panels of " + std::to_string(panels_.width) + " x " + std::to_string(panels_.unit) +
            guarded;
   }
 
   std::string describe() const override {
-    return "F(" + std::to_string(schedule_.rows.outputs) + "x" +
-           std::to_string(schedule_.columns.outputs) + ", " + std::to_string(schedule_.rows.taps) +
-           "x" + std::to_string(schedule_.columns.taps) + "), register tiles of " +
-           std::to_string(kernels_.most_slots[panels_.width]) + " x " +
+    return "F(" + std::to_string(tiling_.rows.outputs) + "x" +
+           std::to_string(tiling_.columns.outputs) + ", " + std::to_string(tiling_.rows.taps) +
+           "x" + std::to_string(tiling_.columns.taps) + "), register tiles of " +
+           std::to_string(kernels_.max_slots[panels_.width]) + " x " +
            std::to_string(panels_.width) + " vectors, blocks of " +
-           std::to_string(schedule_.tiles.largest()) + " tiles by " +
+           std::to_string(tiling_.tiles.largest()) + " tiles by " +
            std::to_string(std::min(panels_.chunk_filters(), problem_.filters)) + " filters";
   }
 
  private:
+  // The tiles whose transform a thread holds.
+  struct TransformedInput {
+    Index block = -1, first_channel = -1;
+  };
+
   // Channels whose taps are transposed at a time: a few KiB.
   static constexpr Index kPackedChannels = 16;
-  Index taps_bytes() const { return kPackedChannels * taps_ * panels_.panel_filters() * element_; }
-
-  Index first_panel(const Chunk& chunk) const {
-    return schedule_.packs_late ? 0 : chunk.first_panel;
+  Index taps_bytes() const {
+    return kPackedChannels * taps_ * panels_.panel_filters() * element_bytes_;
   }
+
+  Index first_panel(const Chunk& chunk) const { return tiling_.packs_late ? 0 : chunk.first_panel; }
 
   // Within a chunk the weights are in the order of use: by point, panel, channel and filter.
   View weights(std::byte* packed, const Chunk& chunk) const {
@@ -133,11 +143,11 @@ class Winograd final : public Algorithm {
             problem_.columns.dilation};
   }
 
-  bool is_given_up(Index block, const Suspects& suspects) const {
-    if (!suspects.any()) return false;
+  bool awaits_repair(Index block, const RepairMask& repairs) const {
+    if (!repairs.any()) return false;
     bool covered = true;
     tiles_.for_each_run(
-        block, [&](const WinogradTiles::Run& run) { covered &= suspects.covers(outputs(run)); });
+        block, [&](const WinogradTiles::Run& run) { covered &= repairs.covers(outputs(run)); });
     return covered;
   }
 
@@ -146,27 +156,27 @@ class Winograd final : public Algorithm {
     return reinterpret_cast<TileInputs*>(workspace + surveys_) + run.slot * chunk_groups_;
   }
 
-  void transform_input(const Guard::Sources& sources, Index block, const Chunk& chunk,
-                       std::byte* workspace, Suspects& suspects) const {
+  void transform_input(const Sources& sources, Index block, const Chunk& chunk,
+                       std::byte* workspace, RepairMask& repairs) const {
     // Networks are mostly 3x3 layers of mixed signs, which no promise is about.
-    const bool is_watched =
+    const bool needs_survey =
         guard_ && (problem_.has_large_kernel() || guard_->bank(sources.packed).one_signed);
-    if (!is_watched) {
+    if (!needs_survey) {
       return tiles_.transform(sources.input, block, chunk, panels_.group_channels, workspace);
     }
     const auto observe = [&](const WinogradTiles::Run& run, Index channel, const View& window,
                              const Axes& shape) {
-      survey(sources, run, chunk, channel, window, shape, surveys(workspace, run), suspects);
+      survey(sources, run, chunk, channel, window, shape, surveys(workspace, run), repairs);
     };
     tiles_.transform(sources.input, block, chunk, panels_.group_channels, workspace,
                      std::cref(observe));
   }
 
-  // Takes in a window with the chunk's channels from `first` on, and gives up a run that has quiet
-  // outputs.
-  void survey(const Guard::Sources& sources, const WinogradTiles::Run& run, const Chunk& chunk,
+  // Takes in a window with the chunk's channels from `first` on, and marks a run that has quiet
+  // outputs for repair.
+  void survey(const Sources& sources, const WinogradTiles::Run& run, const Chunk& chunk,
               Index first, const View& window, const Axes& shape, TileInputs* groups,
-              Suspects& suspects) const {
+              RepairMask& repairs) const {
     const Guard::Bank bank = guard_->bank(sources.packed);
     const Index end = first + shape.channel;
     for (Index group = first / group_depth_; group * group_depth_ < end; ++group) {
@@ -177,12 +187,12 @@ class Winograd final : public Algorithm {
       TileInputs& inputs = groups[group];
       if (low == start) inputs = {.whole = bank.whole};
       inputs.largest = std::max(inputs.largest, kernels_.largest(part, part_shape));
-      inputs.whole = inputs.whole && kernels_.all_whole(part, part_shape);
+      inputs.whole = inputs.whole && kernels_.all_integers(part, part_shape);
       if (high < stop) continue;
       const Index number = chunk.first_channel / group_depth_ + group;
       inputs.mixed = bank.one_signed && guard_->is_mixed(sources.input, outputs(run), number);
       if (guard_->may_be_quiet(sources.input, outputs(run), number, inputs)) {
-        suspects.mark(outputs(run));
+        repairs.mark(outputs(run));
       }
     }
   }
@@ -193,14 +203,14 @@ class Winograd final : public Algorithm {
     const View chunk_weights = weights(packed, chunk);
     TileJob job{.input = nullptr,
                 .weights = nullptr,
-                .bias = zeros_.data(),
                 .output = nullptr,
+                .epilogue = {.bias = zeros_.data()},
                 .input_slots = input_slots_.data(),
                 .output_slots = product_slots_.data(),
                 .offsets = offsets_.data(),
                 .runs = depth / kRunLength,
                 .singles = depth % kRunLength,
-                .slots = schedule_.tiles.size(block),
+                .slots = tiling_.tiles.size(block),
                 .width = chunk.width,
                 .output_step = 1,
                 .panels = chunk.panels,
@@ -208,7 +218,7 @@ class Winograd final : public Algorithm {
                 .weight_panel_step = depth * size,
                 .bias_panel_step = 0,
                 .output_panel_step = size,
-                .upcoming_bytes = weights_stay_near(4) ? 0 : point_step * element_};
+                .upcoming_bytes = weights_stay_in_l2(4) ? 0 : point_step * element_bytes_};
     for (Index point = 0; point < points_; ++point) {
       job.input = tiles_.transformed(workspace, point).data;
       job.weights = chunk_weights.shifted(point * point_step).data;
@@ -218,24 +228,24 @@ class Winograd final : public Algorithm {
     }
   }
 
-  void transform_output(const Guard::Sources& sources, const View& bias, const Output& output,
-                        Index block, const Chunk& chunk, std::byte* workspace,
-                        Suspects& suspects) const {
+  void transform_output(const Operands& operands, const View& bias, Index block, const Chunk& chunk,
+                        std::byte* workspace) const {
+    const Sources& sources = operands.sources;
+    const Output& output = operands.output;
     // The guard must see the sums before the residual and the activation.
-    const bool settles = guard_ && guard_->bank(sources.packed).one_signed;
-    const bool in_place = output.view.type == type_ && output.view.strides.channel == 1 &&
+    const bool corrects = guard_ && guard_->bank(sources.packed).one_signed;
+    const bool in_place = output.view.dtype == accumulator_ && output.view.strides.channel == 1 &&
                           chunk.filters % panels_.unit == 0;
     const Index row_dilation = problem_.rows.dilation, filters = panels_.chunk_filters();
     const View products = array(workspace, products_);
     tiles_.for_each_run(block, [&](const WinogradTiles::Run& run) {
-      Output place = output.at({run.image, chunk.first_filter, run.row, run.column});
-      place.view = place.view.every(row_dilation, problem_.columns.dilation);
-      const std::byte* addend =
-          in_place && !settles ? std::exchange(place.residual, nullptr) : nullptr;
-      const View sums = in_place
-                            ? place.view
-                            : array(workspace, scratch_, {0, 1, run.columns * filters, filters});
-      const Rectifier rectifier = clamp(place.residual);
+      Output target = output.at({run.image, chunk.first_filter, run.row, run.column});
+      target.view = target.view.every(row_dilation, problem_.columns.dilation);
+      target.epilogue.bias = bias.data;
+      const Epilogue in_registers =
+          corrects ? target.epilogue.take_bias() : target.epilogue.take_register_part(in_place);
+      const View scratch = array(workspace, scratch_, {0, 1, run.columns * filters, filters});
+      const View sums = in_place ? target.view : scratch;
       const bool finite =
           transforms_.output({.space = sums.data,
                               .row_step = sums.strides.row,
@@ -245,39 +255,37 @@ class Winograd final : public Algorithm {
                               .tile_step = filters,
                               .tiles = run.tiles,
                               .channels = chunk.filters,
-                              .tile_columns = schedule_.columns.outputs,
-                              .tile_rows = schedule_.rows.outputs,
+                              .tile_columns = tiling_.columns.outputs,
+                              .tile_rows = tiling_.rows.outputs,
                               .rows = run.rows,
                               .columns = run.columns,
-                              .bias = bias.data,
-                              .addend = addend,
-                              .clamp = settles ? Rectifier{} : rectifier});
+                              .epilogue = in_registers});
       const OutputBlock part = outputs(run, chunk);
-      if (!finite || (settles && !settle(sources, run, chunk, sums, bias, workspace))) {
-        return suspects.mark(part);
+      const bool is_sound =
+          finite && (!corrects || correct(sources, run, chunk, sums, bias, workspace));
+      if (is_sound) {
+        store(sums, target, part.shape);
+      } else {
+        operands.repairs.mark(part);
       }
-      if (settles && rectifier.function != Function::none) {
-        kernels_.activate(sums, part.shape, problem_.activation, nullptr);
-      }
-      finish(sums, place, part.shape);
     });
   }
 
-  bool settle(const Guard::Sources& sources, const WinogradTiles::Run& run, const Chunk& chunk,
-              const View& sums, const View& bias, std::byte* workspace) const {
+  bool correct(const Sources& sources, const WinogradTiles::Run& run, const Chunk& chunk,
+               const View& sums, const View& bias, std::byte* workspace) const {
     const Index group =
         chunk.first_filter / problem_.group_filters() - chunk.first_channel / group_depth_;
-    return guard_->settle(sources, outputs(run, chunk), surveys(workspace, run) + group,
-                          {.sums = sums.data,
-                           .rows = run.rows,
-                           .row_step = sums.strides.row,
-                           .runs = run.columns,
-                           .run_step = sums.strides.column,
-                           .length = chunk.filters,
-                           .is_one_filter = false,
-                           .biases = bias.data,
-                           .limits = nullptr},
-                          workspace);
+    return guard_->correct(sources, outputs(run, chunk), surveys(workspace, run) + group,
+                           {.sums = sums.data,
+                            .rows = run.rows,
+                            .row_step = sums.strides.row,
+                            .runs = run.columns,
+                            .run_step = sums.strides.column,
+                            .length = chunk.filters,
+                            .is_one_filter = false,
+                            .biases = bias.data,
+                            .limits = nullptr},
+                           workspace);
   }
 
   void pack_chunk(const Parameters& parameters, const Chunk& chunk, std::byte* packed,
@@ -285,12 +293,12 @@ class Winograd final : public Algorithm {
     const Index size = chunk.width * panels_.unit, depth = panels_.group_channels;
     pack_bias(parameters, chunk.first_filter, chunk.filters, biases(packed, chunk),
               chunk.panels * size);
-    const View taps = array(workspace, 0, {0, taps_ * size, schedule_.columns.taps * size, size});
+    const View taps = array(workspace, 0, {0, taps_ * size, tiling_.columns.taps * size, size});
     const bool has_gaps = chunk.filters % size || depth > problem_.group_channels();
     for (Index panel = 0; panel < chunk.panels; ++panel) {
       for (Index channel = 0; channel < depth; channel += kPackedChannels) {
         const Index channels = std::min(kPackedChannels, depth - channel);
-        if (has_gaps) std::memset(taps.data, 0, channels * taps_ * size * element_);
+        if (has_gaps) std::memset(taps.data, 0, channels * taps_ * size * element_bytes_);
         tiles_.move_taps(Direction::packing, parameters.weight, chunk.first_filter + panel * size,
                          std::min(size, chunk.filters - panel * size),
                          chunk.first_channel + panel * chunk.channels_per_panel + channel, channels,
@@ -298,8 +306,8 @@ class Winograd final : public Algorithm {
         transforms_.weights(
             {.taps = taps.data,
              .channels = channels,
-             .row_taps = schedule_.rows.taps,
-             .column_taps = schedule_.columns.taps,
+             .row_taps = tiling_.rows.taps,
+             .column_taps = tiling_.columns.taps,
              .filters = size,
              .channel_step = taps.strides.channel,
              .row_step = taps.strides.row,
@@ -309,14 +317,15 @@ class Winograd final : public Algorithm {
     }
   }
 
-  const WinogradSchedule schedule_;
-  const Panels& panels_ = schedule_.panels;
+  const WinogradTiling tiling_;
+  const Panels& panels_ = tiling_.panels;
+  const Index chunks_ = panels_.chunks();
   const WinogradTiles tiles_;
   const Kernels::Winograd& transforms_;
   const Index points_, panel_size_;
-  const Index taps_ = schedule_.rows.taps * schedule_.columns.taps;
+  const Index taps_ = tiling_.rows.taps * tiling_.columns.taps;
   // The channels of one of the problem's groups, and how many of those groups a chunk may have.
-  const Index group_depth_ = schedule_.strands() * problem_.group_channels();
+  const Index group_depth_ = tiling_.stride_phases() * problem_.group_channels();
   const Index chunk_groups_ = panels_.chunk_channels() / group_depth_;
   std::optional<Guard> guard_;
   const std::vector<double> zeros_ = std::vector<double>(panels_.panel_filters());  // as a bias
@@ -330,8 +339,8 @@ class Winograd final : public Algorithm {
 }  // namespace
 
 AlgorithmPointer make_algorithm(const Problem& problem, const Kernels& kernels,
-                                const WinogradSchedule& schedule, double cycles, bool guarded) {
-  return std::make_unique<Winograd>(problem, kernels, schedule, cycles, guarded);
+                                const WinogradTiling& tiling, double cycles, bool guarded) {
+  return std::make_unique<Winograd>(problem, kernels, tiling, cycles, guarded);
 }
 
 }  // namespace convolt

@@ -11,7 +11,7 @@ namespace convolt {
 class WinogradTiles {
  public:
   // Makes room in the driver's workspace for a block of so many channels.
-  WinogradTiles(Driver&, const WinogradSchedule&, Index channels);
+  WinogradTiles(Driver&, const WinogradTiling&, Index channels);
 
   // Tiles that lie side by side. `row` and `column` are those of the first output, the others
   // follow a dilation apart, and `rows` and `columns` of them exist.
@@ -22,19 +22,19 @@ class WinogradTiles {
   // Returns the number of tiles.
   template <class Body>
   Index for_each_run(Index block, const Body& body) const {
-    const TileAxis &down = schedule_.rows, &across = schedule_.columns;
-    const Index first = schedule_.tiles.start(block), end = schedule_.tiles.start(block + 1);
+    const TileAxis &down = tiling_.rows, &across = tiling_.columns;
+    const Index first = tiling_.tiles.start(block), end = tiling_.tiles.start(block + 1);
     const Index row_dilation = problem_.rows.dilation, column_dilation = problem_.columns.dilation;
     Index slot = 0;
     for (Index tile = first, tiles; tile < end; tile += tiles) {
       Index rest = tile;
       const auto digit = [&](Index base) { return std::exchange(rest, rest / base) % base; };
-      const Index tile_column = digit(across.tiles), column_phase = digit(across.phases);
-      const Index tile_row = digit(down.tiles), row_phase = digit(down.phases);
+      const Index tile_column = digit(across.tiles), column_phase = digit(across.dilation_phases);
+      const Index tile_row = digit(down.tiles), row_phase = digit(down.dilation_phases);
       tiles = std::min(across.tiles - tile_column, end - tile);
       const Index row = row_phase + tile_row * down.outputs * row_dilation;
       const Index column = column_phase + tile_column * across.outputs * column_dilation;
-      // A later phase may be a cell shorter, and so lack its last tile.
+      // A later phase may be an element shorter, and so lack its last tile.
       if (row >= output_rows_ || column >= output_columns_) continue;
       const Index rows = std::min(down.outputs, divide_up(output_rows_ - row, row_dilation));
       const Index columns =
@@ -62,26 +62,26 @@ class WinogradTiles {
   Index run_columns() const { return run_columns_; }
 
   // Moves the taps of some filters and channels. A filter has none for the channels of the other
-  // groups that were merged with its own, and later strands may lack their last.
+  // groups that were merged with its own, and later stride phases may lack their last.
   void move_taps(Direction, const void* weights, Index first_filter, Index filters,
                  Index first_channel, Index channels, const View& taps) const;
 
  private:
-  // Channels are numbered strand by strand. Calls body(first tap's row, its column, the input's
-  // channel, place, count) for each strand's share of `count` channels.
+  // Channels are numbered stride phase by stride phase. Calls body(first tap's row, its column, the
+  // input's channel, offset, count) for each phase's share of `count` channels.
   template <class Body>
-  void for_each_strand(Index first, Index count, const Body& body) const {
-    const Index channels = problem_.channels, across = schedule_.columns.strands;
-    for (Index place = 0, share; place < count; place += share) {
-      const Index strand = (first + place) / channels, channel = (first + place) % channels;
-      share = std::min(count - place, channels - channel);
-      body(strand / across, strand % across, channel, place, share);
+  void for_each_stride_phase(Index first, Index count, const Body& body) const {
+    const Index channels = problem_.channels, across = tiling_.columns.stride_phases;
+    for (Index offset = 0, share; offset < count; offset += share) {
+      const Index phase = (first + offset) / channels, channel = (first + offset) % channels;
+      share = std::min(count - offset, channels - channel);
+      body(phase / across, phase % across, channel, offset, share);
     }
   }
 
   const Driver& driver_;
   const Problem& problem_;
-  const WinogradSchedule schedule_;
+  const WinogradTiling tiling_;
   const Index output_rows_ = problem_.rows.outputs(), output_columns_ = problem_.columns.outputs();
   Index tile_step_, point_step_, run_columns_, window_channels_;
   Axes window_strides_;

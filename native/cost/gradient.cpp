@@ -1,4 +1,4 @@
-// Schedules and prices the weight gradient.
+// Tiles and prices the weight gradient.
 #include <bit>
 #include <cmath>
 
@@ -8,7 +8,7 @@ namespace convolt {
 namespace {
 
 // Enough for a large machine. Each task keeps its own sums until they are added.
-constexpr Index kMostTasks = 64;
+constexpr Index kMaxTasks = 64;
 // Channels are cut in whole cache lines.
 constexpr Index kChannelUnit = 16;
 
@@ -18,90 +18,94 @@ struct GradientModel : Model {
     double cycles, per_part;
   };
 
-  // Tries the pieces that `panels` allows, as `price(schedule)` prices them.
+  // Tries the pieces that `panels` allows, as `price(tiling)` prices them.
   template <class Form, class Pricing>
   void search(Form form, Index depth, const char* kernel, const Pricing& price,
               std::optional<GradientCandidate>& best) const {
     Panels& panels = form.panels;
-    for (Index most = 1; most < 2 * panels.most_per_chunk() && most <= 16; most *= 2) {
-      panels.per_chunk = even_share(panels.most_per_chunk(), most);
+    for (Index max_panels = 1; max_panels < 2 * panels.max_per_chunk() && max_panels <= 16;
+         max_panels *= 2) {
+      panels.per_chunk = even_share(panels.max_per_chunk(), max_panels);
       for (Index channels = kChannelUnit; channels <= 1024; channels *= 2) {
-        GradientSchedule schedule{form, Split::into(depth, kChannelUnit, channels), {}};
+        GradientTiling tiling{form, Split::into(depth, kChannelUnit, channels), {}};
         // Panels of several groups have no one range of channels to cut.
-        if (schedule.channels.parts > 1 && most > 1 && panels.chunks_span_groups()) continue;
-        const Price piece = price(schedule);
-        const Index pieces = schedule.pieces();
+        if (tiling.channels.parts > 1 && max_panels > 1 && panels.chunks_span_groups()) continue;
+        const Price piece = price(tiling);
+        const Index pieces = tiling.pieces();
         // A part should take thirty times its own overhead, and some microseconds.
         const Index worthwhile = Index(std::min(piece.cycles / (30 * piece.per_part + 3e4), 1e6));
-        const Index wanted = std::min(worthwhile, kMostTasks / pieces);
+        const Index wanted = std::min(worthwhile, kMaxTasks / pieces);
         const Index parts =
             std::bit_floor(std::uint64_t(std::max<Index>(wanted, pieces < 2 ? 2 : 1)));
-        schedule.blocks.parts = std::min(parts, schedule.blocks.total);
+        tiling.blocks.parts = std::min(parts, tiling.blocks.total);
         // The last task leaves the other threads idle.
-        const double task = piece.cycles / schedule.blocks.parts + piece.per_part;
-        const double cycles = task * (pieces * schedule.blocks.parts + 0.5);
-        if (!best || cycles < best->cycles) best = {kernel, schedule, cycles};
-        if (schedule.channels.parts == 1) break;
+        const double task = piece.cycles / tiling.blocks.parts + piece.per_part;
+        const double cycles = task * (pieces * tiling.blocks.parts + 0.5);
+        if (!best || cycles < best->cycles) best = {kernel, tiling, cycles};
+        if (tiling.channels.parts == 1) break;
       }
     }
   }
 
   // Of one piece, against so many outputs or tiles.
-  double products(const GradientSchedule& schedule, Lanes kind, Index slots, double depth) const {
-    const Panels& panels = schedule.panels();
+  double products(const GradientTiling& tiling, Lanes kind, Index slots, double depth) const {
+    const Panels& panels = tiling.panels();
     return product_cycles(panels, kind, slots, Index(std::ceil(depth)), 1) / panels.chunks() +
            kCallCycles;
   }
 
   // Fetching one piece's share of both arrays, which nothing hides.
-  double fetching(const GradientSchedule& schedule) const {
-    const Panels& panels = schedule.panels();
-    const double input = double(elements(problem.input_shape())) * size_of(problem.type);
-    const double gradient = double(elements(problem.output_shape())) * size_of(problem.type);
+  double fetching(const GradientTiling& tiling) const {
+    const Panels& panels = tiling.panels();
+    const double input = double(elements(problem.input_shape())) * size_of(problem.dtypes.input);
+    const double gradient =
+        double(elements(problem.output_shape())) * size_of(problem.dtypes.output);
     const double share =
-        input / panels.windows() / schedule.channels.parts + gradient / panels.chunks();
+        input / panels.windows() / tiling.channels.parts + gradient / panels.chunks();
     return 0.6 * streaming_cycles(input + gradient, share / (input + gradient));
   }
 
-  // What does not fit the second cache goes to the last and back, for every block.
+  // What does not fit L2 goes to the last and back, for every block.
   double spilling(double bytes) const {
-    return std::max(0.0, 1 - 0.8 * caches().second / bytes) * streaming_cycles(bytes, 1);
+    return std::max(0.0, 1 - 0.8 * caches().l2 / bytes) * streaming_cycles(bytes, 1);
   }
 
   // Keeping a task's sums, and adding them to the others'.
-  double keeping(double sums) const { return 3 * kCallCycles + sums * element / 5; }
+  double keeping(double sums) const { return 3 * kCallCycles + sums * element_bytes / 5; }
 
-  Price price_direct(GradientSchedule& schedule) const {
-    DirectSchedule& form = std::get<DirectSchedule>(schedule.form);
-    const Index channels = std::min(schedule.piece_channels(), problem.channels);
+  Price price_direct(GradientTiling& tiling) const {
+    DirectTiling& form = std::get<DirectTiling>(tiling.form);
+    const Index channels = std::min(tiling.piece_channels(), problem.channels);
     const Index filters = form.panels.chunk_filters(),
-                slots = schedule.channels.largest() * problem.taps();
+                slots = tiling.channels.largest() * problem.taps();
     const WindowAxis down{problem.rows, problem.rows.stride},
         across{problem.columns, form.column_step};
     const auto bytes = [&](Index rows, Index columns) {
       const double window = double(down.length(rows)) * across.length(columns) * channels;
-      return (window + double(rows) * columns * filters) * element;
+      return (window + double(rows) * columns * filters) * element_bytes;
     };
 
     // A sum of a few hundred terms hides its start and its end, and keeps its digits.
-    constexpr Index kMostPixels = 256;
+    constexpr Index kMaxPixels = 256;
     const Index all_rows = problem.rows.outputs(), all_columns = problem.columns.outputs();
-    const double budget = caches().second / 2;
-    Index columns = std::min(all_columns, problem.taps() > 1 ? kMostPixels / 4 : kMostPixels);
-    Index rows = std::min(all_rows, kMostPixels / columns);
-    columns = std::min(all_columns, kMostPixels / rows);
+    const double budget = caches().l2 / 2;
+    Index columns = std::min(all_columns, problem.taps() > 1 ? kMaxPixels / 4 : kMaxPixels);
+    Index rows = std::min(all_rows, kMaxPixels / columns);
+    columns = std::min(all_columns, kMaxPixels / rows);
     while (bytes(rows, columns) > budget && rows * columns > 16) {
       Index& longer = 4 * rows > columns ? rows : columns;
       longer = divide_up(longer, 2);
     }
-    form.rows = Split::into(all_rows, 1, rows), form.columns = Split::into(all_columns, 1, columns);
+    form.rows = Split::into(all_rows, 1, rows);
+    form.columns = Split::into(all_columns, 1, columns);
     const Index images =
-        std::min<Index>(kMostPixels / (rows * columns), budget / bytes(rows, columns));
+        std::min<Index>(kMaxPixels / (rows * columns), budget / bytes(rows, columns));
     const bool whole = rows == all_rows && columns == all_columns;
     form.images = Split::into(problem.images, 1, whole ? std::max<Index>(1, images) : 1);
-    schedule.blocks.total = form.blocks();
+    tiling.blocks.total = form.blocks();
 
-    rows = form.rows.largest(), columns = form.columns.largest();
+    rows = form.rows.largest();
+    columns = form.columns.largest();
     const double blocks = form.blocks(), each = double(problem.images) / form.images.parts;
     const Index phases = std::min(across.period(), problem.columns.taps);
     const Index size = form.panels.panel_filters();
@@ -111,18 +115,18 @@ struct GradientModel : Model {
         form.panels.per_chunk * copy_cycles(size, rows, columns, output_side(), {false, size});
     const double pixels = double(problem.images) * all_rows * all_columns / blocks;
     const double sums = double(slots) * filters;
-    const double block = products(schedule, form.lanes, slots, pixels) +
+    const double block = products(tiling, form.lanes, slots, pixels) +
                          each * (copies + 3 * kCallCycles) +
-                         spilling(each * bytes(rows, columns) + sums * element);
-    return {blocks * block + fetching(schedule), keeping(sums) + 2 * slots};
+                         spilling(each * bytes(rows, columns) + sums * element_bytes);
+    return {blocks * block + fetching(tiling), keeping(sums) + 2 * slots};
   }
 
-  Price price_winograd(GradientSchedule& schedule) const {
-    const WinogradSchedule& form = std::get<WinogradSchedule>(schedule.form);
-    schedule.blocks.total = form.tiles.parts;
+  Price price_winograd(GradientTiling& tiling) const {
+    const WinogradTiling& form = std::get<WinogradTiling>(tiling.form);
+    tiling.blocks.total = form.tiles.parts;
     const Index area = form.points * form.points, size = form.panels.panel_filters();
-    const Index channels = std::min(schedule.piece_channels(), form.panels.channels);
-    const Index filters = form.panels.chunk_filters(), depth = schedule.channels.largest();
+    const Index channels = std::min(tiling.piece_channels(), form.panels.channels);
+    const Index filters = form.panels.chunk_filters(), depth = tiling.channels.largest();
     const double tiles = form.tiles.total, blocks = form.tiles.parts;
     const double runs = blocks - 1 + tiles / form.columns.tiles;
     const double copy_out =
@@ -131,13 +135,13 @@ struct GradientModel : Model {
                                        output_side(problem.columns.dilation), {false, size}));
     const double transform = transform_cycles(form.points), vectors = double(filters) / lanes;
     const double bytes =
-        area * (tiles / blocks * (channels + filters) + double(depth) * filters) * element;
-    const double cycles =
-        blocks *
-            (area * products(schedule, Lanes::filters, depth, tiles / blocks) + spilling(bytes)) +
-        inward_cycles(*this, form, channels) + runs * copy_out + tiles * vectors * transform;
+        area * (tiles / blocks * (channels + filters) + double(depth) * filters) * element_bytes;
+    const double cycles = blocks * (area * products(tiling, Lanes::filters, depth, tiles / blocks) +
+                                    spilling(bytes)) +
+                          input_transform_cycles(*this, form, channels) + runs * copy_out +
+                          tiles * vectors * transform;
     const double sums = double(depth) * filters * form.rows.taps * form.columns.taps;
-    return {cycles + fetching(schedule), depth * vectors * transform + keeping(sums)};
+    return {cycles + fetching(tiling), depth * vectors * transform + keeping(sums)};
   }
 };
 
@@ -147,7 +151,7 @@ GradientCandidate best_direct_gradient(const Model& given, Lanes kind) {
   const GradientModel model{given};
   const Problem& problem = model.problem;
   const bool dense = kind == Lanes::filters;
-  DirectSchedule form;
+  DirectTiling form;
   form.lanes = kind;
   form.panels = {problem.filters, problem.channels, dense ? problem.group_filters() : model.lanes,
                  dense ? problem.group_channels() : model.lanes, model.lanes};
@@ -155,12 +159,12 @@ GradientCandidate best_direct_gradient(const Model& given, Lanes kind) {
   form.planar_window = dense && model.planar_input;
   form.column_step = window_step(problem.columns);
   std::optional<GradientCandidate> best;
-  const Index units = std::min<Index>(form.panels.units(), kMostWidth);
+  const Index units = std::min<Index>(form.panels.units(), kMaxWidth);
   for (form.panels.width = std::min<Index>(units, 2); form.panels.width <= units;
        ++form.panels.width) {
     model.search(
         form, problem.group_channels(), kDirectKernels[int(kind)],
-        [&](GradientSchedule& schedule) { return model.price_direct(schedule); }, best);
+        [&](GradientTiling& tiling) { return model.price_direct(tiling); }, best);
   }
   return *best;
 }
@@ -168,13 +172,13 @@ GradientCandidate best_direct_gradient(const Model& given, Lanes kind) {
 GradientCandidate best_winograd_gradient(const Model& given, Index points) {
   const GradientModel model{given};
   std::optional<GradientCandidate> best;
-  for (Index width = 2; width <= kMostWidth; ++width) {
+  for (Index width = 2; width <= kMaxWidth; ++width) {
     for (const Index block : {16, 32, 64}) {
-      const WinogradSchedule form = schedule_winograd(model, points, width, block);
+      const WinogradTiling form = winograd_tiling(model, points, width, block);
       if (form.panels.width < width && width > 2) break;
       model.search(
-          form, form.panels.group_channels, kWinogradKernels[points / 2 - 2],
-          [&](GradientSchedule& schedule) { return model.price_winograd(schedule); }, best);
+          form, form.panels.group_channels, kWinogradKernels[winograd_index(points)],
+          [&](GradientTiling& tiling) { return model.price_winograd(tiling); }, best);
       if (form.tiles.parts == 1) break;
     }
   }

@@ -14,13 +14,13 @@ constexpr double kLastCacheRate = 7, kMemoryRate = 6;
 
 }  // namespace
 
-// The last cache is shared with other cores and other guests, so only part of it counts.
+// The last-level cache is shared with other cores and other guests, so only part of it counts.
 bool fits_last_cache(double bytes) {
-  return bytes < 0.5 * std::min<Index>(caches().last, 32 << 20);
+  return bytes < 0.5 * std::min<Index>(caches().last_level, 32 << 20);
 }
 
 double streaming_cycles(double bytes, double times) {
-  if (bytes < caches().second / 2) return 0;
+  if (bytes < caches().l2 / 2) return 0;
   return times * bytes / (fits_last_cache(bytes) ? kLastCacheRate : kMemoryRate);
 }
 
@@ -32,15 +32,15 @@ double packing_cycles(double bytes) { return bytes / 8 + streaming_cycles(bytes,
 
 // A slot spends half a cycle on a vector of weights, and memory delivers one in eight to sixteen.
 // Several times that leaves room for a busy bus.
-Index fewest_slots(double weight_bytes) { return fits_last_cache(weight_bytes) ? 24 : 96; }
+Index min_slots(double weight_bytes) { return fits_last_cache(weight_bytes) ? 24 : 96; }
 
-Index even_share(Index count, Index most) {
-  return divide_up(count, divide_up(count, std::max<Index>(1, most)));
+Index even_share(Index count, Index max_size) {
+  return divide_up(count, divide_up(count, std::max<Index>(1, max_size)));
 }
 
 double Model::step_cycles(Lanes kind, double sums, double input_loads, double weight_loads) const {
   // Vectors of pixels are unaligned, and a load across two cache lines counts twice.
-  const double crossing = kind == Lanes::pixels ? double(lanes * element) / kCacheLine : 0;
+  const double crossing = kind == Lanes::pixels ? double(lanes * element_bytes) / kCacheLine : 0;
   const double loads = input_loads * (1 + crossing) + weight_loads + 1;
   return std::max({sums / kMultipliesPerCycle, kMultiplyLatency, loads / kLoadsPerCycle,
                    (sums + loads + 2) / kInstructionsPerCycle});
@@ -49,7 +49,7 @@ double Model::step_cycles(Lanes kind, double sums, double input_loads, double we
 double Model::product_cycles(const Panels& panels, Lanes kind, double slots, Index depth,
                              Index passes) const {
   const auto panel = [&](Index width) {
-    const double tiles = std::ceil(slots / kernels.most_slots[width]), each = slots / tiles;
+    const double tiles = std::ceil(slots / kernels.max_slots[width]), each = slots / tiles;
     return tiles * (depth * step_cycles(kind, each * width, each, width) +
                     passes * (kTileCycles + each * width));
   };
@@ -78,24 +78,26 @@ double Model::copy_cycles(double channels, double rows, double columns, Side fro
     const double partial = channels < lanes || columns < lanes ? 1.6 : 1;
     return rows * vectors(channels) * (8 + vectors(columns) * square * partial);
   }
-  return channels * rows * (4 + columns * (converts ? 5 : 2));
+  const double per_element = converts_input || converts_output ? 5 : 2;
+  return channels * rows * (4 + columns * per_element);
 }
 
 double Model::weight_bytes(const Panels& panels, Index depth) const {
-  return double(panels.groups()) * panels.units() * panels.unit * depth * element;
+  return double(panels.groups()) * panels.units() * panels.unit * depth * element_bytes;
 }
 
 double Model::weight_cycles(double bytes, double times) const {
-  const double all = bytes + problem.rival_bytes;
+  const double all = bytes + problem.other_weight_bytes;
   return streaming_cycles(all, bytes / all) + streaming_cycles(bytes, times - 1);
 }
 
 double Model::traffic_cycles() const {
   const Axes in = problem.input_shape(), out = problem.output_shape();
   const double rows_read = std::min(double(in.row), double(out.row) * problem.rows.taps);
-  const double read = rows_read * in.channel * in.column;
-  const double written = double(out.channel) * out.row * out.column;
-  return 0.4 * streaming_cycles(in.image * (read + written) * size_of(problem.type), 1);
+  const double read = rows_read * in.channel * in.column * size_of(problem.dtypes.input);
+  const double written =
+      double(out.channel) * out.row * out.column * size_of(problem.dtypes.output);
+  return 0.4 * streaming_cycles(in.image * (read + written), 1);
 }
 
 }  // namespace convolt

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "cost/rank.h"
-#include "machine.h"
+#include "platform/cpu.h"
 
 namespace convolt {
 
@@ -20,8 +20,9 @@ struct Model {
   const Kernels& kernels;
   const bool packs_each_call;
 
-  const Index lanes = kernels.lanes, element = size_of(arithmetic_type(problem.type));
-  const bool converts = problem.type == Type::float16;
+  const Index lanes = kernels.lanes, element_bytes = size_of(problem.dtypes.accumulator);
+  const bool converts_input = problem.dtypes.converts_input();
+  const bool converts_output = problem.dtypes.converts_output();
   const bool planar_input = problem.input_strides.column == 1;
   const bool planar_output = problem.output_strides.column == 1;
 
@@ -45,7 +46,8 @@ struct Model {
   Side output_side(Index step = 1) const { return {planar_output, problem.filters, step}; }
 
   double weight_bytes(const Panels&, Index depth) const;
-  // Reading the weights so many times in one run. The first finds them where the rivals left them.
+  // Reading the weights so many times in one run. The first finds them where the other layers left
+  // them.
   double weight_cycles(double bytes, double times) const;
   // Reading the input and writing the output, as far as that is not hidden behind other work.
   double traffic_cycles() const;
@@ -59,9 +61,9 @@ double overlapped(double work, double streaming);
 // Writing packed weights that are then read once.
 double packing_cycles(double bytes);
 // The slots over which streamed weights must be used to hide their fetching.
-Index fewest_slots(double weight_bytes);
-// The size of the fewest equal parts that are no larger than `most`.
-Index even_share(Index count, Index most);
+Index min_slots(double weight_bytes);
+// The size of the fewest equal parts that are no larger than `max_size`.
+Index even_share(Index count, Index max_size);
 
 // Whole rows copy fastest, unless most of a row is never read.
 inline Index window_step(const Dimension& columns) {
@@ -70,11 +72,11 @@ inline Index window_step(const Dimension& columns) {
 
 // Per tile and vector, a transform is two loads, two stores and some arithmetic for each point.
 inline double transform_cycles(Index points) { return points * points * (2.2 + points / 5.0); }
-WinogradSchedule schedule_winograd(const Model&, Index points, Index width, Index block);
+WinogradTiling winograd_tiling(const Model&, Index points, Index width, Index block);
 // Copying and transforming so many channels of all tiles.
-double inward_cycles(const Model&, const WinogradSchedule&, Index channels);
+double input_transform_cycles(const Model&, const WinogradTiling&, Index channels);
 
-// The best schedule of each algorithm, or why there is none.
+// The best tiling of each algorithm, or why there is none.
 Candidate best_direct(const Model&, std::optional<Lanes> forced);
 const char* winograd_shape_obstacle(const Problem&, Index points);
 const char* winograd_obstacle(const Problem&, Index points);

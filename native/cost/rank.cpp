@@ -36,14 +36,14 @@ std::vector<Candidate> rank_candidates(const Problem& problem, const Kernels& ke
   }
 
   for (const Index points : {8, 4, 6}) {
-    if (!any && name != "winograd" && name != kWinogradKernels[points / 2 - 2]) continue;
+    if (!any && name != "winograd" && name != kWinogradKernels[winograd_index(points)]) continue;
     obstacle = winograd_obstacle(problem, points);
     if (!obstacle) found.push_back(best_winograd(model, points));
   }
 
   // Its transforms alone cost more than a 5x5 kernel.
   if ((any && problem.taps() > 25) || name == "fft") {
-    obstacle = "it needs a kernel that spans at most 4096 cells, and spectra of at most 256 MiB";
+    obstacle = "it needs a kernel that spans at most 4096 elements, and spectra of at most 256 MiB";
     if (const auto best = best_fourier(model)) found.push_back(*best);
   }
 
@@ -65,7 +65,7 @@ std::vector<GradientCandidate> rank_gradients(const Problem& problem, const Kern
   }
   const bool any = may_transform(problem, name) || name == "winograd";
   for (const Index points : {8, 4, 6}) {
-    if (!any && name != kWinogradKernels[points / 2 - 2]) continue;
+    if (!any && name != kWinogradKernels[winograd_index(points)]) continue;
     obstacle = winograd_shape_obstacle(problem, points);
     if (!obstacle) found.push_back(best_winograd_gradient(model, points));
   }

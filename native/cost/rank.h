@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "schedule.h"
+#include "algorithms/tiling.h"
 
 namespace convolt {
 
@@ -18,7 +18,7 @@ constexpr const char* kWinogradKernels[] = {"winograd4", "winograd6", "winograd8
 struct Candidate {
   const char* algorithm;  // direct, winograd or fft
   const char* kernel;
-  std::variant<DirectSchedule, WinogradSchedule, FourierSchedule> schedule;
+  std::variant<DirectTiling, WinogradTiling, FourierTiling> tiling;
   // On one core.
   double cycles, packing_cycles;
 };
@@ -39,11 +39,11 @@ std::vector<Candidate> rank_candidates(const Problem&, const Kernels&, const Req
 
 struct GradientCandidate {
   const char* kernel;
-  GradientSchedule schedule;
+  GradientTiling tiling;
   double cycles;
 };
 
-// The same for the gradient of the weights.
+// Every way to compute the gradient of the weights, the cheapest first. Throws if there is none.
 std::vector<GradientCandidate> rank_gradients(const Problem&, const Kernels&,
                                               const std::string& algorithm);
 

@@ -1,6 +1,7 @@
 // Moves blocks between layouts and element types. This is all that the core knows of either.
 #pragma once
 
+#include "kernels/view.h"
 #include "simd/vector.h"
 
 namespace convolt {
@@ -41,7 +42,11 @@ void clear(const View& view, const Axes& shape) {
     asm("" : "+m"(zero));  // or the loop becomes a call to memset, which is slow for short runs
     for (; count; --count, run += step) {
       for (Index i = 0; i < length - kLanes<T>; i += kLanes<T>) store(run + i, zero);
-      length < kLanes<T> ? store_first(run, zero, length) : store(run + length - kLanes<T>, zero);
+      if (length < kLanes<T>) {
+        store_first(run, zero, length);
+      } else {
+        store(run + length - kLanes<T>, zero);
+      }
     }
   });
 }
@@ -59,8 +64,8 @@ CONVOLT_INLINE void copy_run(const From* from, To* to, Index length) {
   cover(length, kLanes<To>, [&](Index i) CONVOLT_LAMBDA { store(to + i, load(from + i)); });
 }
 
-// to[j * to_step + i] = from[i * from_step + j], for up to a vector each of lines i and places j.
-// Of each line, `readable` elements may be loaded.
+// to[j * to_step + i] = from[i * from_step + j], for up to a vector each of lines i and positions
+// j. Of each line, `readable` elements may be loaded.
 template <class From, class To>
 CONVOLT_INLINE void transpose_square(const From* from, Index from_step, To* to, Index to_step,
                                      Index lines, Index length, Index readable) {
@@ -74,7 +79,7 @@ CONVOLT_INLINE void transpose_square(const From* from, Index from_step, To* to, 
   });
 }
 
-// The same for any size. No load reaches `end`.
+// Transposes a matrix of any size, square by square. No load reaches `end`.
 template <class From, class To>
 void transpose_matrix(const From* from, Index from_step, To* to, Index to_step, Index lines,
                       Index length, const From* end) {
@@ -91,7 +96,11 @@ void transpose_matrix(const From* from, Index from_step, To* to, Index to_step, 
         };
         // Whole vectors load much faster than parts, so short lines are read beyond their length.
         const bool whole = some_length == kSide || end - source >= kSide * from_step + kSide;
-        some_lines == kSide&& whole ? square(kSide, kSide) : square(some_lines, some_length);
+        if (some_lines == kSide && whole) {
+          square(kSide, kSide);
+        } else {
+          square(some_lines, some_length);
+        }
       }
     }
   };
@@ -228,8 +237,7 @@ void copy_image(const From* from, const Axes source, To* to, const Axes target, 
   } else if (source.column == 1 && target.column == 1) {
     each_row(1, [&](const From* a, To* b) CONVOLT_LAMBDA { copy_run(a, b, columns); });
   } else if (source.column == 1 && to_pixels) {
-    // A few planes at a time: they fill a cache line of each pixel, and prefetchers can follow
-    // them.
+    // A few planes at a time fill a cache line of each pixel, and prefetchers can follow them.
     const Index planes = smaller(channels, 16);
     each_row(planes, [&](const From* a, To* b) CONVOLT_LAMBDA {
       if (triples && target.column == 3) return join_triples(a, source.channel, b, columns);
@@ -266,8 +274,8 @@ void copy_images(const View& from, const View& to, const Axes& shape) {
 template <class T>
 void copy(const View& from, const View& to, const Axes& shape) {
   if constexpr (std::is_same_v<T, float>) {
-    if (from.type == Type::float16) return copy_images<Half, T>(from, to, shape);
-    if (to.type == Type::float16) return copy_images<T, Half>(from, to, shape);
+    if (from.dtype == DType::float16) return copy_images<Half, T>(from, to, shape);
+    if (to.dtype == DType::float16) return copy_images<T, Half>(from, to, shape);
   }
   copy_images<T, T>(from, to, shape);
 }

@@ -135,12 +135,12 @@ double to_spectrum(const FourierJob& job, const void* tile, void* spectrum) {
   const Index rows = job.rows, columns = job.columns;
   C* line = static_cast<C*>(job.workspace);
   C* row_lines = static_cast<C*>(spectrum);
-  Vector<T> most{};
+  Vector<T> largest{};
   for (Index column = 0; column < columns; column += kLanes<T>) {
     const T* real = static_cast<const T*>(tile) + column;
     for (Index row = 0; row < rows; ++row) {
       const C value{load(real + row * columns), load(real + (rows + row) * columns)};
-      most = at_least(most, at_least(magnitude(value.real), magnitude(value.imaginary)));
+      largest = at_least(largest, at_least(magnitude(value.real), magnitude(value.imaginary)));
       line[row].real = value.real;
       line[row].imaginary = value.imaginary;
     }
@@ -150,7 +150,7 @@ double to_spectrum(const FourierJob& job, const void* tile, void* spectrum) {
   for (Index row = 0; row < rows; row += kLanes<T>, row_lines += columns) {
     fourier_line<false>(row_lines, columns, static_cast<const T*>(job.column_roots));
   }
-  return largest_lane(most);
+  return largest_lane(largest);
 }
 
 template <class T>
@@ -176,7 +176,7 @@ Correlation correlate_spectra(const FourierJob& job, const void* spectra, const 
   }
   const Vector<T> scale = broadcast(1 / T(rows * columns));
   const Vector<T> offset = broadcast(*static_cast<const T*>(bias));
-  Vector<T> least = broadcast(T(__builtin_inf()));
+  Vector<T> smallest = broadcast(T(__builtin_inf()));
   Bits<Vector<T>> not_finite{};
   for (Index column = 0; column < kept_columns; column += kLanes<T>, column_lines += rows) {
     fourier_line<true>(column_lines, rows, static_cast<const T*>(job.row_roots));
@@ -185,13 +185,13 @@ Correlation correlate_spectra(const FourierJob& job, const void* spectra, const 
       const C value = column_lines[row];
       // Unlike a FiniteCheck, this makes no row wait for the one before.
       not_finite |= Bits<Vector<T>>((value.real + value.imaginary) * 0);
-      least = at_most(least, at_most(magnitude(value.real), magnitude(value.imaginary)));
+      smallest = at_most(smallest, at_most(magnitude(value.real), magnitude(value.imaginary)));
       store(real + row * columns, multiply_add(value.real, scale, offset));
       store(real + (rows + row) * columns, multiply_add(value.imaginary, scale, offset));
     }
   }
   const bool finite = !any_lane<Vector<T>>(Bits<Vector<T>>(magnitude(Vector<T>(not_finite))));
-  return {finite, -largest_lane(-least * scale)};
+  return {finite, -largest_lane(-smallest * scale)};
 }
 
 }  // namespace

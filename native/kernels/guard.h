@@ -1,5 +1,4 @@
-// The passes with which algorithms/guard.h finds and mends the sums that a transform's noise
-// spoils.
+// The passes with which algorithms/guard.h finds and corrects sums that rounding noise spoils.
 #pragma once
 
 #include "kernels/map.h"
@@ -25,7 +24,7 @@ CONVOLT_INLINE bool any_lane(Bits<V> flags) {
 
 // For magnitudes below a quarter of the first number that has no fraction bits left.
 template <class V>
-CONVOLT_INLINE V nearest_whole(V x) {
+CONVOLT_INLINE V nearest_integer(V x) {
   const V shift = constant<V>(sizeof(Element<V>) == 4 ? 0x1.8p23 : 0x1.8p52);
   return (x + shift) - shift;
 }
@@ -44,32 +43,32 @@ CONVOLT_INLINE void for_each_vector(const T* run, Index length, const Body& body
 template <class T>
 double largest(const View& view, const Axes& shape) {
   using V = Vector<T>;
-  V most[4] = {};
+  V maxima[4] = {};
   const auto add = [&](V x, int chain)
-                       CONVOLT_LAMBDA { most[chain] = at_least(most[chain], magnitude(x)); };
+                       CONVOLT_LAMBDA { maxima[chain] = at_least(maxima[chain], magnitude(x)); };
   for_each_plane<T>(view, shape, [&](T* run, Index count, Index step, Index length) CONVOLT_LAMBDA {
     for (; count; --count, run += step) for_each_vector(run, length, add);
   });
-  return largest_lane(at_least(at_least(most[0], most[1]), at_least(most[2], most[3])));
+  return largest_lane(at_least(at_least(maxima[0], maxima[1]), at_least(maxima[2], maxima[3])));
 }
 
 template <class T>
-bool all_whole(const View& view, const Axes& shape) {
+bool all_integers(const View& view, const Axes& shape) {
   using V = Vector<T>;
   // Most data has a fraction early on, so a long run is taken in pieces.
   constexpr Index kPiece = 128 * kLanes<T>;
-  bool whole = true;
+  bool integers = true;
   for_each_plane<T>(view, shape, [&](T* run, Index count, Index step, Index length) CONVOLT_LAMBDA {
-    for (; count && whole; --count, run += step) {
-      for (Index i = 0; i < length && whole; i += kPiece) {
+    for (; count && integers; --count, run += step) {
+      for (Index i = 0; i < length && integers; i += kPiece) {
         Bits<V> fractions{};
         for_each_vector(run + i, smaller(kPiece, length - i),
-                        [&](V x, int) CONVOLT_LAMBDA { fractions |= nearest_whole(x) != x; });
-        whole = !any_lane<V>(fractions);
+                        [&](V x, int) CONVOLT_LAMBDA { fractions |= nearest_integer(x) != x; });
+        integers = !any_lane<V>(fractions);
       }
     }
   });
-  return whole;
+  return integers;
 }
 
 // Some sums that lie one vector wide, below each other or in the pixels of one row. They share
@@ -85,17 +84,17 @@ struct Strip {
 template <class T, class Body>
 CONVOLT_INLINE void for_each_strip(const SumsJob& job, const Body& body) {
   // Few enough that a strip finds its cache lines where its neighbour left them.
-  constexpr Index kMostRows = 32;
+  constexpr Index kMaxRows = 32;
   const T *biases = static_cast<const T*>(job.biases), *limits = static_cast<const T*>(job.limits);
   const bool down = job.is_one_filter;
   Vector<T> lanes;
   unrolled<kLanes<T>>([&](int lane) CONVOLT_LAMBDA { lanes[lane] = T(lane); });
-  for (Index row = 0; row < job.rows; row += down ? kMostRows : 1) {
+  for (Index row = 0; row < job.rows; row += down ? kMaxRows : 1) {
     for (Index i = 0; i < job.length; i += kLanes<T>) {
       const Vector<T> limit = down ? broadcast(*limits) : load(limits + i);
       const Strip<T> strip{.offset = row * job.row_step + i,
                            .step = down ? job.row_step : job.run_step,
-                           .count = down ? smaller(kMostRows, job.rows - row) : job.runs,
+                           .count = down ? smaller(kMaxRows, job.rows - row) : job.runs,
                            .number = row * job.runs * job.length + i,
                            .bias = down ? broadcast(*biases) : load(biases + i),
                            .limit = lanes < T(job.length - i) ? limit : broadcast(T(-1))};
@@ -109,17 +108,17 @@ void round_sums(const SumsJob& job) {
   using V = Vector<T>;
   for_each_strip<T>(job, [sums = static_cast<T*>(job.sums)](const Strip<T> strip) CONVOLT_LAMBDA {
     const auto each = [&](const auto& rounded) CONVOLT_LAMBDA {
-      T* place = sums + strip.offset;
+      T* address = sums + strip.offset;
 #pragma GCC unroll 2
-      for (Index left = strip.count; left > 0; --left, place += strip.step) {
-        store(place, rounded(load(place)));
+      for (Index left = strip.count; left > 0; --left, address += strip.step) {
+        store(address, rounded(load(address)));
       }
     };
     const Bits<V> rounds = strip.limit > 0;
     if (any_lane<V>(~rounds | (strip.bias != 0))) {
-      each([&](V sum) { return rounds ? nearest_whole(sum - strip.bias) + strip.bias : sum; });
+      each([&](V sum) { return rounds ? nearest_integer(sum - strip.bias) + strip.bias : sum; });
     } else {
-      each([](V sum) { return nearest_whole(sum); });
+      each([](V sum) { return nearest_integer(sum); });
     }
     return true;
   });
@@ -160,7 +159,11 @@ Index find_doubts(const SumsJob& given, Index* doubts, Index room) {
     };
     // Nearly all strips have no doubt, so they get the cheapest test that can tell.
     const bool has_bias = any_lane<V>(strip.bias != 0);
-    if (!(reaches ? any(doubtful) : has_bias ? any(near_either) : any(near_zero))) return true;
+    const auto has_doubts = [&]() CONVOLT_LAMBDA {
+      if (reaches) return any(doubtful);
+      return has_bias ? any(near_either) : any(near_zero);
+    };
+    if (!has_doubts()) return true;
     for (Index i = 0; i < strip.count; ++i) {
       const Bits<V> flags = doubtful(strip.offset + i * strip.step);
       if (!any_lane<V>(flags)) continue;
@@ -212,7 +215,7 @@ double dot_product(const View& first, const View& second, const Axes& shape) {
 template <class T>
 double dot(const View& first, const View& second, const Axes& shape) {
   if constexpr (std::is_same_v<T, float>) {
-    if (first.type == Type::float16) return dot_product<Half>(first, second, shape);
+    if (first.dtype == DType::float16) return dot_product<Half>(first, second, shape);
   }
   return dot_product<T>(first, second, shape);
 }

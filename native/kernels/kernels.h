@@ -1,9 +1,9 @@
-// The inner loops of one instruction set and one arithmetic type. They take pointers and counts,
+// The inner loops of one instruction set and one accumulator dtype. They take pointers and counts,
 // and know nothing of geometry or threads. Steps and offsets are in elements.
 #pragma once
 
-#include "function.h"
-#include "view.h"
+#include "kernels/epilogue.h"
+#include "kernels/view.h"
 
 namespace convolt {
 
@@ -16,9 +16,9 @@ enum class Lanes {
 
 // A register tile is some slots by `width` weights. A slot is one output position, or a vector of
 // neighbouring ones.
-constexpr int kMostWidth = 4;
+constexpr int kMaxWidth = 4;
 // Each slot takes a pointer register, and x86 has few more to spare.
-constexpr int kMostSlots = 8;
+constexpr int kMaxSlots = 8;
 // A sliding tile computes this many rows per slot. With sixteen registers, that leaves room for
 // the weights of three taps.
 constexpr int kSlidingRows = 4, kTallestStack = 3;
@@ -31,32 +31,24 @@ struct TapStack {
   Index taps, input, weight;
 };
 
-// An activation that is cheap enough to apply in registers.
-struct Rectifier {
-  Function function = Function::none;  // or relu, relu6 or leaky_relu
-  double slope = 0;                    // for leaky_relu, above 0 and up to 1
-  // For a conversion in a tile, GCC would set a register aside and spill a sum.
-  float float_slope = float(slope);
-};
-
 // Registers hold the sums, the shorter side of the tile, and one value of the longer side.
-consteval int most_slots(int registers, int width) {
-  int slots = kMostSlots;
+consteval int max_slots(int registers, int width) {
+  int slots = kMaxSlots;
   while (slots * width + (slots < width ? slots : width) + 1 > registers) --slots;
   return slots;
 }
 
 // For every slot and panel:
 //   output[output_slots[slot] + j * output_step] =
-//       bias[j] + sum over k of input[input_slots[slot] + offsets[k]] * weights[k][j]
+//       epilogue(sum over k of input[input_slots[slot] + offsets[k]] * weights[k][j])
 // The table of offsets stands for taps, channels and layout alike, so no patch is ever unfolded.
 struct TileJob {
   const void* input;
   const void* weights;
-  const void* bias;  // or null
   void* output;
-  // Or null. It has the output's strides, and may be the output if no slots overlap.
-  const void* addend = nullptr;
+  // Only what fits in registers. The residual may be the output, if no slots overlap. A sliding
+  // tile needs a bias, and takes no residual.
+  Epilogue epilogue{};
   const Index *input_slots, *output_slots, *offsets;
   // The first offsets each stand for a run of adjacent inputs, and the rest for single ones.
   Index runs, singles;
@@ -69,13 +61,13 @@ struct TileJob {
   // Memory that the next job will read, to fetch meanwhile.
   const void* upcoming = nullptr;
   Index upcoming_bytes = 0;
-  Rectifier clamp{};
   // Whether to write past the caches. Dense tiles never do, since their time goes to the products.
   bool streams = false;
 };
 
-// Winograd tiles have 4, 6 or 8 points a side. Kernels are indexed by points / 2 - 2.
+// Winograd tiles have 4, 6 or 8 points a side. Tables have an entry for each.
 constexpr int kWinogradSizes = 3;
+constexpr Index winograd_index(Index points) { return points / 2 - 2; }
 
 // Moves a row of tiles, channels last, between space and the transformed domain.
 struct WinogradJob {
@@ -86,9 +78,8 @@ struct WinogradJob {
   Index tiles, channels;  // whole vectors of channels
   Index tile_columns;     // outputs per tile
   // For the output transform only.
-  Index tile_rows = 0, rows = 0, columns = 0;     // only `rows` and `columns` of the outputs exist
-  const void *bias = nullptr, *addend = nullptr;  // the addend has the strides of `space`
-  Rectifier clamp{};
+  Index tile_rows = 0, rows = 0, columns = 0;  // only `rows` and `columns` of the outputs exist
+  Epilogue epilogue{};  // it needs a bias, and has only what fits in registers
 };
 
 // Transforms part of a panel.
@@ -147,7 +138,8 @@ struct ReduceJob {
   Rows input;
   void* totals;  // one per column if it goes down the rows, or else one per row
   Index rows, columns;
-  bool down, continues;  // it continues from the totals of an earlier block
+  bool down;
+  bool continues;  // from the totals of an earlier block
 };
 
 struct Tap {
@@ -162,29 +154,30 @@ struct ResampleJob {
   const Tap *row_taps, *column_taps;
   const Index* column_starts;
   Index rows, columns, channels, output_step;
-  bool largest;  // or else the weighted sum
-  // For routing only. It has the input's strides, and each output is added where its largest was.
-  void* shares = nullptr;
+  bool takes_max;  // or else the weighted sum
+  // For the gradient of max pooling, where `output` is read as the output's gradient. It has the
+  // input's strides, and each value is added where its window's maximum was.
+  void* input_gradient = nullptr;
 };
 
 struct Kernels {
   Index lanes;
-  int most_slots[kMostWidth + 1];  // by width
+  int max_slots[kMaxWidth + 1];  // by width
 
   void (*multiply)(Lanes, const TileJob&);
   void (*slide)(Lanes, const TileJob&);
 
-  // Copies between any strides, and between the arithmetic type and float16.
+  // Copies between any strides, and between the accumulator dtype and float16.
   void (*copy)(const View& from, const View& to, const Axes& shape);
   // These two need the channels or the columns to be adjacent.
   void (*clear)(const View&, const Axes& shape);
-  // First adds the residual, if there is one. It has the view's strides.
-  void (*activate)(const View&, const Axes& shape, const Activation&, const void* residual);
+  // For sums that have their bias already.
+  void (*apply_epilogue)(const View&, const Axes& shape, const Epilogue&);
 
   void (*map)(const MapJob&);
   void (*reduce)(const ReduceJob&);
   void (*resample)(const ResampleJob&);
-  void (*route)(const ResampleJob&);
+  void (*max_pool_gradient)(const ResampleJob&);
 
   struct Winograd {
     void (*weights)(const WinogradWeightJob&);
@@ -200,8 +193,8 @@ struct Kernels {
 
   // These two need the channels or the columns to be adjacent.
   double (*largest)(const View&, const Axes& shape);  // magnitude
-  bool (*all_whole)(const View&, const Axes& shape);
-  // Makes a whole number of each sum, apart from its bias, if its limit is above zero.
+  bool (*all_integers)(const View&, const Axes& shape);
+  // Rounds each sum to an integer, apart from its bias, if its limit is above zero.
   void (*round_sums)(const SumsJob&);
   // Lists the sums, by their number in row-major order, that are within their limit of zero or of
   // their bias, or whose reach is at most `quiet`. One whose reach is zero becomes its bias
@@ -215,9 +208,5 @@ struct InstructionSet {
   const char* name;
   Kernels floats, doubles;
 };
-
-inline const Kernels& kernels_for(const InstructionSet& set, Type type) {
-  return type == Type::float64 ? set.doubles : set.floats;
-}
 
 }  // namespace convolt

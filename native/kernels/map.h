@@ -13,27 +13,30 @@ CONVOLT_INLINE V relu6(V x) {
   return at_most(at_least(x, V{}), constant<V>(6));
 }
 
+// An activation that fits in registers, with its constants as vectors.
 template <class T>
-struct Clamp {
+struct VectorActivation {
   using V = Vector<T>;
-  Function kind;
-  V slope, high;
+  Function function;
+  V parameter, upper_bound;
 
-  CONVOLT_INLINE explicit Clamp(const Rectifier& rectifier)
-      : kind(rectifier.function),
-        high(broadcast(kind == Function::relu6 ? T(6) : T(__builtin_inf()))) {
+  CONVOLT_INLINE explicit VectorActivation(const Activation& activation)
+      : function(activation.function),
+        upper_bound(broadcast(function == Function::relu6 ? T(6) : T(__builtin_inf()))) {
     if constexpr (std::is_same_v<T, float>) {
-      slope = broadcast(rectifier.float_slope);
+      parameter = broadcast(activation.float_parameter);
     } else {
-      slope = broadcast(rectifier.slope);
+      parameter = broadcast(activation.parameter);
     }
   }
 
-  CONVOLT_INLINE V leak(V x) const { return at_least(x, x * slope); }
-  // The slope is zero here. A constant would hold a register all through a tile.
-  CONVOLT_INLINE V limit(V x) const { return at_most(at_least(x, slope), high); }
+  CONVOLT_INLINE V leaky_relu(V x) const { return at_least(x, x * parameter); }
+  // ReLU or ReLU6. Their parameter is zero, and a constant would hold a register all through a
+  // tile.
+  CONVOLT_INLINE V clamp(V x) const { return at_most(at_least(x, parameter), upper_bound); }
   CONVOLT_INLINE V operator()(V x) const {
-    return kind == Function::none ? x : kind == Function::leaky_relu ? leak(x) : limit(x);
+    if (function == Function::none) return x;
+    return function == Function::leaky_relu ? leaky_relu(x) : clamp(x);
   }
 };
 
@@ -74,9 +77,14 @@ struct RowReader {
       : next(static_cast<const T*>(rows.data) + row * rows.step) {
     if (!rows.repeats) return;
     store(repeated, broadcast(*next));
-    next = repeated, step = 0;
+    next = repeated;
+    step = 0;
   }
-  CONVOLT_INLINE Vector<T> whole() { return load((next += step) - step); }
+  CONVOLT_INLINE Vector<T> whole() {
+    const T* from = next;
+    next += step;
+    return load(from);
+  }
   CONVOLT_INLINE Vector<T> last(Index count) const { return load_first(next, count); }
 };
 
@@ -193,20 +201,23 @@ CONVOLT_INLINE void reduce_rows(const ReduceJob job, Vector<T> neutral, Body bod
 template <class T>
 void reduce(const ReduceJob& job) {
   using V = Vector<T>;
-  if (job.function == Function::add)
-    return reduce_rows<T>(job, V{}, [](V a, V b) { return a + b; });
-  reduce_rows<T>(job, constant<V>(-__builtin_inf()), [](V a, V b) { return maximum(a, b); });
+  if (job.function == Function::add) {
+    reduce_rows<T>(job, V{}, [](V a, V b) { return a + b; });
+  } else {
+    reduce_rows<T>(job, constant<V>(-__builtin_inf()), [](V a, V b) { return maximum(a, b); });
+  }
 }
 
 template <class T>
-void activate(const View& view, const Axes& shape, const Activation& activation,
-              const void* residual) {
+void apply_epilogue(const View& view, const Axes& shape, const Epilogue& epilogue) {
+  const Activation& activation = epilogue.activation;
+  const T* residual = static_cast<const T*>(epilogue.residual);
   T parameter = T(activation.parameter);
   for_each_plane<T>(view, shape, [&](T* start, Index count, Index step, Index length) {
     const Rows block{start, step, false};
     if (residual) {
-      const T* addend = static_cast<const T*>(residual) + (start - static_cast<T*>(view.data));
-      map<T>({Function::add, block, {const_cast<T*>(addend), step, false}, block, count, length});
+      T* addend = const_cast<T*>(residual) + (start - static_cast<T*>(view.data));
+      map<T>({Function::add, block, {addend, step, false}, block, count, length});
     }
     if (activation.function == Function::none) return;
     map<T>({activation.function, block, {&parameter, 0, true}, block, count, length});

@@ -71,25 +71,27 @@ struct Tile {
     }
   }
 
-  CONVOLT_INLINE void write(T* output, const Index* slots, Index step, const Rectifier& rectifier,
+  CONVOLT_INLINE void write(T* output, const Index* slots, Index step, const Activation& activation,
                             bool streams) {
     T* target;
     const auto next = [&](int slot, int j) CONVOLT_LAMBDA {
-      return target = j ? target + step : output + slots[slot];
+      target = j > 0 ? target + step : output + slots[slot];
+      return target;
     };
-    if (streams) {
+    if (streams) {  // only aligned vectors can be streamed
       Index offsets = Width > 1 ? step : 0;
       unrolled<Slots>([&](int slot) CONVOLT_LAMBDA {
         offsets |= std::uintptr_t(output + slots[slot]) / sizeof(T);
       });
       streams = offsets % kLanes<T> == 0;
     }
-    if (rectifier.function != Function::none) {
-      const Clamp<T> clamp(*opaque(&rectifier));  // or its bounds would take registers all along
-      if (clamp.kind == Function::leaky_relu) {
-        each([&](V& sum, int, int) CONVOLT_LAMBDA { sum = clamp.leak(sum); });
+    if (activation.function != Function::none) {
+      // Without opaque(), its constants would take registers all along.
+      const VectorActivation<T> activate(*opaque(&activation));
+      if (activate.function == Function::leaky_relu) {
+        each([&](V& sum, int, int) CONVOLT_LAMBDA { sum = activate.leaky_relu(sum); });
       } else {
-        each([&](V& sum, int, int) CONVOLT_LAMBDA { sum = clamp.limit(sum); });
+        each([&](V& sum, int, int) CONVOLT_LAMBDA { sum = activate.clamp(sum); });
       }
     }
     if (streams) {
@@ -126,7 +128,7 @@ void multiply_tiles(const TileJob& job, Index first, Index end, Prefetcher& shar
   for (; first < end; first += Slots) {
     const T* input = static_cast<const T*>(job.input);
     const T* panel = static_cast<const T*>(job.weights);
-    const T* bias = static_cast<const T*>(job.bias);
+    const T* bias = static_cast<const T*>(job.epilogue.bias);
     T* output = static_cast<T*>(job.output);
     for (Index panels = job.panels; panels; --panels) {
       const T* inputs[Slots];
@@ -180,7 +182,8 @@ void multiply_tiles(const TileJob& job, Index first, Index end, Prefetcher& shar
       if (Index left = job.singles) {
         const auto single = [&](int k) CONVOLT_LAMBDA {
           step(k, offsets[k]);
-          return (left = opaque(left) - 1) != 0;
+          left = opaque(left) - 1;
+          return left != 0;
         };
         // Any step may be the last, so the remainder needs no loop of its own.
         while (single(0) && single(1) && single(2) && single(3)) {
@@ -190,14 +193,14 @@ void multiply_tiles(const TileJob& job, Index first, Index end, Prefetcher& shar
       }
 
       const Index* output_slots = job.output_slots + first;
-      if (job.addend) {
-        const T* addend =
-            static_cast<const T*>(job.addend) + (output - static_cast<T*>(job.output));
+      if (job.epilogue.residual) {
+        const T* residual =
+            static_cast<const T*>(job.epilogue.residual) + (output - static_cast<T*>(job.output));
         tile.each([&](V& sum, int slot, int j) CONVOLT_LAMBDA {
-          sum += load(addend + output_slots[slot] + j * output_step);
+          sum += load(residual + output_slots[slot] + j * output_step);
         });
       }
-      tile.write(output, output_slots, output_step, job.clamp,
+      tile.write(output, output_slots, output_step, job.epilogue.activation,
                  Kind != Lanes::filters && job.streams);
       input += job.input_panel_step;
       panel += job.weight_panel_step;
@@ -217,7 +220,7 @@ void slide_tiles(const TileJob& job, Index first, Index end, Prefetcher& shared_
   for (; first < end; first += Slots) {
     const T* input = static_cast<const T*>(job.input);
     const T* weights = static_cast<const T*>(job.weights);
-    const T* bias = static_cast<const T*>(job.bias);
+    const T* bias = static_cast<const T*>(job.epilogue.bias);
     T* output = static_cast<T*>(job.output);
     for (Index panels = job.panels; panels; --panels) {
       const char* inputs[Slots];
@@ -255,7 +258,8 @@ void slide_tiles(const TileJob& job, Index first, Index end, Prefetcher& shared_
           });
         } while ((++stack)->taps == kTaps);
       });
-      tile.write(output, job.output_slots + first, job.output_step, job.clamp, job.streams);
+      tile.write(output, job.output_slots + first, job.output_step, job.epilogue.activation,
+                 job.streams);
       input += job.input_panel_step;
       weights += job.weight_panel_step;
       bias += job.bias_panel_step;
@@ -269,15 +273,16 @@ using TileLoop = void (*)(const TileJob&, Index first, Index end, Prefetcher&);
 
 // Covers the slots with tiles that differ by at most one slot: a small last tile would have too few
 // sums to hide the latency of a multiply-add. `loop_for` gives the loop for a tile's slots.
-template <int MostSlots, class LoopFor>
+template <int MaxSlots, class LoopFor>
 CONVOLT_INLINE void cover_slots(const TileJob& job, Index prefetches, LoopFor loop_for) {
-  const Index tiles = (job.slots + MostSlots - 1) / MostSlots;
-  const Index small = job.slots / tiles, in_large = job.slots % tiles * (small + 1);
+  const Index tiles = (job.slots + MaxSlots - 1) / MaxSlots;
+  const Index small = job.slots / tiles;
+  const Index in_large = job.slots % tiles * (small + 1);  // slots in tiles of one more
   const Index steps = tiles * job.panels * prefetches;
   Prefetcher prefetcher{static_cast<const char*>(job.upcoming),
                         (job.upcoming_bytes + steps - 1) / steps};
-  unrolled<MostSlots>([&](auto fewer) CONVOLT_LAMBDA {
-    constexpr int kSlots = MostSlots - fewer;
+  unrolled<MaxSlots>([&](auto fewer) CONVOLT_LAMBDA {
+    constexpr int kSlots = MaxSlots - fewer;
     const TileLoop loop = loop_for(std::integral_constant<int, kSlots>{});
     if (kSlots == small + 1 && in_large) loop(job, 0, in_large, prefetcher);
     if (kSlots == small) loop(job, in_large, job.slots, prefetcher);
@@ -285,13 +290,14 @@ CONVOLT_INLINE void cover_slots(const TileJob& job, Index prefetches, LoopFor lo
   if (job.streams) end_streams();
 }
 
-template <class T, Lanes Kind, int Width = kMostWidth>
+template <class T, Lanes Kind, int Width = kMaxWidth>
 void multiply_at_width(const TileJob& job) {
   if constexpr (Width > 1) {
     if (job.width < Width) return multiply_at_width<T, Kind, Width - 1>(job);
   }
-  cover_slots<most_slots(kRegisters, Width)>(
-      job, job.runs + !job.runs, [](auto slots) { return multiply_tiles<T, Kind, slots, Width>; });
+  const Index prefetches = job.runs > 0 ? job.runs : 1;
+  cover_slots<max_slots(kRegisters, Width)>(
+      job, prefetches, [](auto slots) { return multiply_tiles<T, Kind, slots, Width>; });
 }
 
 template <class T>
@@ -308,7 +314,7 @@ void multiply(Lanes lanes, const TileJob& job) {
 
 template <class T>
 void slide(Lanes lanes, const TileJob& job) {
-  cover_slots<most_slots(kRegisters, kSlidingRows)>(job, 1, [lanes](auto slots) {
+  cover_slots<max_slots(kRegisters, kSlidingRows)>(job, 1, [lanes](auto slots) {
     return lanes == Lanes::pixels ? slide_tiles<T, Lanes::pixels, slots>
                                   : slide_tiles<T, Lanes::channels, slots>;
   });

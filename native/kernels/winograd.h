@@ -21,7 +21,8 @@ struct Interpolation {
 
   // For six points, 5/8 and 3/2 give a fifth of the error of the textbook's 1 and 2.
   static constexpr double point(int pair) {
-    return Points == 6 ? (pair ? 1.5 : 0.625) : pair == 0 ? 1 : pair == 1 ? 2 : 0.5;
+    constexpr double kSixPoints[] = {0.625, 1.5}, kTextbook[] = {1, 2, 0.5};
+    return Points == 6 ? kSixPoints[pair] : kTextbook[pair];
   }
 
   static constexpr double power(int pair, int exponent) {
@@ -51,7 +52,7 @@ CONVOLT_INLINE void transform_input_line(const Read& read, const Write& write) {
   V d[Points];
   unrolled<Points>([&](auto i) CONVOLT_LAMBDA { d[i] = read(i); });
   const auto every_other = [&]<int LeftOut>(int first) CONVOLT_LAMBDA {
-    constexpr int kDegree = Table::kPairs - (LeftOut >= 0);
+    constexpr int kDegree = LeftOut >= 0 ? Table::kPairs - 1 : Table::kPairs;
     V sum = d[first + 2 * kDegree];
     unrolled<kDegree>([&](auto k) CONVOLT_LAMBDA {
       constexpr double kFactor = Table::coefficient(k, LeftOut);
@@ -143,7 +144,11 @@ void transform_weights(const WinogradWeightJob& job) {
             [&](Index i) CONVOLT_LAMBDA { return load(taps + i * row_step + column * filters); },
             [&](int i, V value) CONVOLT_LAMBDA { half_done[item][i][column] = value; });
       }
-      if ((filter += kLanes<T>) == filters) filter = 0, ++channel;
+      filter += kLanes<T>;
+      if (filter == filters) {
+        filter = 0;
+        ++channel;
+      }
     }
     for (int row = 0; row < Points; ++row) {
       T* transformed =
@@ -164,9 +169,9 @@ void transform_input(const WinogradJob& job) {
   // Enough to share nearly every overlap, in at most 16 KiB of stack.
   constexpr Index kColumns = 32;
   const Index row_step = job.row_step, point_step = job.point_step, advance = job.tile_columns;
-  const Index most_tiles = (kColumns - Points) / advance + 1;
-  for (Index first = 0; first < job.tiles; first += most_tiles) {
-    const Index tiles = smaller(most_tiles, job.tiles - first);
+  const Index max_tiles = (kColumns - Points) / advance + 1;
+  for (Index first = 0; first < job.tiles; first += max_tiles) {
+    const Index tiles = smaller(max_tiles, job.tiles - first);
     for (Index channel = 0; channel < job.channels; channel += kLanes<T>) {
       V half_done[kColumns][Points];
       const T* space =
@@ -196,9 +201,9 @@ bool transform_output(const WinogradJob& job) {
   using V = Vector<T>;
   const Index point_step = job.point_step, column_step = job.column_step, rows = job.rows;
   const Index tile_rows = job.tile_rows, tile_columns = job.tile_columns;
-  const Clamp<T> clamp(job.clamp);
+  const VectorActivation<T> activate(job.epilogue.activation);
   T* const start = static_cast<T*>(job.space);
-  const T* const addend = static_cast<const T*>(job.addend);
+  const T* const residual = static_cast<const T*>(job.epilogue.residual);
   FiniteCheck<T> check;
   for (Index tile = 0; tile < job.tiles; ++tile) {
     const Index columns = smaller(tile_columns, job.columns - tile * tile_columns);
@@ -213,7 +218,7 @@ bool transform_output(const WinogradJob& job) {
             [&](int i) CONVOLT_LAMBDA { return load(transformed + i * Points * point_step); },
             [&](int i, V value) CONVOLT_LAMBDA { half_done[i][column] = value; });
       }
-      const V bias = load(static_cast<const T*>(job.bias) + channel);
+      const V bias = load(static_cast<const T*>(job.epilogue.bias) + channel);
       T* space = start + tile * tile_columns * column_step + channel;
       for (Index row = 0; row < rows; ++row, space += job.row_step) {
         V total{};  // not finite if any term is not, and a shorter chain than checking each
@@ -222,8 +227,8 @@ bool transform_output(const WinogradJob& job) {
             [&](int j, V value) CONVOLT_LAMBDA {
               total += value;
               value += bias;
-              if (addend) value += load(addend + (space - start) + j * column_step);
-              store(space + j * column_step, clamp(value));
+              if (residual) value += load(residual + (space - start) + j * column_step);
+              store(space + j * column_step, activate(value));
             });
         check.add(total);
       }

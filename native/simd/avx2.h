@@ -7,29 +7,15 @@ namespace convolt {
 namespace {
 
 constexpr int kVectorBytes = 32, kRegisters = 16;
-constexpr bool kMultipliesByLane = false;
-using Floats = float __attribute__((vector_size(kVectorBytes)));
-using Doubles = double __attribute__((vector_size(kVectorBytes)));
 
-inline Floats multiply_add(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
-inline Doubles multiply_add(Doubles a, Doubles b, Doubles c) { return _mm256_fmadd_pd(a, b, c); }
+}  // namespace
+}  // namespace convolt
 
-// In assembly, or compilers load an operand anew for each use, and loads become the limit.
-inline Floats add_product(Floats sum, Floats a, Floats b) {
-  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-  return sum;
-}
-inline Doubles add_product(Doubles sum, Doubles a, Doubles b) {
-  asm volatile("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-  return sum;
-}
+#define CONVOLT_INTRINSIC(name) _mm256_##name
+#include "simd/x86.h"
 
-inline Floats at_least(Floats x, Floats low) { return _mm256_max_ps(low, x); }
-inline Doubles at_least(Doubles x, Doubles low) { return _mm256_max_pd(low, x); }
-inline Floats at_most(Floats x, Floats high) { return _mm256_min_ps(high, x); }
-inline Doubles at_most(Doubles x, Doubles high) { return _mm256_min_pd(high, x); }
-inline Floats square_root(Floats x) { return _mm256_sqrt_ps(x); }
-inline Doubles square_root(Doubles x) { return _mm256_sqrt_pd(x); }
+namespace convolt {
+namespace {
 
 inline Floats load(const Half* from) {
   return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));

@@ -14,29 +14,15 @@ namespace convolt {
 namespace {
 
 constexpr int kVectorBytes = 64, kRegisters = 32;
-constexpr bool kMultipliesByLane = false;
-using Floats = float __attribute__((vector_size(kVectorBytes)));
-using Doubles = double __attribute__((vector_size(kVectorBytes)));
 
-inline Floats multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
-inline Doubles multiply_add(Doubles a, Doubles b, Doubles c) { return _mm512_fmadd_pd(a, b, c); }
+}  // namespace
+}  // namespace convolt
 
-// In assembly, or compilers load an operand anew for each use, and loads become the limit.
-inline Floats add_product(Floats sum, Floats a, Floats b) {
-  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-  return sum;
-}
-inline Doubles add_product(Doubles sum, Doubles a, Doubles b) {
-  asm volatile("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-  return sum;
-}
+#define CONVOLT_INTRINSIC(name) _mm512_##name
+#include "simd/x86.h"
 
-inline Floats at_least(Floats x, Floats low) { return _mm512_max_ps(low, x); }
-inline Doubles at_least(Doubles x, Doubles low) { return _mm512_max_pd(low, x); }
-inline Floats at_most(Floats x, Floats high) { return _mm512_min_ps(high, x); }
-inline Doubles at_most(Doubles x, Doubles high) { return _mm512_min_pd(high, x); }
-inline Floats square_root(Floats x) { return _mm512_sqrt_ps(x); }
-inline Doubles square_root(Doubles x) { return _mm512_sqrt_pd(x); }
+namespace convolt {
+namespace {
 
 inline Floats load(const Half* from) {
   return _mm512_cvtph_ps(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));

@@ -33,7 +33,7 @@ CONVOLT_INLINE V polynomial(V x, Coefficient) {
   return sum;
 }
 
-// e^x as scale * (1 + step * slope), for x up to kOverflow.
+// e^x as scale * (1 + step * series), for x up to kOverflow.
 template <class V>
 struct Exponential {
   using Limits = std::numeric_limits<Element<V>>;
@@ -42,7 +42,7 @@ struct Exponential {
   // At these two the scale becomes exactly zero, and infinite.
   static constexpr double kUnderflow = -kBias * kLog2, kOverflow = (kBias + 1) * kLog2;
 
-  V scale, step, slope;
+  V scale, step, series;
 
   CONVOLT_INLINE explicit Exponential(V x) {
     // Adding this rounds to a whole number, and leaves it in the low bits as a biased exponent.
@@ -53,21 +53,21 @@ struct Exponential {
     step = multiply_add(power, constant<V>(-0.693359375), x);
     step = multiply_add(power, constant<V>(2.1219444005469058e-4), step);
     scale = V(Bits<V>(rounded) << kFraction);
-    slope = polynomial<kIsDouble<V> ? 12 : 6>(step, [](int term) {
+    series = polynomial<kIsDouble<V> ? 12 : 6>(step, [](int term) {
       double factorial = 1;
       for (int factor = 2; factor <= term + 1; ++factor) factorial *= factor;
       return 1 / factorial;
     });
   }
-  // Of any x, which counts as no more than `most`.
-  CONVOLT_INLINE static Exponential up_to(V x, double most = kOverflow) {
-    return Exponential(at_most(x, constant<V>(most)));
+  // Of any x, which counts as no more than `limit`.
+  CONVOLT_INLINE static Exponential up_to(V x, double limit = kOverflow) {
+    return Exponential(at_most(x, constant<V>(limit)));
   }
 
-  CONVOLT_INLINE V growth() const { return multiply_add(step, slope, constant<V>(1)); }
+  CONVOLT_INLINE V growth() const { return multiply_add(step, series, constant<V>(1)); }
   CONVOLT_INLINE V value() const { return scale * growth(); }
   CONVOLT_INLINE V plus_one() const { return multiply_add(scale, growth(), constant<V>(1)); }
-  CONVOLT_INLINE V minus_one() const { return multiply_add(scale, step * slope, scale - 1); }
+  CONVOLT_INLINE V minus_one() const { return multiply_add(scale, step * series, scale - 1); }
 };
 
 // log(1 + x) for x from 0 to 1, by the series of 2 atanh(x / (2 + x)).

@@ -22,7 +22,7 @@ inline V multiply_add(V a, V b, V c) {
   return a * b + c;
 }
 
-// The same, for the sums of a register tile.
+// sum + a * b, in a register tile.
 template <class V>
 inline V add_product(V sum, V a, V b) {
   return multiply_add(a, b, sum);
@@ -57,9 +57,8 @@ inline Floats load(const Half* from) {
   const Words bits = __builtin_convertvector(narrow, Words), magnitude = bits & 0x7fff;
   const Words normal = (magnitude << kDroppedBits) + kRebias;
   const Words subnormal = Words(Floats(normal + (1 << 23)) - 0x1p-14f);
-  const Words wide = magnitude >= 0x7c00 ? normal + kRebias
-                     : magnitude < 0x400 ? subnormal
-                                         : normal;
+  const Words finite = magnitude < 0x400 ? subnormal : normal;
+  const Words wide = magnitude >= 0x7c00 ? normal + kRebias : finite;
   return Floats(wide | (bits & 0x8000) << 16);
 }
 
@@ -72,7 +71,8 @@ inline void store(Half* to, Floats values) {
   // Floats near a half are spaced like float16 subnormals, so the addition does the rounding.
   const Words subnormal = Words(size + one_half) - Words(one_half);
   const Words special = size == size ? Words{} + 0x7c00 : Words{} + 0x7e00;
-  const Words bits = size < 0x1p-14f ? subnormal : size < 0x1p16f ? normal : special;
+  const Words large = size < 0x1p16f ? normal : special;
+  const Words bits = size < 0x1p-14f ? subnormal : large;
   const HalfWords narrow =
       __builtin_convertvector(bits | (Words(values) >> 16 & 0x8000), HalfWords);
   __builtin_memcpy(to, &narrow, sizeof narrow);

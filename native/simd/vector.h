@@ -6,7 +6,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "view.h"
+#include "platform/sizes.h"
 
 #define CONVOLT_INLINE inline __attribute__((always_inline))
 #define CONVOLT_LAMBDA __attribute__((always_inline))
@@ -104,14 +104,18 @@ CONVOLT_INLINE void store_first(T* to, Vector<T> values, Index count) {
   copy_few(lanes, to, count);
 }
 
-// The same, for any count up to a whole vector.
+// These two touch the first `count` elements, which may be a whole vector.
 template <class T>
 CONVOLT_INLINE Vector<T> load(const T* from, Index count) {
   return count == kLanes<T> ? load(from) : load_first(from, count);
 }
 template <class T>
 CONVOLT_INLINE void store(T* to, Vector<T> values, Index count) {
-  count == kLanes<T> ? store(to, values) : store_first(to, values, count);
+  if (count == kLanes<T>) {
+    store(to, values);
+  } else {
+    store_first(to, values, count);
+  }
 }
 
 // Lane i of the result is lane source(i) of a and b laid end to end. `Source` captures nothing.

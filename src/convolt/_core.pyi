@@ -4,7 +4,7 @@ from typing import Any, final
 
 from numpy.typing import NDArray
 
-MOST_THREADS: int
+MAX_THREADS: int
 SMALLEST_RECYCLED_BLOCK: int
 
 class Function(enum.Enum):
@@ -32,106 +32,233 @@ class Function(enum.Enum):
     minimum = 21
     gate = 22
 
-@final
-class Packed: ...
+class DType(enum.Enum):
+    float16 = 0
+    float32 = 1
+    float64 = 2
 
 @final
-class Problem:
+class ConvolutionProblem:
+    """What a convolution computes, apart from how. Strides are in elements.
+
+    `rows` and `columns` are (size, taps, stride, dilation, padding before, padding after).
+    `input_strides` and `output_strides` are (image, channel, row, column), whatever the layout.
+    `weight_strides` are (group, filter within its group, channel, row, column).
+    `other_weight_bytes` is the size of the weights that are read between two runs of this layer.
+    The bias has the weights' dtype, and a residual has the output's dtype and strides.
+
+    Raises:
+        ValueError: The geometry is unsound, or no kernel serves this combination of dtypes.
+    """
+
     def __init__(
         self,
+        *,
         images: int,
         channels: int,
         filters: int,
         groups: int,
         rows: Sequence[int],
         columns: Sequence[int],
-        itemsize: int,
-        channels_last: bool,
-        activation: Function,
-        parameter: float,
-        strides: Sequence[int] | None,
-        weight_strides: Sequence[int] | None,
+        input_dtype: DType,
+        weight_dtype: DType,
+        output_dtype: DType,
+        input_strides: Sequence[int],
+        output_strides: Sequence[int],
+        weight_strides: Sequence[int],
         reverses_taps: bool,
-        rival_bytes: int,
-        /,
+        activation: Function,
+        activation_parameter: float,
+        other_weight_bytes: int,
     ) -> None: ...
 
 @final
-class Plan:
+class PackedWeights:
+    """Weights and a bias, laid out for every convolution that has the same `packing_key`.
+
+    Winograd and FFT may also read the original arrays, so those must not change meanwhile.
+    """
+
+@final
+class Convolution:
+    """A problem with its algorithm and tiling chosen. An empty `instruction_set` is the default.
+
+    Raises:
+        ValueError: The algorithm cannot serve the problem.
+    """
+
     def __init__(
-        self, problem: Problem, algorithm: str, packs_each_call: bool, instruction_set: str, /
+        self,
+        problem: ConvolutionProblem,
+        algorithm: str,
+        packs_each_call: bool,
+        instruction_set: str,
     ) -> None: ...
-    def pack(self, weight: NDArray[Any], bias: NDArray[Any] | None) -> Packed: ...
-    def run(self, packed: Packed, x: NDArray[Any], out: NDArray[Any], /) -> None: ...
+    def pack(self, weight: NDArray[Any], bias: NDArray[Any] | None) -> PackedWeights: ...
+    def run(self, packed: PackedWeights, x: NDArray[Any], out: NDArray[Any], /) -> None: ...
     @property
-    def packing(self) -> str: ...
+    def packing_key(self) -> str: ...
     @property
     def takes_residual(self) -> bool: ...
     @property
-    def adds_in_place(self) -> bool: ...
+    def adds_in_place(self) -> bool:
+        """Whether the residual may be the output itself."""
     @property
     def instruction_set(self) -> str: ...
     @property
-    def schedule(self) -> str: ...
+    def tiling(self) -> str: ...
+    @property
+    def task_count(self) -> int: ...
     @property
     def packed_bytes(self) -> int: ...
     @property
     def workspace_bytes(self) -> int: ...
     @property
-    def candidates(self) -> list[tuple[str, str, float, float]]: ...
+    def candidates(self) -> list[tuple[str, str, float, float]]:
+        """The algorithm, kernel, cycles and packing cycles of each. The chosen one is first."""
 
 @final
-class GradientPlan:
-    def __init__(self, problem: Problem, algorithm: str, instruction_set: str, /) -> None: ...
+class WeightGradient:
+    """The gradient of a problem's weights, with its algorithm and tiling chosen."""
+
+    def __init__(
+        self, problem: ConvolutionProblem, algorithm: str, instruction_set: str
+    ) -> None: ...
     @property
     def workspace_bytes(self) -> int: ...
-    # The kernel, its cycles, a task's filters and channels, and the blocks and their parts.
     @property
-    def candidates(self) -> list[tuple[str, float, int, int, int, int]]: ...
+    def candidates(self) -> list[tuple[str, float, int, int, int, int]]:
+        """The kernel, its cycles, a task's filters and channels, the blocks and their parts."""
 
-# A buffer's number or a constant array, then the offset, the item size and the strides.
-_Operand = tuple[int | NDArray[Any], int, int, Sequence[int]]
-# The start of each output's taps, their cells, and their weights.
-_Table = tuple[Sequence[int], Sequence[int], Sequence[float]]
+# A buffer's number or a constant array, then the offset, dtype and strides, in elements.
+_Operand = tuple[int | NDArray[Any], int, DType, Sequence[int]]
+# Along one axis: where each output's taps start, the input element of each tap, and its weight.
+_TapTable = tuple[Sequence[int], Sequence[int], Sequence[float]]
+# The start and the stop along each axis of an operand.
+_Region = Sequence[tuple[int, int]]
 
 @final
-class Program:
-    def __init__(self, instruction_set: str = "") -> None: ...
-    def add_convolution(
+class ConvolutionInstruction:
+    """Computes `out = activation(convolution(x) + bias + residual)`.
+
+    The operands have the strides of the problem, and their own are not read. `weights` are packed
+    already, or a weight and a bias to pack on every run, or an index into the `packed` of `run`.
+    """
+
+    def __init__(
         self,
-        plan: Plan,
-        packed: Packed | None,
+        *,
+        convolution: Convolution,
+        weights: PackedWeights | tuple[_Operand, _Operand | None] | int,
         x: _Operand,
-        weight: _Operand | None,
-        bias: _Operand | None,
-        residual: _Operand | None,
         out: _Operand,
+        residual: _Operand | None = None,
     ) -> None: ...
-    def add_weight_gradient(
-        self, plan: GradientPlan, x: _Operand, gradient: _Operand, out: _Operand, /
+
+@final
+class WeightGradientInstruction:
+    """Computes the weights' gradient from the output's. The strides are those of the problem."""
+
+    def __init__(
+        self, *, weight_gradient: WeightGradient, x: _Operand, gradient: _Operand, out: _Operand
     ) -> None: ...
-    def add_map(
+
+@final
+class MapInstruction:
+    """Applies element-wise functions to operands of one shape, which has at least two axes.
+
+    Values are numbered: first the inputs, then temporaries. Each entry of `code` is (function,
+    first argument, second argument, target), and the last gives the result. A `reduction` of `add`
+    or `maximum` folds it along whichever of the last two axes has an output stride of zero.
+    """
+
+    def __init__(
         self,
+        *,
         shape: Sequence[int],
         inputs: Sequence[_Operand],
         out: _Operand,
         code: Sequence[tuple[Function, int, int, int]],
         reduction: Function,
-        /,
     ) -> None: ...
-    def add_resampling(
+
+@final
+class ResampleInstruction:
+    """Pools or resizes: an output is the weighted sum of its taps, or their maximum.
+
+    The operands are (images, rows, columns, channels), with adjacent channels.
+    """
+
+    def __init__(
         self,
+        *,
         images: int,
         channels: int,
-        rows: _Table,
-        columns: _Table,
+        rows: _TapTable,
+        columns: _TapTable,
         x: _Operand,
         out: _Operand,
-        largest: bool,
-        shares: tuple[_Operand, int, int] | None,
-        /,
+        takes_max: bool,
     ) -> None: ...
-    def run(self, buffers: Sequence[object], timed: bool = False) -> list[float]: ...
+
+@final
+class MaxPoolGradientInstruction:
+    """Adds each window's gradient to the first of its largest inputs.
+
+    `x` and `out` are (images, height, width, channels), with equal strides and adjacent channels.
+    """
+
+    def __init__(
+        self,
+        *,
+        images: int,
+        channels: int,
+        height: int,
+        width: int,
+        rows: _TapTable,
+        columns: _TapTable,
+        x: _Operand,
+        gradient: _Operand,
+        out: _Operand,
+    ) -> None: ...
+
+_Instruction = (
+    ConvolutionInstruction
+    | WeightGradientInstruction
+    | MapInstruction
+    | ResampleInstruction
+    | MaxPoolGradientInstruction
+)
+
+@final
+class Program:
+    """Instructions that run in order, in one parallel region and without the GIL.
+
+    Raises:
+        ValueError: An instruction is malformed, or reaches outside a constant.
+    """
+
+    def __init__(self, instructions: Sequence[_Instruction], instruction_set: str = "") -> None: ...
+    def run(
+        self, buffers: Sequence[object], timed: bool = False, packed: Sequence[object] = ()
+    ) -> list[float]:
+        """Returns the seconds of each instruction if `timed`, and otherwise nothing.
+
+        Entries of `buffers` and `packed` that no instruction names are not read.
+        """
+    def task_count(self, instruction: int) -> int: ...
+    def output_region(self, instruction: int, task: int) -> list[tuple[int, int]]:
+        """The smallest region that holds all outputs of a task."""
+    def input_region(
+        self, instruction: int, output: _Region, input: int = 0
+    ) -> list[tuple[int, int]]:
+        """The region of an input that a region of the output depends on.
+
+        A convolution's axes are (image, channel, row, column), and its inputs are `x` and the
+        residual. A gradient's inputs are `x` and `gradient`.
+        """
+    def is_fusible(self, instruction: int) -> bool:
+        """Whether each task reads only its input regions, and leaves its outputs final."""
 
 @final
 class Storage:

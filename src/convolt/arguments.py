@@ -6,11 +6,16 @@ from collections.abc import Collection, Iterable
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
+from convolt.arrays import Pair
+
 # A product of two such numbers still fits the core's 64-bit arithmetic.
 MAX_INTEGER = 2**31 - 1
 
 
 def whole_number(name: str, value: Any, *, minimum: int, maximum: int = MAX_INTEGER) -> int:
+    """Checks that a value is an integer, and no bool, within these bounds."""
     try:
         if value is True or value is False:
             raise TypeError
@@ -24,7 +29,7 @@ def whole_number(name: str, value: Any, *, minimum: int, maximum: int = MAX_INTE
 
 
 def real_number(name: str, value: Any, *, below: float = math.inf) -> float:
-    """One that is not negative."""
+    """Checks that a value is a number from 0 up to `below`."""
     if not isinstance(value, Real):
         raise TypeError(f"{name} is {value!r}, expected a number")
     if not 0 <= float(value) < below:
@@ -34,6 +39,7 @@ def real_number(name: str, value: Any, *, below: float = math.inf) -> float:
 
 
 def whole_numbers(name: str, shape: Iterable[Any]) -> tuple[int, ...]:
+    """Checks the sizes of a shape."""
     if not isinstance(shape, Iterable):
         raise TypeError(f"{name} is {shape!r}, expected a sequence of sizes")
     return tuple(
@@ -42,6 +48,27 @@ def whole_numbers(name: str, shape: Iterable[Any]) -> tuple[int, ...]:
 
 
 def one_of(name: str, value: object, choices: Collection[str]) -> str:
+    """Checks that a value is one of these strings."""
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} is {value!r}, expected one of {', '.join(map(repr, choices))}")
     return value
+
+
+def two_items(name: str, value: object, expected: str) -> tuple[object, object]:
+    """Both items of a pair, or a single value twice. `expected` completes the error's message."""
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if not isinstance(value, tuple | list):
+        return value, value
+    if len(value) != 2:
+        raise ValueError(f"{name} is {value!r}, expected {expected}")
+    return value[0], value[1]
+
+
+def parse_pair(name: str, value: object, *, minimum: int) -> Pair:
+    """Checks one whole number for the rows and the columns, or one for each."""
+    # The usual case comes first, since every plain call passes here.
+    if type(value) is int and minimum <= value <= MAX_INTEGER:
+        return value, value
+    first, second = two_items(name, value, "a whole number or a pair of them")
+    return whole_number(name, first, minimum=minimum), whole_number(name, second, minimum=minimum)

@@ -10,6 +10,7 @@ from convolt.errors import ShapeError
 Array = NDArray[Any]
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
+Pair = tuple[int, int]
 
 _FLOAT_TYPES: dict[type, DType] = {
     kind: np.dtype(kind) for kind in (np.float16, np.float32, np.float64)

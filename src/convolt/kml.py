@@ -36,11 +36,35 @@ def _for_dtype(name: str, dtype: DType) -> Callable[..., None]:
         output: Any,
         output_channels: int,
     ) -> None:
-        """Fill `output` as the C function of this name does, but raise for a bad call.
+        """Fills `output` as the C function of this name does, but raises for a bad call.
 
         A buffer is a NumPy array or anything else with the buffer protocol, of this function's
-        element type or of plain bytes. Those that are only read may be lists, and `bias` may be
-        None. Elements beyond those that the sizes call for are left alone.
+        element type or of plain bytes. Those that are only read may be lists. Elements beyond
+        those that the sizes call for are left alone.
+
+        Args:
+            input: The buffer of the images, in NCHW.
+            batch: The number of images.
+            input_channels: The channels of an image.
+            input_height: The rows of an image.
+            input_width: The columns of an image.
+            kernel: The buffer of the weights, as (filters, channels, rows, columns).
+            kernel_height: The rows of a filter.
+            kernel_width: The columns of a filter.
+            stride_y: The stride along the rows.
+            stride_x: The stride along the columns.
+            pad_height: The rows of zeros above and below.
+            pad_width: The columns of zeros on the left and on the right.
+            dilation_y: The distance between a filter's rows.
+            dilation_x: The distance between a filter's columns.
+            bias: A buffer with one value for each filter, or None.
+            output: The buffer for the result, in NCHW.
+            output_channels: The number of filters.
+
+        Raises:
+            TypeError: A buffer has another element type, or a size is not a whole number.
+            ValueError: A size is out of range, or `output` cannot be written.
+            ShapeError: A buffer is too short, or the kernel is larger than the padded image.
         """
         input_shape = _shape(
             batch=batch,

@@ -1,16 +1,17 @@
 """`convolt.load`. It imports the engine only when it is called."""
 
 import os
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from convolt.arguments import one_of
+from convolt.ir.geometry import CPU_ALGORITHMS
 
 if TYPE_CHECKING:
     from convolt.runtime.network import Network
 
 
 def is_darknet(path: str | os.PathLike[str], weights: object) -> bool:
+    """Whether the arguments of `load` name a Darknet model."""
     return weights is not None or os.fspath(path).lower().endswith(".cfg")
 
 
@@ -20,7 +21,7 @@ def load(
     *,
     algorithm: str = "auto",
 ) -> "Network":
-    """Read an ONNX file, or a Darknet cfg and its weights.
+    """Reads an ONNX file, or a Darknet cfg and its weights.
 
     Args:
         path: The ONNX file or the cfg.
@@ -35,8 +36,6 @@ def load(
         ValueError: There is no such algorithm, or a file is damaged or needs something that
             convolt lacks. The message names the file, and the node or the line.
     """
-    from convolt.runtime.network import CPU_ALGORITHMS
-
     one_of("algorithm", algorithm, CPU_ALGORITHMS)  # before a large file is read
     if not is_darknet(path, weights):
         from convolt.onnx import load_onnx
@@ -47,15 +46,3 @@ def load(
     from convolt import darknet
 
     return darknet.Network(path, weights).fused().with_algorithm(algorithm)
-
-
-def restore_network(stored: Mapping[str, Any]) -> "Network":
-    """Makes the network that a pickle holds. Stored pickles name this function, so it stays here.
-
-    Raises:
-        ValueError: The pickle is of a format version that this convolt does not know.
-    """
-    from convolt.onnx.importer import NodeBuilder
-    from convolt.runtime.network import Network
-
-    return Network.restored(stored, {"onnx": NodeBuilder.restored})

@@ -10,6 +10,10 @@ _Value = TypeVar("_Value")
 SharedSizes = Mapping[Hashable, int]
 """The size of each object that an entry keeps alive, and that other entries may hold too."""
 
+# The shapes for which a function or a layer keeps its kernel. Each costs a few KiB, and takes well
+# under a millisecond to choose again.
+MAX_SHAPES = 256
+
 # A full cache frees this share of its capacity, so that it is not measured for each new entry.
 _FREED_SHARE = 0.1
 # Another image size may want all weights packed in another way, so a second such entry must fit.
@@ -84,12 +88,15 @@ class LruCache(Generic[_Value]):
             shared_goal -= int(_FREED_SHARE * self._shared_capacity)
 
         generator = random.Random(next(self._clock))
-        while len(entries) > 1:
-            owns_too_much = own > own_goal and len(entries) > self._min_entries
+        # The newest entry is not drawn, so it cannot push out the one that was used just before.
+        entries.sort(key=lambda item: item[1].last_use)
+        del entries[-1:]
+        while entries:
+            owns_too_much = own > own_goal and len(entries) >= self._min_entries
             if not owns_too_much and shared <= shared_goal:
                 break
-            drawn = generator.sample(range(len(entries)), 2)
-            key, entry = entries.pop(min(drawn, key=lambda index: entries[index][1].last_use))
+            drawn = generator.sample(range(len(entries)), min(len(entries), 2))
+            key, entry = entries.pop(min(drawn))
             self._entries.pop(key, None)
             holders.subtract(entry.shared.keys())
             own -= entry.size

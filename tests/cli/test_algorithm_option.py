@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 from convolt import _core
-from convolt.conv.plan import shared_plan
+from convolt.conv.layer import cached_convolution
 from convolt.darknet import Network
 from tests.support.darknet_files import cfg_text
 from tests.support.run_command import run
@@ -36,33 +36,33 @@ def _files(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def planned(monkeypatch):
-    """The algorithms that native plans are made with."""
-    found, make = set(), _core.Plan
+def algorithms(monkeypatch):
+    """The algorithms that native convolutions are made with."""
+    found, make = set(), _core.Convolution
 
     def noting(problem, algorithm, *others):
-        plan = make(problem, algorithm, *others)
+        convolution = make(problem, algorithm, *others)
         found.add(algorithm)
-        return plan
+        return convolution
 
-    shared_plan.cache_clear()
-    monkeypatch.setattr(_core, "Plan", noting)
+    cached_convolution.cache_clear()
+    monkeypatch.setattr(_core, "Convolution", noting)
     return found
 
 
 @pytest.mark.parametrize("line", LINES)
-def test_every_command_takes_an_algorithm(line, planned):
+def test_every_command_takes_an_algorithm(line, algorithms):
     status, printed = run(*line.split(), "--algorithm", "fastest")
     assert (status, "'fastest' is not one of" in printed) == (2, True)
     assert run(*line.split(), "--algorithm", "fft")[0] == 0
-    assert "fft" in planned
+    assert "fft" in algorithms
 
 
-def test_a_network_takes_one_for_its_layers_and_its_fused_graph(planned):
+def test_a_network_takes_one_for_its_layers_and_its_fused_graph(algorithms):
     x = np.random.default_rng(0).random((1, 3, 8, 8))
     net = Network("net.cfg", algorithm="winograd")
     found = net.forward(x)
-    assert planned == {"winograd"}
+    assert algorithms == {"winograd"}
     assert net.fused().explain(x)[0].algorithm.startswith("winograd")
     assert_allclose(found, Network("net.cfg").forward(x), 1e-5)
     with pytest.raises(ValueError, match="algorithm is 'cudnn', expected one of 'auto'"):

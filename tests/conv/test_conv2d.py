@@ -140,7 +140,11 @@ def test_weights_are_cast_to_the_dtype_of_x(conv2d):
         ({"algorithm": "gemm"}, ValueError, "algorithm is 'gemm', expected one of 'auto'"),
         ({"algorithm": "winograd", "stride": 2, "dilation": 2}, ValueError, "with a stride, it"),
         ({"algorithm": "winograd", "weight": normal(6, 4, 1, 1)}, ValueError, "1x1 kernel.*2 to 5"),
-        ({"algorithm": "fft", "dilation": 3000, "padding": 3000}, ValueError, "at most 4096 cells"),
+        (
+            {"algorithm": "fft", "dilation": 3000, "padding": 3000},
+            ValueError,
+            "at most 4096 elements",
+        ),
         ({"out": np.zeros((1, 6, 4, 5), np.float32)}, ShapeError, r"expected \(1, 6, 4, 4\)"),
         ({"out": np.zeros((1, 6, 4, 4))}, TypeError, "out has dtype float64, expected float32"),
         ({"out": np.broadcast_to(np.float32(0), (1, 6, 4, 4))}, ValueError, "out is read-only"),

@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from convolt import ShapeError, conv2d, conv2d_grad_input, conv2d_grad_weight
-from convolt.conv.options import NO_ACTIVATION
-from convolt.conv.weight_gradient import GradientPlan
+from convolt.backends.cpu.buffers import CHANNELS_LAST
+from convolt.backends.cpu.convolution import weight_gradient
+from convolt.backends.cpu.emitter import Emitter
+from convolt.ir.activation import NO_ACTIVATION
 from convolt.ir.geometry import resolve_geometry
 from tests.support import reference
 from tests.support.chosen_kernels import WINOGRAD, forced_options
@@ -18,23 +20,37 @@ from tests.support.strategies import convolutions
 KERNELS = ["dense", "depthwise", *WINOGRAD]
 
 
-def plan(kernel, isa, x, shape, last=False, **options):
-    geometry = resolve_geometry(x.shape, shape, forced_options("auto", **options))
-    return geometry, isinstance(isa, str) and GradientPlan(geometry, x.dtype, kernel, last, isa)
+def geometry_of(x, shape, **options):
+    return resolve_geometry(x.shape, shape, forced_options("auto", **options))
+
+
+def compiled_with(kernel, isa, geometry, dtype, weights_last=False):
+    """The compiled graph, and the core's object that has chosen its kernel."""
+    emitter = Emitter(algorithm=kernel, instruction_set=isa)
+    order = CHANNELS_LAST if geometry.channels_last else None
+    x = emitter.input(geometry.planar.input_shape, dtype, order)
+    grad = emitter.input(geometry.planar.output_shape, dtype, order)
+    out = emitter.result(geometry.weight_shape, dtype, CHANNELS_LAST if weights_last else None)
+    weight_gradient(emitter, geometry, out, x, grad)
+    emitter.check_algorithm()
+    compiled = emitter.finish()
+    return compiled, compiled.instructions[-1].weight_gradient
 
 
 def check(kernel, isa, x, shape, last=False, poison=None, **options):
     options.pop("activation", None)
-    grad = normal(*plan("auto", None, x, shape, **options)[0].output_shape, dtype=x.dtype, seed=7)
+    grad = normal(*geometry_of(x, shape, **options).output_shape, dtype=x.dtype, seed=7)
     if poison is not None:
         poison(x, grad)
     want = reference.conv2d_grad_weight(x, grad, shape, **options)
     for layout in LAYOUTS:
         arrays = in_layout(x, layout), in_layout(grad, layout)
-        geometry, here = plan(kernel, isa, arrays[0], shape, last, layout=layout, **options)
-        if here:
-            assert kernel in (here.native.candidates[0][0], "auto")
-            got = here.run(*arrays)
+        geometry = geometry_of(arrays[0], shape, layout=layout, **options)
+        if isinstance(isa, str):
+            compiled, native = compiled_with(kernel, isa, geometry, x.dtype, last)
+            assert kernel in (native.candidates[0][0], "auto")
+            (got,) = compiled.run([np.ascontiguousarray(array) for array in arrays])
+            got = got.transpose(0, 3, 1, 2) if last else got
         else:
             got = np.full(shape, 12345, x.dtype)
             request = f"gradient:{kernel}", geometry, NO_ACTIVATION, *arrays, None, got
@@ -106,7 +122,8 @@ def test_the_workspace_does_not_grow_with_the_batch_or_the_image(isa):
     for shape in [(64, 64, 200, 200), (4000, 64, 8, 8), (1, 64, 3, 10**6), (1, 64, 8000, 8000)]:
         x = np.broadcast_to(np.float32(0), shape)
         for kernel in ("direct", "winograd"):
-            assert plan(kernel, isa, x, (64, 64, 3, 3))[1].native.workspace_bytes < 8 << 20
+            _, native = compiled_with(kernel, isa, geometry_of(x, (64, 64, 3, 3)), x.dtype)
+            assert native.workspace_bytes < 8 << 20
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

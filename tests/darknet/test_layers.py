@@ -300,7 +300,7 @@ def test_a_layer_shows_darknets_fields(tmp_path):
     assert layer.output.shape == layer.delta.shape == (4, 6, 3, 8)
     assert layer.weights.shape == layer.weight_updates.shape == (108,)
     assert (pool.pad, pool.nweights, pool.weights.size) == (2, 0, 0)
-    with pytest.raises(ShapeError, match="weights has 108 cells, but 2 are given"):
+    with pytest.raises(ShapeError, match="weights has 108 elements, but 2 are given"):
         layer.weights = [1, 2]
 
 

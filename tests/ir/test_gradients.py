@@ -15,15 +15,16 @@ from convolt.ir.ops import losses, normalization, views
 from convolt.ir.ops.control import ReadVariable
 from convolt.ir.ops.convolution import Conv, ConvTranspose, Linear, WeightGradient
 from convolt.ir.ops.dropout import dropout
-from convolt.ir.ops.elementwise import RULES, Elementwise, apply, cast, where
+from convolt.ir.ops.elementwise import FUNCTIONS, Elementwise, apply, cast, where
 from convolt.ir.ops.identity import Identity, StopGradient
 from convolt.ir.ops.indexing import Gather, Index, Scatter
 from convolt.ir.ops.joining import Concat, Pad
 from convolt.ir.ops.matrix import MatMul, matmul
 from convolt.ir.ops.pooling import MaxPoolGradient, Pool
 from convolt.ir.ops.reduction import CumulativeSum, mean, reduce
-from convolt.ir.ops.resizing import kernel_taps, linear_kernel, resize
+from convolt.ir.ops.resizing import resize
 from convolt.ir.ops.sources import Assign, placeholder, variable
+from convolt.ir.resampling import linear_taps
 from convolt.ir.walk import walk
 from convolt.ir.windows import Window
 from convolt.runtime.executor import Executor
@@ -31,8 +32,9 @@ from tests.support.reference import normal
 
 IMAGES = 2, 4, 7, 6
 WINDOW = Window((2, 3), ((1, 0), (2, 1)), (2, 1))
-MAX_INTEGER = Pool("max", (3, 2), Window((2, 1), ((1, 1), (0, 1))), ceil=True)
-TAPS = kernel_taps(np.linspace(-1, 6, 11), 7, linear_kernel, 1)
+SIGNAL_WINDOW = Window((2,), ((1, 2),), (2,))
+MAX_POOL = Pool("max", (3, 2), Window((2, 1), ((1, 1), (0, 1))), ceil=True)
+TAPS = linear_taps(np.linspace(-1, 6, 11), 7)
 ROWS, COLUMNS = constant([[2, 0, 2], [-1, 1, 0]]), constant([1, 0, 3])
 BINARY = "add subtract multiply divide power floor_divide remainder fmod maximum minimum"
 # The others get numbers between -1 and 1.
@@ -54,8 +56,8 @@ def elementwise(name):
 CASES = {
     **{
         name: elementwise(name)
-        for name, rule in RULES.items()
-        if "f" in rule.kinds and not rule.compares
+        for name, rule in FUNCTIONS.items()
+        if "f" in rule.kinds and not rule.is_comparison
     },
     "fixed slopes": (lambda x: apply("leaky_relu", x, 0.2) + apply("elu", x, -0.5), IMAGES),
     "where": (lambda a, b: where(apply("less", a, b), a, b * b), (4, 1), (5,)),
@@ -69,13 +71,17 @@ CASES = {
         IMAGES,
         (2, 6, 2, 3),
     ),
+    "1-D conv": (Conv(SIGNAL_WINDOW, 2).of, (2, 4, 9), (6, 2, 3), (6,)),
+    "1-D transposed": (ConvTranspose(SIGNAL_WINDOW, 2).of, (2, 4, 5), (4, 3, 3), (6,)),
+    "1-D max pool": (Pool("max", (3,), SIGNAL_WINDOW), (2, 4, 9)),
+    "1-D average": (Pool("average", (3,), SIGNAL_WINDOW), (2, 4, 9)),
     "linear": (Linear().of, IMAGES, (5, 6), (5,)),
     "matrices": (matmul, (3, 1, 4, 5), (2, 5, 3)),
     "vector": (matmul, (4,), (4, 3)),
     "plain product": (MatMul(), (3, 1, 4, 5), (2, 5, 3)),
-    "max pool": (MAX_INTEGER, IMAGES),
+    "max pool": (MAX_POOL, IMAGES),
     **{kind: (Pool(kind, (3, 2), WINDOW), IMAGES) for kind in ("sum", "average", "padded_average")},
-    "unpool": (MaxPoolGradient(MAX_INTEGER), IMAGES, (2, 4, 4, 6)),
+    "unpool": (MaxPoolGradient(MAX_POOL), IMAGES, (2, 4, 4, 6)),
     "resize": (lambda x: resize(x, {2: TAPS}), IMAGES),
     **{
         f"reduce {name}": (lambda x, name=name: reduce(name, x, [0, -1]), (3, 4, 2))
@@ -88,6 +94,7 @@ CASES = {
     "expect": (views.EnsureShape((2, None, 7, None)), IMAGES),
     "slice": (views.Slice(-2, 1, -2), IMAGES),
     "strided slice": (views.Slice(2, 5, None, -2), IMAGES),
+    "slice gradient": (views.SliceGradient(views.Slice(0, 1, None, 2), 7), (3, 2)),
     "tile": (lambda x: views.tile(x, (2, 3)), (3, 2)),
     "concat": (lambda a, b: Concat(-1)(a, b, a), (3, 2), (3, 4)),
     **{
@@ -127,8 +134,7 @@ EXEMPT = {
     "no gradient passes it": "Assign HostFunction StopGradient",
     "test_a_choice_gives_the_gradient_of_its_branch has it": "Cond",
     "test_float16.py has it": "Round",
-    "only a plan makes it": "FusedElementwise",
-    "it is a base": "Broadcasting Joining WeightedOp Reshaping View",
+    "it is a base": "WeightedOp Reshaping View",
 }
 
 
@@ -189,7 +195,7 @@ def test_every_op_has_a_case_or_a_reason():
     assert {kind.__name__ for kind in engines} == covered
     functions = {op.function for op in ops if isinstance(op, Elementwise)}
     assert functions >= {
-        name for name, rule in RULES.items() if "f" in rule.kinds and not rule.compares
+        name for name, rule in FUNCTIONS.items() if "f" in rule.kinds and not rule.is_comparison
     }
 
 

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
-from convolt.backends.cpu.scheduling import schedule
+from convolt.backends.cpu import compiler
+from convolt.backends.cpu.formulas import fuse_formula
+from convolt.backends.cpu.ordering import execution_order
 from convolt.ir.deferred import deferred
 from convolt.ir.node import constant
 from convolt.ir.ops.convolution import Conv, ConvTranspose, Linear
@@ -14,10 +16,9 @@ from convolt.ir.ops.reduction import reduce
 from convolt.ir.ops.sources import ShapeOf, placeholder
 from convolt.ir.ops.views import Broadcast, reshape, split, transpose
 from convolt.ir.passes.activations import find_activation
-from convolt.ir.passes.constants import drop_history, specialize
+from convolt.ir.passes.constants import constant_folder, specialize
 from convolt.ir.passes.duplicates import duplicate_merger
-from convolt.ir.passes.formulas import fuse_formula
-from convolt.ir.passes.layers import fold_into_layer, fuse_into_store
+from convolt.ir.passes.layers import fold_into_layer, fuse_epilogue
 from convolt.ir.passes.slices import join_slices
 from convolt.ir.passes.transposes import sink_transpose
 from convolt.ir.walk import rewrite, walk
@@ -48,7 +49,8 @@ def normalized(x):
 
 
 def test_constants_and_shapes_fold_and_forget_their_history():
-    (folded,) = rewrite([reduce("multiply", ShapeOf()(conv(X, 5)), [0]) + 1], drop_history)
+    count = reduce("multiply", ShapeOf()(conv(X, 5)), [0]) + 1
+    (folded,) = rewrite([count], constant_folder(compiler.evaluate))
     assert (folded.value.tolist(), folded.inputs) == ([2 * 5 * 6 * 6 + 1], ())
 
 
@@ -64,7 +66,7 @@ def test_what_needs_sizes_is_built_once_they_are_known():
     free = placeholder(np.float32, (None, 4, None, None))
     (flat,) = deferred(lambda x: [reshape(x, (x.size(0), -1))], [free], [(free.dtype, None)])
     assert flat.shape is None
-    assert specialize([flat], {free: X})[0].shape == (2, 144)
+    assert specialize([flat], {free: X}, compiler.evaluate)[0].shape == (2, 144)
 
 
 @pytest.mark.parametrize(
@@ -116,13 +118,13 @@ def test_only_zeros_around_the_image_fold_into_padding():
         assert after(fold_into_layer, kept) == ["pad", "conv"]
 
 
-def test_a_residual_and_then_an_activation_fuse_into_the_store():
+def test_a_residual_and_then_an_activation_fuse_into_the_epilogue():
     y = conv(X, 4)
-    assert after(fuse_into_store, apply("leaky_relu", X + y, 0.3)) == ["conv"]
-    assert after(fuse_into_store, apply("relu", y) + X) == ["conv", "add"]
-    assert after(fuse_into_store, y + y) == ["conv", "add"]
-    assert after(fuse_into_store, apply("relu", y), y) == ["conv", "relu"]
-    assert after(fuse_into_store, apply("leaky_relu", y, weights(4, 1, 1))) == [
+    assert after(fuse_epilogue, apply("leaky_relu", X + y, 0.3)) == ["conv"]
+    assert after(fuse_epilogue, apply("relu", y) + X) == ["conv", "add"]
+    assert after(fuse_epilogue, y + y) == ["conv", "add"]
+    assert after(fuse_epilogue, apply("relu", y), y) == ["conv", "relu"]
+    assert after(fuse_epilogue, apply("leaky_relu", y, weights(4, 1, 1))) == [
         "conv",
         "leaky_relu",
     ]
@@ -150,7 +152,7 @@ def test_what_takes_little_memory_runs_as_soon_as_it_can():
     first = apply("exp", X)
     second, total = apply("tanh", first), reduce("add", first, [1])
     last = second * total
-    assert schedule([first, second, total, last], [last]) == [first, total, second, last]
+    assert execution_order([first, second, total, last], [last]) == [first, total, second, last]
 
 
 def test_neighbouring_slices_are_joined():
@@ -162,16 +164,16 @@ def test_neighbouring_slices_are_joined():
 
 def test_element_wise_functions_join_each_other_and_a_reduction():
     y = apply("exp", X / 4 - weights(6))
-    assert after(fuse_formula, y * X) == ["fusedelementwise"]
-    assert after(fuse_formula, reduce("add", y, [1, 3])) == ["reduce"]
-    assert after(fuse_formula, y * X, y) == ["fusedelementwise", "fusedelementwise"]
+    assert after(fuse_formula, y * X) == ["formula"]
+    assert after(fuse_formula, reduce("add", y, [1, 3])) == ["formula"]
+    assert after(fuse_formula, y * X, y) == ["formula", "formula"]
     centered = X - weights(6)  # no dearer to make again than to read
     assert after(fuse_formula, reduce("add", centered, [0]), centered * 2) == [
-        "reduce",
-        "fusedelementwise",
+        "formula",
+        "formula",
     ]
     small = apply("tanh", reduce("add", X, [1]))
-    assert after(fuse_formula, small * X) == ["reduce", "fusedelementwise", "fusedelementwise"]
+    assert after(fuse_formula, small * X) == ["formula", "formula", "formula"]
 
 
 def test_a_long_formula_is_cut():
@@ -182,8 +184,8 @@ def test_a_long_formula_is_cut():
 
 
 def operations(*outputs):
-    _, routine, _ = Executor().prepare(outputs, {X: VALUES})
-    return [step.summary().operation for step in routine.steps]
+    _, compiled, _ = Executor().prepare(outputs, {X: VALUES})
+    return [instruction.summary().operation for instruction in compiled.instructions]
 
 
 def test_layers_write_straight_into_a_concatenation_and_into_the_result():

@@ -1,13 +1,13 @@
-// Runs the steps that arrive on standard input, so that the Python tests can check a build
-// that Python cannot load: one for another CPU, or one with sanitizers. tests/foreign.py has the
-// other end. Every array is allocated at its exact size.
+// Runs the instructions that arrive on standard input, so that the Python tests can check a build
+// that Python cannot load: one for another CPU, or one with sanitizers. support/other_builds.py has
+// the other end. Every array is allocated at its exact size.
 #include <conv.h>
 
 #include <deque>
 #include <iostream>
 
-#include "machine.h"
-#include "steps/step.h"
+#include "kernels/instruction_sets.h"
+#include "program/program.h"
 
 using namespace convolt;
 
@@ -35,21 +35,26 @@ std::istream& operator>>(std::istream& in, Function& function) {
   return in;
 }
 
-std::istream& operator>>(std::istream& in, Instruction& one) {
+std::istream& operator>>(std::istream& in, MapOperation& one) {
   return in >> one.function >> one.first >> one.second >> one.target;
 }
 
-std::istream& operator>>(std::istream& in, Tap& tap) { return in >> tap.offset >> tap.weight; }
+std::istream& operator>>(std::istream& in, DType& dtype) {
+  int code;
+  in >> code;
+  dtype = DType(code);
+  return in;
+}
 
-// Those of one request. The last is the output, and an empty one is a null pointer.
+// The arrays of one request. The last is the output, and an empty one is a null pointer.
 std::deque<std::vector<char>> arrays;
 
-std::byte* read_array() {
+Buffer read_array() {
   std::size_t bytes;
   std::cin >> bytes;
   std::cin.ignore();
   std::cin.read(arrays.emplace_back(bytes).data(), bytes);
-  return reinterpret_cast<std::byte*>(arrays.back().data());
+  return {reinterpret_cast<std::byte*>(arrays.back().data()), Index(bytes), true};
 }
 
 std::istream& operator>>(std::istream&, Operand&);
@@ -64,57 +69,74 @@ std::istream& operator>>(std::istream& in, std::vector<Item>& items) {
 }
 
 std::istream& operator>>(std::istream& in, Operand& operand) {
-  int itemsize;
-  in >> itemsize >> operand.strides;
-  operand.type = Type(itemsize);
+  in >> operand.dtype >> operand.strides;
   operand.constant = read_array();
   return in;
 }
 
-template <class Description>
-void run_step(const Description& step, const InstructionSet& set) {
-  make_step(step, kernels_for(set, step.output.type))->run(nullptr);
+std::istream& operator>>(std::istream& in, TapTable& table) {
+  return in >> table.starts >> table.positions >> table.weights;
+}
+
+// The instruction's output becomes the one buffer of a run, since a constant cannot be written.
+template <class Kind>
+void run(Kind instruction, const InstructionSet& set) {
+  const Buffer output = instruction.output.constant;
+  instruction.output.buffer = 0;
+  Program({instruction}, set).run({{&output, 1}});
 }
 
 void map(const InstructionSet& set) {
-  Map step;
-  std::cin >> step.shape >> step.instructions >> step.reduction >> step.inputs >> step.output;
-  run_step(step, set);
+  MapInstruction one;
+  std::cin >> one.shape >> one.code >> one.reduction >> one.inputs >> one.output;
+  run(one, set);
 }
 
 void resample(const InstructionSet& set) {
-  Resampling step;
-  std::cin >> step.images >> step.channels >> step.largest;
-  for (TapTable* table : {&step.rows, &step.columns}) std::cin >> table->starts >> table->taps;
-  bool routes;
-  std::cin >> routes >> step.input >> step.output;
-  if (routes) std::cin >> step.height >> step.width >> step.shares.emplace();
-  run_step(step, set);
+  ResampleInstruction one;
+  std::cin >> one.images >> one.channels >> one.rows >> one.columns >> one.takes_max >> one.input >>
+      one.output;
+  run(one, set);
+}
+
+void max_pool_gradient(const InstructionSet& set) {
+  MaxPoolGradientInstruction one;
+  std::cin >> one.images >> one.channels >> one.rows >> one.columns >> one.height >> one.width >>
+      one.input >> one.gradient >> one.output;
+  run(one, set);
 }
 
 void convolve(const std::string& kernel, const InstructionSet& set) {
   Problem problem;
-  int itemsize, channels_last;
+  bool channels_last;
+  DType dtype;
+  Function activation;
+  double parameter;
   std::cin >> problem.images >> problem.channels >> problem.filters >> problem.groups >>
-      problem.rows >> problem.columns >> channels_last >> itemsize >> problem.activation.function >>
-      problem.activation.parameter;
-  problem.type = Type(itemsize);
-  std::byte* input = read_array();
-  const Parameters parameters{read_array(), read_array()};
-  std::byte *residual = read_array(), *output = read_array();
-  if (kernel.starts_with("gradient:")) {  // the output's gradient comes in place of the weights
-    problem.make_contiguous(channels_last);
-    const GradientPlan plan(problem, set, kernel.substr(kernel.find(':') + 1));
-    plan.run(input, parameters.weight, output);
-  } else if (kernel != "c") {
-    problem.make_contiguous(channels_last);
-    const Plan plan(problem, set, {.algorithm = kernel, .packs_each_call = true});
-    plan.run(parameters, plan.pack(parameters), input, output, residual);
-  } else if (problem.type == Type::float16) {
-    call_c<__fp16>(conv2d_fp16, problem, input, parameters, output);
-  } else {
-    call_c<float>(conv2d_fp32, problem, input, parameters, output);
+      problem.rows >> problem.columns >> channels_last >> dtype >> activation >> parameter;
+  problem.dtypes = DTypes::of(dtype, dtype, dtype);
+  problem.activation = Activation::of(activation, parameter);
+  const Buffer input = read_array(), weight = read_array(), bias = read_array(),
+               residual = read_array(), output = read_array();
+  const Parameters parameters{weight.data, bias.data};
+  if (kernel == "c") {
+    if (dtype == DType::float16) {
+      return call_c<__fp16>(conv2d_fp16, problem, input.data, parameters, output.data);
+    }
+    return call_c<float>(conv2d_fp32, problem, input.data, parameters, output.data);
   }
+  problem.make_contiguous(channels_last);
+  if (kernel.starts_with("gradient:")) {  // the output's gradient comes in place of the weights
+    const auto operand = [&](const Buffer& array) {
+      return Operand{.constant = array, .dtype = dtype};
+    };
+    const std::string algorithm = kernel.substr(kernel.find(':') + 1);
+    return run(WeightGradientInstruction{std::make_shared<WeightGradient>(problem, set, algorithm),
+                                         operand(input), operand(weight), operand(output)},
+               set);
+  }
+  const Convolution convolution(problem, set, {.algorithm = kernel, .packs_each_call = true});
+  convolution.run({parameters, nullptr, input.data, output.data, residual.data});
 }
 
 }  // namespace
@@ -125,7 +147,15 @@ int main() {
   for (std::string kind, name; std::cin >> kind >> name; arrays.clear()) {
     const InstructionSet& set = instruction_set(name);
     try {
-      kind == "map" ? map(set) : kind == "resample" ? resample(set) : convolve(kind, set);
+      if (kind == "map") {
+        map(set);
+      } else if (kind == "resample") {
+        resample(set);
+      } else if (kind == "max_pool_gradient") {
+        max_pool_gradient(set);
+      } else {
+        convolve(kind, set);
+      }
     } catch (const std::exception& error) {
       std::cout << error.what();
     }

@@ -105,10 +105,7 @@ def test_cmake_installs_a_package_and_a_pkg_config_file(tmp_path):
 
 @pytest.mark.slow
 def test_the_pool_has_no_data_race(tmp_path):
-    sources = [
-        ROOT / name
-        for name in ("tests/native/pool_stress.cpp", "native/pool.cpp", "native/memory.cpp")
-    ]
+    sources = [ROOT / "tests/native/pool_stress.cpp", *(ROOT / "native/platform").glob("*.cpp")]
     flags = ["-std=c++20", "-O1", "-g", "-fsanitize=thread", "-pthread", f"-I{ROOT}/native"]
     output_of("g++", *flags, *sources, "-o", tmp_path / "stress")
     # Older ThreadSanitizers cannot map their shadow under the address randomisation of new kernels.

@@ -16,11 +16,10 @@ from tests.support.reference import assert_close, normal
 # Each call would take minutes. The CPU-time limit ends a process that ignores the signal.
 SETUP = """
 import resource, signal, numpy as np, convolt
-from convolt.graph.executor import Executor
-from convolt.graph.executor import Executor
-from convolt.ops.pooling import Pool
-from convolt.ops.sources import placeholder
-from convolt.ops.windows import Window
+from convolt.ir.ops.pooling import Pool
+from convolt.ir.ops.sources import placeholder
+from convolt.ir.windows import Window
+from convolt.runtime.executor import Executor
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 signal.signal(signal.SIGALRM, signal.default_int_handler)
 ones = lambda *shape: np.ones(shape, np.float32)

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import convolt
-from convolt.conv.plan import Plan
 from convolt.ir.node import constant
 from convolt.ir.ops.convolution import Conv
 from convolt.ir.ops.sources import placeholder
@@ -14,7 +13,7 @@ from convolt.ir.windows import Window
 from convolt.runtime.executor import Executor
 from tests.native.test_c_interface import call
 from tests.support import reference
-from tests.support.chosen_kernels import WINOGRAD, convolve, forced_options
+from tests.support.chosen_kernels import WINOGRAD, convolve, dense_convolution, forced_options
 from tests.support.reference import DTYPES, LAYOUTS, assert_close, in_layout, normal
 
 # The kernel, then the taps, the channels, the filters and the side of the image.
@@ -297,7 +296,7 @@ def test_a_strided_input_gradient_counts_its_whole_kernel_as_large(taps):
 def test_weights_that_are_packed_late_are_guarded_too():
     x, weight = sparse((1, 530, 5, 5), 3), uniform(502, 530, 3, 3)
     options = forced_options("auto:winograd4", padding=1)
-    plan = Plan(x.shape, x.dtype, weight.shape, options, packs_each_call=True)
-    assert plan.native.packed_bytes < weight.nbytes
-    got = plan.run(plan.pack(weight, None), x)
+    convolution = dense_convolution(x, weight, options, packs_each_call=True)
+    assert convolution.native.packed_bytes < weight.nbytes
+    got = convolution.run(convolution.pack(weight, None), x)
     assert_same_signs(got, reference.conv2d(x, weight, padding=1))

@@ -8,9 +8,15 @@ import pytest
 
 import convolt
 from convolt import _core
-from convolt.conv.plan import Plan
 from tests.support import reference
-from tests.support.chosen_kernels import DIRECT, KERNELS, check, convolve, forced_options
+from tests.support.chosen_kernels import (
+    DIRECT,
+    KERNELS,
+    check,
+    convolve,
+    dense_convolution,
+    forced_options,
+)
 from tests.support.reference import DTYPES, LAYOUTS, assert_close, in_layout, normal
 
 LAYERS = [  # channels, filters, groups, taps, size
@@ -84,13 +90,13 @@ def test_weights_packed_late_give_the_bits_of_kept_ones(set_threads, layout, dty
     weight, bias = normal(502, 530, 3, 3, dtype=dtype), normal(502, dtype=dtype)
     options = {"padding": 1, "groups": groups, "layout": layout, "activation": "relu"}
     parsed = forced_options("winograd4", **options)
-    plan = Plan(x.shape, x.dtype, weight.shape, parsed, packs_each_call=True)
-    assert plan.native.packed_bytes == 0
-    kept = convolve("winograd4", plan.native.instruction_set, x, weight, bias, **options)
+    convolution = dense_convolution(x, weight, parsed, packs_each_call=True)
+    assert convolution.native.packed_bytes == 0
+    kept = convolve("winograd4", convolution.native.instruction_set, x, weight, bias, **options)
     assert_close(kept, reference.conv2d(x, weight, bias, **options), dtype)
     for threads in (1, 3):
         set_threads(threads)
-        np.testing.assert_array_equal(plan.run(plan.pack(weight, bias), x), kept)
+        np.testing.assert_array_equal(convolution.run(convolution.pack(weight, bias), x), kept)
 
 
 def fenced(array, at_end):

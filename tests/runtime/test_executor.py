@@ -1,4 +1,4 @@
-"""Feeds, fetches, variables, and the plans behind them."""
+"""Feeds, fetches, variables, and the compiled graphs behind them."""
 
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -19,9 +19,10 @@ from convolt.ir.ops.matrix import matmul
 from convolt.ir.ops.normalization import softmax
 from convolt.ir.ops.pooling import Pool
 from convolt.ir.ops.reduction import mean
-from convolt.ir.ops.resizing import nearest_taps, resize
+from convolt.ir.ops.resizing import resize
 from convolt.ir.ops.sources import Assign, Random, draw_count, placeholder, variable
 from convolt.ir.ops.views import Slice, reshape, transpose
+from convolt.ir.resampling import nearest_taps
 from convolt.ir.windows import Window
 from convolt.runtime import footprint
 from convolt.runtime.executor import Executor
@@ -147,16 +148,31 @@ def test_a_variable_weight_is_never_stale():
         assert_close(session.run([y])[0], x.value @ session.variables[weight], np.float32)
 
 
+def test_a_variable_weight_is_packed_again_only_when_it_is_replaced():
+    x, weight = placeholder(np.float32, (None, 7)), variable(np.float32, (7, 3))
+    y, session = matmul(x, weight), Executor()
+
+    def packed(rows):
+        _, compiled, inputs = session.prepare([y], {x: normal(rows, 7)})
+        return compiled.instructions[0].packed(inputs)
+
+    session.variables[weight] = normal(7, 3)
+    first = packed(5)
+    assert packed(5) is first
+    session.run([Assign(weight)(weight * 2)])
+    assert packed(5) is not first
+
+
 @pytest.mark.parametrize("adds", [False, True])
-def test_a_large_variable_weight_is_not_packed(adds):
+def test_a_large_fed_weight_is_not_packed(adds):
     x, bias, other = normal(2, 9, 700), normal(800), normal(2, 9, 800)
-    weight, session = variable(np.float32, (800, 700)), Executor()
-    session.variables[weight] = normal(800, 700) / 20
+    weight, session = placeholder(np.float32, (800, 700)), Executor()
+    feeds = {weight: normal(800, 700) / 20}
     y = Linear().of(constant(x), weight, constant(bias))
     y = apply("relu", y + constant(other) if adds else y)
-    want = np.float64(x) @ session.variables[weight].T + bias + other * adds
-    assert_close(session.run([y])[0], want.clip(0), np.float32)
-    assert session.prepare([y], {})[1].steps[0].geometry.filters == 18
+    want = np.float64(x) @ feeds[weight].T + bias + other * adds
+    assert_close(session.run([y], feeds)[0], want.clip(0), np.float32)
+    assert session.prepare([y], feeds)[1].instructions[0].geometry.filters == 18
 
 
 def test_random_values_change_by_run_and_repeat_by_executor():
@@ -207,7 +223,7 @@ def test_the_thread_count_never_changes_the_bits(network, set_threads):
 def test_plans_share_their_weights(network):
     (x, fetches), session = network, Executor()
     first, second = (session.prepare(fetches, {x: np.zeros((n, 8, 2, 2))})[1] for n in (1, 2))
-    assert first.steps[1].packing is second.steps[1].packing
+    assert first.instructions[1].packing is second.instructions[1].packing
 
 
 def test_a_run_allocates_no_array_but_its_results(network):

@@ -1,4 +1,4 @@
-"""Work that must follow the size of a graph, and the plans that are kept. Nothing is timed."""
+"""How work grows with a graph's size, and which compiled graphs are kept. Nothing is timed."""
 
 import gc
 import sys
@@ -53,7 +53,7 @@ def open_scopes(count):
                 pass
 
 
-def plan_concat(parts):
+def compile_concat(parts):
     x = placeholder(np.float32, (2, 2))
     branches = [apply("tanh", x + number) for number in range(3 * parts)]
     Executor().prepare([Concat(0)(*branches), Concat(1)(*branches)], {x: np.ones((2, 2))})
@@ -68,49 +68,49 @@ def differentiate_concat(parts):
     np.testing.assert_array_equal(gradient, np.array([2, 4]) * np.sum(np.arange(parts) ** 2))
 
 
-@pytest.mark.parametrize("work", [minimize, open_scopes, plan_concat, differentiate_concat])
+@pytest.mark.parametrize("work", [minimize, open_scopes, compile_concat, differentiate_concat])
 def test_work_follows_the_size_of_the_graph(work):
     work(2)  # for the imports
     assert lines_run(work, 80) < 4.4 * lines_run(work, 20)
 
 
 @pytest.fixture
-def plans(monkeypatch):
-    """A weak reference to each plan that is made."""
-    made, plan = [], Subgraph.plan
+def graphs(monkeypatch):
+    """A weak reference to each compiled graph that is made."""
+    made, compile_for = [], Subgraph.compile
 
     def counted(*arguments):
-        routine = plan(*arguments)
-        made.append(weakref.ref(routine))
-        return routine
+        compiled = compile_for(*arguments)
+        made.append(weakref.ref(compiled))
+        return compiled
 
-    monkeypatch.setattr(Subgraph, "plan", counted)
+    monkeypatch.setattr(Subgraph, "compile", counted)
     return made
 
 
-def test_a_loop_of_300_fetches_is_planned_once(plans):
+def test_a_loop_of_300_fetches_is_compiled_once(graphs):
     with tf.Graph().as_default(), tf.Session() as session:
         x, flag = tf.placeholder(tf.float32, [None]), tf.placeholder(tf.bool, [])
         chosen = tf.cond(flag, lambda: x, lambda: -x)
         fetches = [chosen + number for number in range(300)]
         for _ in range(2):
-            before = len(plans)
+            before = len(graphs)
             results = [session.run(fetch, {x: [1], flag: True})[0] for fetch in fetches]
     assert results == list(range(1, 301))
-    assert len(plans) == before >= 300
+    assert len(graphs) == before >= 300
 
 
-def test_a_loop_of_300_sizes_is_planned_once_in_paddle(plans):
+def test_a_loop_of_300_sizes_is_compiled_once_in_paddle(graphs):
     with emptied(fluid, fluid.unique_name):
         y, executor = fluid.layers.relu(fluid.data("x", [None])), fluid.Executor()
         for size in [*range(1, 301)] * 2:
             executor.run(feed={"x": np.ones(size, np.float32)}, fetch_list=[y])
     disable_static()
-    assert len(plans) == 300
+    assert len(graphs) == 300
 
 
 def with_a_table():
-    """Each of its plans holds a constant of 1 MiB."""
+    """Each of its compiled graphs holds a constant of 1 MiB."""
     x = placeholder(np.float32, (None,))
 
     def build(x):
@@ -121,28 +121,28 @@ def with_a_table():
     return lambda size: executor.prepare([table], {x: np.ones(size)})[1]
 
 
-def test_plans_are_bounded_by_their_bytes_and_one_in_use_stays(plans, monkeypatch):
+def test_compiled_graphs_are_bounded_by_their_bytes_and_one_in_use_stays(graphs, monkeypatch):
     monkeypatch.setattr(footprint, "SHARED_BYTES", 8 << 20)
-    plan = with_a_table()
-    first = plan(1)
+    compile_for = with_a_table()
+    first = compile_for(1)
     for size in range(2, 60):
-        plan(size)
-        assert plan(1) is first
+        compile_for(size)
+        assert compile_for(1) is first
     gc.collect()
-    assert 8 <= sum(reference() is not None for reference in plans) <= 10
+    assert 8 <= sum(reference() is not None for reference in graphs) <= 10
 
 
-def test_a_loop_that_is_a_little_too_long_keeps_most_of_its_plans(plans, monkeypatch):
+def test_a_loop_that_is_a_little_too_long_keeps_most_of_its_graphs(graphs, monkeypatch):
     monkeypatch.setattr(footprint, "SHARED_BYTES", 30 << 20)
-    plan = with_a_table()
+    compile_for = with_a_table()
     for size in [*range(1, 34)] * 10:
-        plan(size)
-    assert 33 < len(plans) < 330 / 2
+        compile_for(size)
+    assert 33 < len(graphs) < 330 / 2
 
 
-def test_a_plan_larger_than_the_spare_bytes_is_kept(plans, monkeypatch):
+def test_a_graph_larger_than_the_spare_bytes_is_kept(graphs, monkeypatch):
     monkeypatch.setattr(footprint, "SHARED_BYTES", 1000)
-    plan = with_a_table()
+    compile_for = with_a_table()
     for size in [1, 2] * 3:
-        plan(size)
-    assert len(plans) == 2
+        compile_for(size)
+    assert len(graphs) == 2

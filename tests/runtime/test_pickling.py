@@ -116,7 +116,7 @@ def test_a_pickle_of_version_1_still_opens(everything):
     assert_same_as_peer(network, everything, *INPUTS)
 
 
-def test_a_pickle_names_one_function_of_ours_and_no_class(everything):
+def test_a_pickle_names_two_functions_of_ours_and_no_class(everything):
     named = set()
 
     class Watching(pickle.Unpickler):
@@ -125,7 +125,10 @@ def test_a_pickle_names_one_function_of_ours_and_no_class(everything):
             return super().find_class(module, name)
 
     Watching(io.BytesIO(pickle.dumps(convolt.load(everything)))).load()
-    assert [name for name in named if "convolt" in name] == ["convolt.loading.restore_network"]
+    assert {name for name in named if "convolt" in name} == {
+        "convolt.runtime.network.restore_network",
+        "convolt.onnx.importer.restore_builder",
+    }
 
 
 def test_a_later_version_is_refused(everything):

@@ -1,10 +1,11 @@
-"""Convolution on a chosen kernel and instruction set, which public calls leave to the planner."""
+"""Convolution on a chosen kernel and instruction set, where public calls ask the cost model."""
 
 import numpy as np
 
 from convolt import _core
+from convolt.backends.cpu.dense import DenseConvolution
+from convolt.backends.cpu.memory import native_dtype
 from convolt.conv.options import parse_options
-from convolt.conv.plan import Plan
 from convolt.ir.geometry import resolve_geometry
 from tests.support import reference
 
@@ -26,23 +27,38 @@ def forced_options(kernel, **options):
     return parse_options(**DEFAULTS | options, algorithm="auto")._replace(algorithm=kernel)
 
 
+def dense_convolution(x, weight, options, *, packs_each_call, isa=""):
+    geometry = resolve_geometry(x.shape, weight.shape, options)
+    return DenseConvolution(
+        geometry,
+        x.dtype,
+        options.activation,
+        options.algorithm,
+        packs_each_call=packs_each_call,
+        instruction_set=isa,
+    )
+
+
 def convolve(kernel, isa, x, weight, bias=None, *, out=None, residual=None, **options):
-    """`isa` names an instruction set of this process, or is a `foreign.Runner`."""
+    """`isa` names an instruction set of this process, or is a `other_builds.Runner`."""
     parsed = forced_options(kernel, **options)
     geometry = resolve_geometry(x.shape, weight.shape, parsed)
     if out is None:
-        out = np.full(geometry.output_shape, 12345, x.dtype)  # so that a missed cell shows
+        out = np.full(geometry.output_shape, 12345, x.dtype)  # so that a missed element shows
     if not isinstance(isa, str):
         assert isa.run(kernel, geometry, parsed.activation, x, weight, bias, out, residual) == ""
         return out
-    plan = Plan(x.shape, x.dtype, weight.shape, parsed, packs_each_call=False, instruction_set=isa)
-    assert plan.native.instruction_set == isa
-    assert kernel.removeprefix("auto:") in (*plan.native.candidates[0][:2], "auto")
+    convolution = dense_convolution(x, weight, parsed, packs_each_call=False, isa=isa)
+    native = convolution.native
+    assert native.instruction_set == isa
+    assert kernel.removeprefix("auto:") in (*native.candidates[0][:2], "auto")
     if residual is None:
-        return plan.fill(plan.pack(weight, bias), x, out)
-    program, operands = _core.Program(isa), [(slot, 0, x.itemsize, ()) for slot in range(5)]
-    program.add_convolution(plan.native, None, *operands)
-    program.run([x, weight, bias, residual, out])
+        return convolution.fill(convolution.pack(weight, bias), x, out)
+    slots = [(slot, 0, native_dtype(x.dtype), ()) for slot in range(5)]
+    instruction = _core.ConvolutionInstruction(
+        convolution=native, x=slots[0], weights=tuple(slots[1:3]), residual=slots[3], out=slots[4]
+    )
+    _core.Program([instruction], isa).run([x, weight, bias, residual, out])
     return out
 
 

@@ -1,7 +1,8 @@
-"""Small graphs for tests, and a way to evaluate them with no pass and no plan."""
+"""Small graphs for tests, and a way to evaluate them with no pass across ops."""
 
 import numpy as np
 
+from convolt.backends.cpu import compiler
 from convolt.ir.node import constant
 from convolt.ir.ops.convolution import Conv
 from convolt.ir.ops.identity import Identity
@@ -20,6 +21,10 @@ def conv(x, filters, taps=3, stride=1, groups=1, seed=0):
     return Conv(Window((stride, stride), "same"), groups).of(x, weight, weights(filters, seed=seed))
 
 
+def _alone(node):
+    return compiler.evaluate(node) if node.value is None else node.value
+
+
 def evaluate(outputs, feeds):
     """Op by op, each into a new dense array."""
     values = dict(feeds)
@@ -35,5 +40,5 @@ def evaluate(outputs, feeds):
                 options = {"stride": stride, "padding": padding, "dilation": dilation}
                 values[x] = reference.conv2d(*inputs, groups=x.op.groups, **options).astype(x.dtype)
             else:
-                values[x] = x.op(*map(constant, inputs)).value
+                values[x] = _alone(x.op(*map(constant, inputs)))
     return [values[x] for x in outputs]

@@ -1,16 +1,19 @@
 """Builds of the core that this Python cannot load, driven through tests/native/runner.cpp."""
 
+import contextlib
 import fcntl
 import functools
 import os
 import platform
 import subprocess
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from convolt import _core
+from convolt.backends.cpu.memory import native_dtype
 from tests.support.paths import ROOT
 
 HERE = platform.machine()
@@ -98,7 +101,7 @@ class Runner:
     def run(self, kernel, geometry, activation, x, weight, bias, out, residual=None):
         """Fills `out` and gives the error message, if any. The kernel "c" is the C interface."""
         name, parameter = activation
-        settings = geometry.channels_last, out.itemsize, _core.Function[name], parameter
+        settings = geometry.channels_last, native_dtype(out.dtype), _core.Function[name], parameter
         return self.request(kernel, geometry[:6], settings, x, weight, bias, residual, out)
 
     def request(self, kind, *arguments):
@@ -118,47 +121,63 @@ def encode(value):
     if value is None or isinstance(value, np.ndarray):
         data = b"" if value is None else value.tobytes()
         return b" %d\n" % len(data) + data
-    value = value.value if isinstance(value, _core.Function) else value
+    value = value.value if isinstance(value, _core.Function | _core.DType) else value
     return f" {int(value) if isinstance(value, bool) else value}".encode()
 
 
-class Program:
-    """Stands in for the core's, as far as maps and resampling go."""
+def programs_on(build):
+    """A context in which maps and resampling run on a `Runner`, unless `build` is only a name."""
+    if isinstance(build, str):
+        return contextlib.nullcontext()
+    return mock.patch.multiple(
+        _core,
+        Program=_Program,
+        MapInstruction=_map_request,
+        ResampleInstruction=_resample_request,
+        MaxPoolGradientInstruction=_max_pool_gradient_request,
+    )
 
-    def __init__(self, runner):
-        self.runner, self.steps = runner, []
 
-    def add_map(self, shape, inputs, out, code, reduction):
-        def request(find):
-            operands = [find(operand, shape) for operand in inputs]
-            return "map", list(shape), code, reduction, operands, *find(out, shape)
+class _Program:
+    """Its instructions are functions that make a request, given one that finds an operand."""
 
-        self.steps.append(request)
+    def __init__(self, instructions, runner):
+        self.instructions, self.runner = instructions, runner
 
-    def add_resampling(self, images, channels, rows, columns, x, out, largest, shares):
-        tables = tuple(
-            (starts, [(cell * step, weight) for cell, weight in zip(cells, weights, strict=True)])
-            for (starts, cells, weights), step in zip((rows, columns), x[3][1:3], strict=True)
-        )
-        read = images, max(rows[1]) + 1, max(columns[1]) + 1, channels
-        written = images, len(rows[0]) - 1, len(columns[0]) - 1, channels
-        head = "resample", images, channels, largest, tables, shares is not None
-
-        def request(find):
-            if shares is None:
-                return *head, find(x, read), *find(out, written)
-            place, *size = shares
-            back = find(place, (images, *size, channels))
-            return *head, find(x, read), find(out, written), *size, *back
-
-        self.steps.append(request)
-
-    def run(self, buffers, _timed):
+    def run(self, buffers, *_):
         def find(operand, shape):
-            source, offset, itemsize, strides = operand
+            source, offset, dtype, strides = operand
             memory = buffers[source] if isinstance(source, int) else source
             end = offset + 1 + np.dot(np.subtract(shape, 1), strides)
-            return itemsize, list(strides), memory.reshape(-1).view(f"u{itemsize}")[offset:end]
+            bits = f"u{np.dtype(dtype.name).itemsize}"
+            return dtype, list(strides), memory.reshape(-1).view(bits)[offset:end]
 
-        for request in self.steps:
+        for request in self.instructions:
             assert self.runner.request(*request(find)) == ""
+
+
+def _map_request(shape, inputs, out, code, reduction):
+    def request(find):
+        operands = [find(operand, shape) for operand in inputs]
+        return "map", list(shape), code, reduction, operands, *find(out, shape)
+
+    return request
+
+
+def _resampled_shapes(images, channels, rows, columns):
+    """The shapes of the part of the input that the tables read, and of the output."""
+    read = images, max(rows[1]) + 1, max(columns[1]) + 1, channels
+    return read, (images, len(rows[0]) - 1, len(columns[0]) - 1, channels)
+
+
+def _resample_request(images, channels, rows, columns, x, out, takes_max):
+    read, written = _resampled_shapes(images, channels, rows, columns)
+    head = "resample", images, channels, rows, columns, takes_max
+    return lambda find: (*head, find(x, read), *find(out, written))
+
+
+def _max_pool_gradient_request(images, channels, height, width, rows, columns, x, gradient, out):
+    _, pooled = _resampled_shapes(images, channels, rows, columns)
+    whole = images, height, width, channels
+    head = "max_pool_gradient", images, channels, rows, columns, height, width
+    return lambda find: (*head, find(x, whole), find(gradient, pooled), *find(out, whole))

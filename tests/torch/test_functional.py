@@ -250,10 +250,10 @@ def test_weights_are_kept_only_in_eval_mode_and_die_with_their_layer():
     with torch.inference_mode():
         layer(x)
     assert running._kept[layer.weight.untyped_storage()][0] is kept
-    storage, plan = map(weakref.ref, (layer.weight.untyped_storage(), *kept.plans.values()))
+    storage, packing = map(weakref.ref, (layer.weight.untyped_storage(), *kept.packings.values()))
     del layer, kept
     gc.collect()
-    assert (storage(), plan()) == (None, None)
+    assert (storage(), packing()) == (None, None)
 
 
 def test_a_resnets_first_losses_match():

@@ -95,7 +95,7 @@ def test_a_trainer_gives_the_weights_of_one_process(tmp_path, ranks):
 def test_ranks_stay_identical_with_batch_norm_and_dropout(tmp_path):
     code = """
         from convolt.darknet import Network
-        from convolt.darknet.training.steps import SharedSteps
+        from convolt.darknet.sharing import BatchShare
 
         def distinct(*arrays):
             return len(set(world().gathered(b"".join(one.tobytes() for one in arrays))))
@@ -103,10 +103,11 @@ def test_ranks_stay_identical_with_batch_norm_and_dropout(tmp_path):
         trainer = Trainer(noisy, (2, 6, 6), Adam(0.01))
         trainer.fit(x, y, steps=10, batch=10)
         assert trainer.arrays()["statistics/norm1.mean"].all()
-        steps = SharedSteps(net := Network("net.cfg"), world())
+        net = Network("net.cfg")
+        share = BatchShare.of(net.batch, net.subdivisions, world())
         for _ in range(10):
-            images = random.standard_normal((10, *net.shape))[steps.slots]
-            steps.step(images, np.eye(3)[y[steps.slots]], False)
+            images = random.standard_normal((10, *net.shape))[share.positions]
+            net.train_share(images, np.eye(3)[y[share.positions]], share)
         assert net.layers[0].rolling_mean.all()
         found = [one.buffer(name) for one in net.layers for name in one.parameter_sizes]
         assert distinct(*trainer.arrays().values(), *found) == 1

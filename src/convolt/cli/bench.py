@@ -118,12 +118,12 @@ def _bench_layers(heading: str, seconds: float, algorithm: str) -> None:
             make = partial(Conv2d, weight, stride=stride, padding="same", groups=groups)
             try:
                 layer = make(layout=layout, algorithm=algorithm)
-                plan = layer.explain(shape)
+                explanation = layer.explain(shape)
             except ValueError:  # as in a model, a layer that the algorithm cannot serve is direct
                 layer = make(layout=layout, algorithm="direct")
-                plan = layer.explain(shape)
+                explanation = layer.explain(shape)
             taken = median_seconds(partial(layer, normal(shape)), seconds)
-            rate = plan.flops / taken / 1e9
-            rows.append([name, layout, plan.kernel, f"{taken * 1e3:.3f}", f"{rate:.0f}"])
+            rate = explanation.flops / taken / 1e9
+            rows.append([name, layout, explanation.kernel, f"{taken * 1e3:.3f}", f"{rate:.0f}"])
     print(heading)
     print_table(["layer", "layout", "kernel", "ms", "GFLOP/s"], rows, text_columns=3)

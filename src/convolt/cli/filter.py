@@ -64,9 +64,9 @@ def apply_kernels(picture: Picture, kernels: Array, algorithm: str = "auto") -> 
         else None
     )
 
-    def padded(cells: Array, band: range) -> Array:
+    def padded(pixels: Array, band: range) -> Array:
         chosen = np.arange(band.start, band.stop + rows - 1) - (rows - 1) // 2
-        planes = np.moveaxis(np.atleast_3d(cells).take(chosen, 0, mode="clip"), 2, 0)
+        planes = np.moveaxis(np.atleast_3d(pixels).take(chosen, 0, mode="clip"), 2, 0)
         margins = (0, 0), (0, 0), ((columns - 1) // 2, columns // 2)
         return np.pad(planes, margins, "edge").astype(np.float32, order="C", copy=False)
 

@@ -9,8 +9,9 @@ import typer
 from convolt import darknet, load
 from convolt.arrays import Array
 from convolt.cli.inputs import read_input
+from convolt.ir.geometry import CPU_ALGORITHMS
 from convolt.loading import is_darknet
-from convolt.runtime.network import CPU_ALGORITHMS, Network
+from convolt.runtime.network import Network
 
 _PER_CHANNEL = "One number, or three with commas between."
 

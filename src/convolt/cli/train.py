@@ -1,8 +1,6 @@
 """`convolt train`."""
 
 import contextlib
-import itertools
-import math
 import signal
 import warnings
 from pathlib import Path
@@ -11,6 +9,7 @@ from typing import Annotated
 import numpy as np
 import typer
 
+from convolt.arrays import Array
 from convolt.cli import preflight
 from convolt.cli.chart import write_chart
 from convolt.cli.models import AlgorithmOption, CfgArgument
@@ -18,14 +17,18 @@ from convolt.cli.progress import shown_progress
 from convolt.cli.supervision import noted_signals, one_voice
 from convolt.cli.terminal import printable
 from convolt.darknet import Network
+from convolt.darknet.sharing import BatchShare
 from convolt.darknet.training import folder
-from convolt.darknet.training.batches import batches, places_of_labels
+from convolt.darknet.training.batches import batches, label_ranks
 from convolt.darknet.training.datasets import DataSet, read_data_set
 from convolt.darknet.training.record import Record, cfg_changes, cfg_facts, data_changes, data_facts
-from convolt.darknet.training.steps import SharedSteps
 from convolt.errors import error_context
 from convolt.io.files import atomic_write
-from convolt.train.ranks import Ranks, world
+from convolt.ir.node import check_size
+from convolt.train.launch import world
+from convolt.train.loop import Hook, PeriodicSave, check_loss, run_loop
+from convolt.train.ranks import Ranks
+from convolt.train.step import StepResult
 
 
 def train(
@@ -68,7 +71,7 @@ def train(
         raise typer.BadParameter("--accept-changes needs --resume")
     with one_voice(ranks := world()), contextlib.ExitStack() as held:
         preflight.check_outside_data(out, data)
-        checkpoint = ranks.by_first(lambda: held.enter_context(folder.claimed(out, resume)))
+        checkpoint = ranks.on_rank_zero(lambda: held.enter_context(folder.claimed(out, resume)))
         start = None if checkpoint else weights
         network = Network(cfg, start, partial, layers=layers, seed=seed or 0, algorithm=algorithm)
         network.check_training()
@@ -81,9 +84,9 @@ def train(
                 losses = folder.restore(network, checkpoint)
                 if seed not in (None, network.seed):
                     raise ValueError(f"its seed is {network.seed}, but --seed is {seed}")
-        total = _planned_steps(network, steps, len(losses))
+        total = _total_steps(network, steps, len(losses))
         examples = read_data_set(data, network, held_out)
-        ranks.by_first(lambda: preflight.check_run_outputs(out, examples, [cfg, start]))
+        ranks.on_rank_zero(lambda: preflight.check_run_outputs(out, examples, [cfg, start]))
         record = Record(
             cfg_facts(network), data_facts(examples, preflight.checksums(examples, ranks))
         )
@@ -98,8 +101,8 @@ def train(
         _finish(network, examples, ranks, out, losses)
 
 
-def _planned_steps(network: Network, steps: int | None, done: int) -> int | None:
-    """Those that are done included. None is for ever."""
+def _total_steps(network: Network, steps: int | None, done: int) -> int | None:
+    """Returns the number of steps at which the run ends, or None for no end."""
     left = network.max_batches - network.updates
     if steps and steps < done:
         raise ValueError(f"--steps is {steps}, but the run has made {done} already")
@@ -124,41 +127,53 @@ def _run(
     total: int | None,
     save_every: int,
 ) -> None:
-    steps, saved, stops = SharedSteps(network, ranks), len(losses), False
+    share = BatchShare.of(network.batch, network.subdivisions, ranks)
+    with error_context(network.section.about("batch")):
+        dtype = np.dtype(np.float32)
+        check_size(dtype, (len(share.positions), network.inputs + network.outputs))
+        check_size(dtype, (share.fewest_images, sum(layer.outputs for layer in network.layers)))
     has_norm = any(layer.batch_normalize for layer in network.layers)
-    if network.batch == 1 or (has_norm and steps.fewest_images == 1):
+    if network.batch == 1 or (has_norm and share.fewest_images == 1):
         warnings.warn(
             f"{network.section.about('batch')} leaves batch=1 for a pass, which is for testing "
             f"and trains badly; try batch={64 * ranks.size} and subdivisions=1",
             stacklevel=1,
         )
+
+    def learn(batch: tuple[Array, Array], wants_to_stop: bool) -> StepResult:
+        result = network.train_share(*batch, share, wants_to_stop)
+        losses.append(result.loss)
+        return result
+
+    saving = PeriodicSave(
+        lambda: folder.save(out, network, losses, record), save_every, len(losses)
+    )
     with (
         noted_signals() as signals,
-        shown_progress(saved, total, network.batch, ranks.size == 1) as advance,
-        contextlib.closing(batches(network, data, steps.slots)) as stream,
+        shown_progress(len(losses), total, network.batch, ranks.size == 1) as advance,
+        contextlib.closing(batches(network, data, share.positions)) as stream,
     ):
+        hooks: list[Hook] = [check_loss, lambda _: advance(losses)]
+        if ranks.rank == 0:
+            hooks.append(saving)
         try:
-            for x, truth in itertools.islice(stream, total and total - saved):
-                loss, stops = steps.step(x, truth, bool(signals))
-                losses.append(loss)
-                if not math.isfinite(loss):
-                    raise ValueError(
-                        f"the loss is {loss} at step {len(losses)}; lower learning_rate"
-                    )
-                advance(losses)
-                if ranks.rank == 0 and (
-                    stops or len(losses) == total or len(losses) % save_every == 0
-                ):
-                    folder.save(out, network, losses, record)
-                    saved = len(losses)
-                if stops:
-                    break
+            was_stopped = run_loop(
+                learn,
+                stream,
+                done=len(losses),
+                total=total,
+                hooks=hooks,
+                wants_to_stop=lambda: bool(signals),
+            )
         except Exception as error:
-            if saved and ranks.rank == 0:
-                error.add_note(f"{out / folder.CHECKPOINT} is kept, from step {saved}")
+            if saving.saved_steps and ranks.rank == 0:
+                error.add_note(f"{out / folder.CHECKPOINT} is kept, from step {saving.saved_steps}")
             raise
-        if stops:
-            print(f"Stopped after step {saved:,}, with a checkpoint. --resume goes on from there.")
+        if was_stopped:
+            print(
+                f"Stopped after step {len(losses):,}, with a checkpoint. --resume goes on from "
+                "there."
+            )
             raise typer.Exit(128 + max(ranks.gathered(max(signals, default=signal.SIGINT))))
 
 
@@ -174,7 +189,7 @@ def _finish(network: Network, data: DataSet, ranks: Ranks, out: Path, losses: li
         except ModuleNotFoundError as error:
             warnings.warn(f"the loss chart is not drawn: {error}", stacklevel=1)
     if len(data.held_out):
-        own = places_of_labels(network, data, data.held_out[ranks.share(len(data.held_out))])
+        own = label_ranks(network, data, data.held_out[ranks.share(len(data.held_out))])
         places = np.concatenate(ranks.gathered(own))
-        more = f", top {data.top}: {(places < data.top).mean():.1%}" * (data.top > 1)
+        more = f", top {data.top}: {(places < data.top).mean():.1%}" if data.top > 1 else ""
         print(f"Held-out accuracy: {(places == 0).mean():.1%} of {len(places):,}{more}")

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from convolt.arguments import one_of
-from convolt.conv.options import Pair, parse_pair
+from convolt.arguments import one_of, parse_pair
+from convolt.arrays import Pair
 from convolt.ir.node import Node
 from convolt.ir.ops.views import transpose
 from convolt.ir.shapes import of_rank

@@ -1,1 +1,1 @@
-"""Convolution: arguments become one validated geometry, and that becomes a plan."""
+"""Convolution: the public functions and layers, which check their arguments and call a backend."""

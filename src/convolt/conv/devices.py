@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from convolt.conv.options import GPU_ALGORITHMS
+from convolt.ir.geometry import GPU_ALGORITHMS
 
 if TYPE_CHECKING:
     from convolt.backends.cuda import Call
@@ -23,10 +23,12 @@ def _device(array: Any) -> str:
 
 
 def check_device(algorithm: str, name: str, device: str) -> None:
-    """For a call that is not the CPU core's. Triton's interpreter takes CPU tensors."""
+    """Raises ValueError unless the GPU backend can run this algorithm on an array's device."""
     on_gpu = device.startswith("cuda")
+    # Triton's interpreter takes CPU tensors.
     is_interpreted = algorithm == "triton" and os.environ.get("TRITON_INTERPRET") == "1"
-    if not (algorithm in ("auto", *GPU_ALGORITHMS) if on_gpu else is_interpreted):
+    can_run = algorithm in ("auto", *GPU_ALGORITHMS) if on_gpu else is_interpreted
+    if not can_run:
         expected = "'auto', 'triton' or 'cudnn'" if on_gpu else "CUDA arrays"
         raise ValueError(
             f"algorithm is {algorithm!r} and {name} is on {device}, expected {expected}"
@@ -34,7 +36,7 @@ def check_device(algorithm: str, name: str, device: str) -> None:
 
 
 def gpu_call(algorithm: str, **arrays: Any) -> "Call | None":
-    """None if the call is the CPU's."""
+    """Returns the GPU backend's call for these arrays, or None if the call is the CPU's."""
     for array in arrays.values():
         if array is not None and (type(array) is not np.ndarray or algorithm in GPU_ALGORITHMS):
             break

@@ -3,16 +3,20 @@
 from typing import NamedTuple
 
 from convolt.arrays import Shape
-from convolt.conv.plan import Plan
+from convolt.backends.cpu.dense import DenseConvolution
 
 
 class Explanation(NamedTuple):
+    """How a layer would compute one input, as `Conv2d.explain` returns it. Print it to read it."""
+
     algorithm: str
     """`"direct"`, `"winograd"` or `"fft"`, and on a GPU `"triton"` or `"cudnn"`."""
     kernel: str
     """The form of the algorithm, such as `"depthwise"` or `"winograd6"`."""
     instruction_set: str
+    """Such as `"avx2"`, or `"cuda"`."""
     output_shape: Shape
+    """The shape of the result."""
     flops: int
     """The operations of direct summation, whatever the algorithm."""
     workspace: int
@@ -20,33 +24,35 @@ class Explanation(NamedTuple):
     packed_weights: int
     """Bytes that the weights take once packed."""
     schedule: str
-    """The tiles and blocks, in words."""
+    """The tiling, in words."""
     estimates: dict[str, float]
     """The cost model's cycles on one core for each kernel that it weighed, the cheapest first."""
 
     @classmethod
-    def of(cls, plan: Plan) -> "Explanation":
-        native = plan.native
+    def of(cls, convolution: DenseConvolution) -> "Explanation":
+        """Describes the kernel that the CPU backend has chosen."""
+        native = convolution.native
         algorithm, kernel, *_ = native.candidates[0]
         return cls(
             algorithm,
             kernel,
             native.instruction_set,
-            plan.output_shape,
-            plan.geometry.flops,
+            convolution.output_shape,
+            convolution.geometry.flops,
             native.workspace_bytes,
             native.packed_bytes,
-            native.schedule,
+            native.tiling,
             {name: cycles for _, name, cycles, _ in native.candidates},
         )
 
     @property
     def reason(self) -> str:
+        """Why this kernel was chosen, in words."""
         if len(self.estimates) < 2:
             return "no other algorithm suits this geometry, size and request"
         (_, least), *others = self.estimates.items()
-        rivals = ", ".join(f"{name} {cycles / least:.2f}x" for name, cycles in others)
-        return f"the cheapest estimate, {least:,.0f} cycles; against {rivals}"
+        compared = ", ".join(f"{name} {cycles / least:.2f}x" for name, cycles in others)
+        return f"the cheapest estimate, {least:,.0f} cycles; against {compared}"
 
     def __str__(self) -> str:
         return (

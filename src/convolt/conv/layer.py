@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -10,17 +11,44 @@ from numpy.typing import ArrayLike, DTypeLike
 from convolt import _core
 from convolt.arguments import whole_numbers
 from convolt.arrays import Array, DType, Shape, check_out, float_dtype, real_array
-from convolt.backends.cpu.memory import retry_after_freeing
+from convolt.backends.cpu.dense import DenseConvolution
+from convolt.backends.cpu.memory import has_channels_last, retry_after_freeing
 from convolt.conv.devices import gpu_call
 from convolt.conv.explanation import Explanation
-from convolt.conv.options import ActivationLike, Options, PaddingLike, PairLike, parse_options
-from convolt.conv.plan import MAX_PLANS, Plan, has_channels_last, shared_plan
-from convolt.ir.geometry import Geometry, check_parameters, resolve_geometry
+from convolt.conv.options import ActivationLike, PaddingLike, PairLike, parse_options
+from convolt.ir.geometry import Geometry, Options, check_parameters, resolve_geometry
+from convolt.lru import MAX_SHAPES, LruCache
 
+# Version 1 had no number, and held the options as an instance of `Options`.
+_PICKLE_VERSION = 2
 # Packed weights can be several times the size of the weights. Most layers need one or two forms.
-_MAX_PACKINGS = 4
+# The cache allows two more than this.
+_SPARE_PACKINGS = 2
 
-_shared_geometry = functools.lru_cache(MAX_PLANS)(resolve_geometry)
+_Prepared = tuple[DenseConvolution, _core.PackedWeights]
+
+_cached_geometry = functools.lru_cache(MAX_SHAPES)(resolve_geometry)
+
+
+@functools.lru_cache(MAX_SHAPES)
+def cached_convolution(
+    shape: Shape,
+    dtype: DType,
+    weight_shape: Shape,
+    options: Options,
+    packs_each_call: bool,
+    weights_last: bool,
+) -> DenseConvolution:
+    """Checks an input's shape and dtype, and chooses a kernel for it."""
+    dtype = float_dtype("x", dtype)
+    return DenseConvolution(
+        resolve_geometry(shape, weight_shape, options),
+        dtype,
+        options.activation,
+        options.algorithm,
+        packs_each_call=packs_each_call,
+        weights_last=weights_last,
+    )
 
 
 def conv2d(
@@ -37,7 +65,7 @@ def conv2d(
     algorithm: str = "auto",
     out: Array | None = None,
 ) -> Array:
-    """Cross-correlate a batch of images with a bank of filters.
+    """Cross-correlate a batch of images with a bank of filters, as PyTorch's `conv2d` does.
 
     Args:
         x: float16, float32 or float64 images, with their axes as `layout` says.
@@ -57,27 +85,49 @@ def conv2d(
 
     Returns:
         `out`, or else a new C-contiguous array with the dtype and layout of `x`.
+
+    Raises:
+        ShapeError: The shapes do not fit each other or the options.
+        TypeError: An array has the wrong dtype, or an option the wrong type.
+        ValueError: An option is out of range, or the algorithm cannot serve this convolution.
     """
     options = parse_options(stride, padding, dilation, groups, layout, activation, algorithm)
     if gpu := gpu_call(algorithm, x=x, weight=weight, bias=bias, out=out):
         x, weight, bias, out = gpu.stand_ins
-        weight, _ = _parameters(weight, bias, options.groups)
-        return gpu.convolve(_checked(x, weight, out, options), options.activation)
-    weight, bias = _parameters(weight, bias, options.groups)
+        weight, _ = _checked_parameters(weight, bias, options.groups)
+        return gpu.convolve(_checked_geometry(x, weight, out, options), options.activation)
+    weight, bias = _checked_parameters(weight, bias, options.groups)
     x = np.asarray(x)
-    last = has_channels_last(weight)
-    plan = shared_plan(
-        x.shape, x.dtype, weight.shape, options, packs_each_call=True, weights_last=last
-    )
-    packed = plan.pack(weight, bias)
-    return plan.run(packed, x) if out is None else plan.fill(packed, x, out, weight, bias)
+    weights_last = has_channels_last(weight)
+    convolution = cached_convolution(x.shape, x.dtype, weight.shape, options, True, weights_last)
+    packed = convolution.pack(weight, bias)
+    if out is None:
+        return convolution.run(packed, x)
+    return convolution.fill(packed, x, out, weight, bias)
 
 
 class Conv2d:
-    """A convolution with fixed weights, which it copies, and packs once per algorithm.
+    """A convolution with fixed weights, which it copies, and packs only once for each kernel.
 
-    It takes the arguments of `conv2d`, serves any batch and image size, and may be called from
-    many threads at once.
+    It serves any batch and image size, may be called from many threads at once, and can be pickled.
+
+    Args:
+        weight: (filters, channels / groups, height, width) in both layouts.
+        bias: (filters,) or (filters, 1).
+        stride: One number, or (rows, columns).
+        padding: Zeros around the image: one number, (rows, columns),
+            ((top, bottom), (left, right)), "same" or "valid".
+        dilation: The distance between taps: one number, or (rows, columns).
+        groups: Splits channels and filters into this many independent convolutions.
+        layout: "NCHW" or "NHWC", for inputs and results.
+        activation: A name, ("leaky_relu", slope) or ("elu", scale), as for `conv2d`.
+        algorithm: "auto", "direct", "winograd" or "fft". For CUDA weights, "auto", "triton" or
+            "cudnn".
+
+    Raises:
+        ShapeError: The weight, the bias and `groups` do not fit each other.
+        TypeError: An array has the wrong dtype, or an option the wrong type.
+        ValueError: An option is out of range.
     """
 
     def __init__(
@@ -98,81 +148,138 @@ class Conv2d:
         )
         if gpu := gpu_call(algorithm, weight=weight, bias=bias):
             weight, bias = gpu.stand_ins
-        weight, bias = _parameters(weight, bias, self._options.groups)
+        weight, bias = _checked_parameters(weight, bias, self._options.groups)
         self._on_gpu = gpu.keep_weights() if gpu else None
         self._weight = weight if gpu else retry_after_freeing(weight.copy)
         self._bias = None if gpu or bias is None else bias.copy()
+        self._start_caches()
+
+    def _start_caches(self) -> None:
         # Threads may race to fill these. At worst that repeats some work, so there is no lock.
-        self._ready: dict[tuple[Shape, DType], tuple[Plan, _core.Packed]] = {}
-        self._packings: dict[str, _core.Packed] = {}
+        self._prepared: LruCache[_Prepared] = LruCache(MAX_SHAPES, shared_capacity=_SPARE_PACKINGS)
+        self._packings: WeakValueDictionary[str, _core.PackedWeights] = WeakValueDictionary()
+        # The last input's shape and dtype, and what serves them. It is quicker than a lookup.
+        self._latest: tuple[Any, ...] = (None,) * 4
 
     def __call__(self, x: ArrayLike, out: Array | None = None) -> Array:
+        """Convolve a batch of images.
+
+        Args:
+            x: float16, float32 or float64 images, in the layer's layout.
+            out: Receives the result. It stays untouched if an argument is refused.
+
+        Returns:
+            `out`, or else a new C-contiguous array with the dtype and layout of `x`.
+
+        Raises:
+            ShapeError: `x` does not fit the weights, or `out` the result.
+            TypeError: `x` or `out` has the wrong dtype.
+            ValueError: The layer's algorithm cannot serve this input.
+        """
         if self._on_gpu or type(x) is not np.ndarray:
-            if self._on_gpu and out is None and (result := self._on_gpu.repeat(x)) is not None:
-                return result  # type: ignore[no-any-return]
-            weight = self._on_gpu.weight if self._on_gpu else self._weight
-            if gpu := gpu_call(self._options.algorithm, x=x, weight=weight, out=out):
-                assert self._on_gpu is not None
-                x, _, out = gpu.stand_ins
-                geometry = _checked(x, self._weight, out, self._options)
-                return gpu.convolve(geometry, self._options.activation, self._on_gpu)
+            if (result := self._call_on_gpu(x, out)) is not None:
+                return result
             x = np.asarray(x)
-        plan, packed = self._ready.get((x.shape, x.dtype)) or self._prepare(x.shape, x.dtype)
-        return plan.run(packed, x) if out is None else plan.fill(packed, x, out)
+        shape, dtype, convolution, packed = self._latest
+        if x.shape != shape or x.dtype is not dtype:
+            convolution, packed = self._prepare(x.shape, x.dtype)
+        result = convolution.run(packed, x) if out is None else convolution.fill(packed, x, out)
+        return result  # type: ignore[no-any-return]
 
     def explain(self, shape: Sequence[int], dtype: DTypeLike | None = None) -> Explanation:
-        """Say how an input of this shape would be computed, without computing anything.
+        """Say how an input would be computed, without computing anything.
 
-        `dtype` defaults to that of the weights, or to float32 if those are not floats.
+        Args:
+            shape: The input's shape, in the layer's layout.
+            dtype: The input's dtype. The default is that of the weights, or float32 if those are
+                not floats.
+
+        Returns:
+            The chosen algorithm, with its reasons and its costs.
+
+        Raises:
+            ShapeError: The shape does not fit the weights.
+            ValueError: The layer's algorithm cannot serve this input.
         """
         if dtype is None:
             dtype = self._weight.dtype if self._weight.dtype.kind == "f" else np.float32
-        sizes, kind = whole_numbers("shape", shape), float_dtype("x", np.dtype(dtype))
-        if self._on_gpu:
-            from convolt.backends.cuda.call import explain
+        shape, dtype = whole_numbers("shape", shape), float_dtype("x", np.dtype(dtype))
+        if self._on_gpu is None:
+            return Explanation.of(self._convolution(shape, dtype))
+        from convolt.backends.cuda.call import describe
 
-            geometry = resolve_geometry(sizes, self._weight.shape, self._options)
-            return explain(self._options.algorithm, geometry, kind, self._on_gpu)
-        return Explanation.of(self._plan(sizes, kind))
+        geometry = resolve_geometry(shape, self._weight.shape, self._options)
+        algorithm, kernel, tiling = describe(self._options.algorithm, geometry, dtype, self._on_gpu)
+        output_shape, flops = geometry.output_shape, geometry.flops
+        return Explanation(algorithm, kernel, "cuda", output_shape, flops, 0, 0, tiling, {})
 
     def __repr__(self) -> str:
         options = self._options
-        shown = options._asdict() | {"padding": options.padding or "same"}
         name, parameter = options.activation
-        shown["activation"] = None if name == "none" else (name, parameter) if parameter else name
+        activation = (name, parameter) if parameter else name
+        shown = options._asdict() | {
+            "padding": options.padding or "same",
+            "activation": None if name == "none" else activation,
+        }
         listed = ", ".join(f"{key}={value!r}" for key, value in shown.items())
         return f"Conv2d(weight of shape {self._weight.shape}, {listed})"
 
     def __getstate__(self) -> dict[str, Any]:
-        # Plans and packed weights belong to this machine's instruction set.
-        return self.__dict__ | {"_ready": {}, "_packings": {}}
+        # Kernels and packed weights belong to this machine's instruction set.
+        caches = "_prepared", "_packings", "_latest"
+        state = {name: value for name, value in vars(self).items() if name not in caches}
+        return state | {"_options": tuple(self._options), "_version": _PICKLE_VERSION}
 
-    def _plan(self, shape: Shape, dtype: DType) -> Plan:
-        return shared_plan(shape, dtype, self._weight.shape, self._options, packs_each_call=False)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        version = state.pop("_version", 1)
+        if version > _PICKLE_VERSION:
+            raise ValueError(
+                f"the layer was pickled in format version {version}, expected at most "
+                f"{_PICKLE_VERSION}"
+            )
+        state.pop("_ready", None)  # an empty cache of version 1
+        vars(self).update(state, _options=Options(*state["_options"]))
+        self._start_caches()
 
-    def _prepare(self, shape: Shape, dtype: DType) -> tuple[Plan, _core.Packed]:
-        plan = self._plan(shape, dtype)
-        packed = self._packings.get(plan.native.packing)
-        if packed is None:
-            if len(self._packings) >= _MAX_PACKINGS:
-                self._ready.clear()
-                self._packings.clear()
-            packed = self._packings[plan.native.packing] = plan.pack(self._weight, self._bias)
-        if len(self._ready) >= MAX_PLANS:
-            self._ready.clear()
-        self._ready[shape, dtype] = plan, packed
-        return plan, packed
+    def _call_on_gpu(self, x: ArrayLike, out: Array | None) -> Array | None:
+        """The result, or None if the call is the CPU's."""
+        weights = self._on_gpu
+        if weights and out is None and (result := weights.repeat(x)) is not None:
+            return result  # type: ignore[no-any-return]
+        weight = weights.weight if weights else self._weight
+        gpu = gpu_call(self._options.algorithm, x=x, weight=weight, out=out)
+        if gpu is None:
+            return None
+        x, _, out = gpu.stand_ins
+        geometry = _checked_geometry(x, self._weight, out, self._options)
+        return gpu.convolve(geometry, self._options.activation, weights)
+
+    def _convolution(self, shape: Shape, dtype: DType) -> DenseConvolution:
+        return cached_convolution(shape, dtype, self._weight.shape, self._options, False, False)
+
+    def _prepare(self, shape: Shape, dtype: DType) -> _Prepared:
+        prepared = self._prepared.get((shape, dtype))
+        if prepared is None:
+            convolution = self._convolution(shape, dtype)
+            key = convolution.native.packing_key
+            packed = self._packings.get(key)
+            if packed is None:
+                packed = self._packings[key] = convolution.pack(self._weight, self._bias)
+            prepared = convolution, packed
+            self._prepared.put((shape, dtype), prepared, shared={key: 1})
+        self._latest = shape, dtype, *prepared
+        return prepared
 
 
-def _checked(x: Any, weight: Array, out: Array | None, options: Options) -> Geometry:
-    """What a plan checks, for the stand-ins of a call on the GPU."""
-    dtype, geometry = float_dtype("x", x.dtype), _shared_geometry(x.shape, weight.shape, options)
+def _checked_geometry(x: Any, weight: Array, out: Array | None, options: Options) -> Geometry:
+    """Checks the stand-ins of a call on the GPU, as the CPU would check its arrays."""
+    dtype, geometry = float_dtype("x", x.dtype), _cached_geometry(x.shape, weight.shape, options)
     if out is not None:
         check_out(out, geometry.output_shape, dtype)
     return geometry
 
 
-def _parameters(
+def _checked_parameters(
     weight: ArrayLike, bias: ArrayLike | None, groups: int
 ) -> tuple[Array, Array | None]:
     weight = real_array("weight", weight)

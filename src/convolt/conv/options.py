@@ -3,40 +3,19 @@
 import math
 from collections.abc import Sequence
 from numbers import Real
-from typing import NamedTuple
 
-import numpy as np
-
-from convolt import _core
-from convolt.arguments import MAX_INTEGER, one_of, whole_number
+from convolt.arguments import one_of, parse_pair, two_items, whole_number
+from convolt.arrays import Pair
+from convolt.ir.activation import ACTIVATIONS, DEFAULT_PARAMETERS, NO_ACTIVATION, Activation
+from convolt.ir.geometry import CPU_ALGORITHMS, GPU_ALGORITHMS
+from convolt.ir.geometry import Options as Options  # stored layers name it here
 
 PairLike = int | Sequence[int]
 PaddingLike = int | str | Sequence[PairLike]
 ActivationLike = str | tuple[str, float] | None
 
-Pair = tuple[int, int]
-Activation = tuple[str, float]
-
-NO_ACTIVATION: Activation = ("none", 0.0)
 LAYOUTS = ("NCHW", "NHWC")
-GPU_ALGORITHMS = ("triton", "cudnn")
-ALGORITHMS = ("auto", "direct", "winograd", "fft", *GPU_ALGORITHMS)
-ACTIVATIONS = tuple(
-    function.name
-    for function in _core.Function
-    if 0 < function.value <= _core.Function.softplus.value
-)
-DEFAULT_PARAMETERS = {"leaky_relu": 0.01, "elu": 1.0}
-
-
-class Options(NamedTuple):
-    stride: Pair
-    padding: tuple[Pair, Pair] | None  # None is "same", which depends on the image
-    dilation: Pair
-    groups: int
-    layout: str
-    activation: Activation
-    algorithm: str
+ALGORITHMS = CPU_ALGORITHMS + GPU_ALGORITHMS
 
 
 def parse_options(
@@ -48,6 +27,7 @@ def parse_options(
     activation: ActivationLike,
     algorithm: str,
 ) -> Options:
+    """Checks each option. Raises TypeError or ValueError with the name of a wrong one."""
     return Options(
         parse_pair("stride", stride, minimum=1),
         _padding(padding),
@@ -59,37 +39,18 @@ def parse_options(
     )
 
 
-def _two(name: str, value: object, expected: str) -> tuple[object, object]:
-    """Both items of a pair, or a single value twice."""
-    if isinstance(value, np.ndarray):
-        value = value.tolist()
-    if not isinstance(value, tuple | list):
-        return value, value
-    if len(value) != 2:
-        raise ValueError(f"{name} is {value!r}, expected {expected}")
-    return value[0], value[1]
-
-
-def parse_pair(name: str, value: object, *, minimum: int) -> Pair:
-    if (
-        type(value) is int and minimum <= value <= MAX_INTEGER
-    ):  # the usual case, on every plain call
-        return value, value
-    first, second = _two(name, value, "a whole number or a pair of them")
-    return whole_number(name, first, minimum=minimum), whole_number(name, second, minimum=minimum)
-
-
 def _padding(value: object) -> tuple[Pair, Pair] | None:
     expected = "a whole number, (height, width), ((top, bottom), (left, right)), 'same' or 'valid'"
     if isinstance(value, str):
         if value.lower() not in ("same", "valid"):
             raise ValueError(f"padding is {value!r}, expected {expected}")
         return None if value.lower() == "same" else ((0, 0), (0, 0))
-    rows, columns = _two("padding", value, expected)
+    rows, columns = two_items("padding", value, expected)
     return parse_pair("padding", rows, minimum=0), parse_pair("padding", columns, minimum=0)
 
 
 def parse_activation(value: object) -> Activation:
+    """Checks an activation, which is None, a name, or a name with its parameter."""
     if value is None:
         return NO_ACTIVATION
     if not isinstance(value, tuple | list):

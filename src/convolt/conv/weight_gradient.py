@@ -1,19 +1,15 @@
 """The gradient of a convolution's weights."""
 
-import functools
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convolt import _core
 from convolt.arguments import whole_numbers
-from convolt.arrays import Array, DType, float_dtype, real_array
-from convolt.backends.cpu.memory import allocator, contiguous
+from convolt.arrays import Array, float_dtype, real_array
 from convolt.conv.devices import gpu_call
 from convolt.conv.options import PaddingLike, PairLike, parse_options
-from convolt.conv.plan import MAX_PLANS, native_problem
-from convolt.ir.geometry import Geometry, check_gradient, check_parameters, resolve_geometry
+from convolt.ir.geometry import check_gradient, check_parameters, resolve_geometry
 
 
 def conv2d_grad_weight(
@@ -28,10 +24,26 @@ def conv2d_grad_weight(
     layout: str = "NCHW",
     algorithm: str = "auto",
 ) -> Array:
-    """The gradient of `conv2d`'s weight, given its input and the gradient of its result.
+    """Compute the gradient of `conv2d`'s weight from its input and the gradient of its result.
 
-    `weight_shape` is (filters, channels / groups, height, width) in both layouts. `algorithm` is
-    any but "fft". The other arguments are `conv2d`'s.
+    Args:
+        x: The convolution's input, in float16, float32 or float64.
+        grad: The gradient of its result. Cast to `x`'s dtype.
+        weight_shape: (filters, channels / groups, height, width) in both layouts.
+        stride: One number, or (rows, columns).
+        padding: The convolution's zeros around its input, in any form that `conv2d` takes.
+        dilation: The distance between taps: one number, or (rows, columns).
+        groups: The number of independent convolutions.
+        layout: "NCHW" or "NHWC", for all arrays of images.
+        algorithm: "auto", "direct" or "winograd". For CUDA arrays, "auto", "triton" or "cudnn".
+
+    Returns:
+        A new C-contiguous array of `weight_shape`, with the dtype of `x`.
+
+    Raises:
+        ShapeError: The shapes do not fit each other or the options.
+        TypeError: An array has the wrong dtype, or an option the wrong type.
+        ValueError: An option is out of range, or the algorithm cannot serve this convolution.
     """
     options = parse_options(stride, padding, dilation, groups, layout, None, algorithm)
     if gpu := gpu_call(algorithm, x=x, grad=grad):
@@ -43,35 +55,6 @@ def conv2d_grad_weight(
     check_gradient(grad.shape, geometry)
     if gpu:
         return gpu.weight_gradient(geometry)
-    return gradient_plan(geometry, dtype, algorithm).run(x, grad)
+    from convolt.conv.compiled import run_weight_gradient
 
-
-class GradientPlan:
-    def __init__(
-        self,
-        geometry: Geometry,
-        dtype: DType,
-        algorithm: str,
-        weights_last: bool = False,
-        instruction_set: str = "",
-    ) -> None:
-        view = geometry.weight_view(geometry.weight_strides(weights_last))
-        problem = native_problem(geometry, dtype, weights=view)
-        self.native = _core.GradientPlan(problem, algorithm, instruction_set)
-        filters, channels, *taps = geometry.weight_shape
-        shape = (filters, *taps, channels) if weights_last else geometry.weight_shape
-        self._allocate, self._weights_last = allocator(shape, dtype), weights_last
-        self._program = _core.Program(instruction_set)
-        operands = ((slot, 0, dtype.itemsize, ()) for slot in range(3))
-        self._program.add_weight_gradient(self.native, *operands)
-
-    def run(self, x: Array, grad: Array) -> Array:
-        result = self._allocate()
-        if x.size:
-            self._program.run([contiguous(x, result.dtype), contiguous(grad, result.dtype), result])
-        else:
-            result.fill(0)
-        return result.transpose(0, 3, 1, 2) if self._weights_last else result
-
-
-gradient_plan = functools.lru_cache(MAX_PLANS)(GradientPlan)
+    return run_weight_gradient(geometry, dtype, algorithm, x, grad)

@@ -10,6 +10,8 @@ from convolt.ir.ops.reduction import reduce
 
 
 class Activation(enum.StrEnum):
+    """A layer's activation function. Its value is the name that a cfg uses."""
+
     LINEAR = enum.auto()
     LOGISTIC = enum.auto()
     LOGGY = enum.auto()
@@ -74,5 +76,5 @@ _FUNCTIONS: dict[str, Callable[[Node], Node]] = {
 
 
 def activate(activation: Activation, x: Node) -> Node:
-    """The others have the same name in the engine."""
+    """Applies an activation. Those without an entry above have the same name in the engine."""
     return _FUNCTIONS[activation](x) if activation in _FUNCTIONS else apply(activation.value, x)

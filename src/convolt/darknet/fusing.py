@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from convolt.darknet.layers.layer import FLOAT, Layer, Sizes
+from convolt.darknet.layers.layer import Layer
+from convolt.darknet.layers.types import FLOAT, Sizes
 from convolt.errors import error_context
 from convolt.ir.labels import labelled
 from convolt.ir.node import Node
@@ -15,11 +16,7 @@ def fuse(source: str, shape: Sizes, layers: Sequence[Layer], ends: Sequence[Laye
     results: dict[Layer, Node] = {}
     for layer in layers:
         inputs = [results[one] if one else previous for one in layer.sources]
-        with error_context(layer.section.about()), labelled(_name(layer)):
+        with error_context(layer.section.about()), labelled(layer.label):
             previous = layer.build_snapshot(inputs)
         results[layer] = previous
-    return Network(source, {"input": x}, {_name(layer): results[layer] for layer in ends})
-
-
-def _name(layer: Layer) -> str:
-    return f"{layer.type}_{layer.index}"
+    return Network(source, {"input": x}, {layer.label: results[layer] for layer in ends})

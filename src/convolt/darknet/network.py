@@ -1,8 +1,10 @@
 """Darknet's `network`."""
 
 import functools
+import itertools
 import os
 import warnings
+from collections.abc import Hashable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +15,30 @@ from convolt import _core
 from convolt.arguments import one_of, real_number, whole_number
 from convolt.arrays import Array, float_dtype, real_array
 from convolt.backends.cpu.memory import contiguous
+from convolt.compat.contexts import temporarily_set
 from convolt.darknet import rates
 from convolt.darknet.cfg import MAX_BATCH, read_cfg
 from convolt.darknet.fusing import fuse
 from convolt.darknet.layers import check_kinds, make_layers
 from convolt.darknet.layers.heads import Head
-from convolt.darknet.layers.layer import FLOAT, Layer, State
+from convolt.darknet.layers.layer import Layer
+from convolt.darknet.layers.types import FLOAT, State
+from convolt.darknet.layers.update import SETTINGS
+from convolt.darknet.sharing import BatchShare
+from convolt.darknet.step import CompiledStep, Examples, Parameters
 from convolt.darknet.weights import read_weights, write_weights
 from convolt.errors import ShapeError
+from convolt.ir.geometry import CPU_ALGORITHMS
 from convolt.runtime import network as engine
+from convolt.train.ranks import Ranks
+from convolt.train.step import StepResult
 from convolt.vision import images
 from convolt.vision.detection import Detection, suppressed
 
 PathLike = str | os.PathLike[str]
 
 _PICKLE_VERSION = 1
+_ALONE = Ranks()
 _FOR_PICTURES = "angle aspect exposure flip hue label_smooth_eps max_crop min_crop saturation"
 _LACKING = """adam adversarial_lr attention blur contrastive cutmix dynamic_minibatch ema_alpha
 gaussian_noise mixup mosaic track unsupervised weights_reject_freq"""
@@ -40,9 +51,11 @@ class Network:
     """A network from a cfg, with the weights of a file or with fresh ones.
 
     Args:
-        partial: The weights file may end after any layer. Later layers start fresh.
-        layers: Only so many of the file's first layers are read, and `seen` starts from zero.
-        seed: For fresh weights, dropout and [crop].
+        cfg: The path of the cfg.
+        weights: The path of a weights file, or None for fresh weights.
+        partial: Whether the weights file may end after any layer. Later layers start fresh.
+        layers: If given, only so many of the file's layers are read, and `seen` starts from zero.
+        seed: The seed of fresh weights, of dropout and of [crop].
         algorithm: "auto" picks the fastest for each convolution. "direct", "winograd" or "fft"
             serves each one that it can, and the others are direct.
 
@@ -50,6 +63,8 @@ class Network:
         ValueError: There is no such algorithm, or a file is damaged or needs something that
             convolt lacks. The message names the file and the line.
     """
+
+    _compiled: tuple[Hashable, CompiledStep] | None = None
 
     def __init__(
         self,
@@ -61,7 +76,7 @@ class Network:
         seed: int = 0,
         algorithm: str = "auto",
     ) -> None:
-        self._algorithm = one_of("algorithm", algorithm, engine.CPU_ALGORITHMS)
+        self._algorithm = one_of("algorithm", algorithm, CPU_ALGORITHMS)
         self.section, *sections = read_cfg(Path(cfg))
         check_kinds(sections)
         net, self.seed = self.section, whole_number("seed", seed, minimum=0, maximum=2**63 - 1)
@@ -98,8 +113,9 @@ class Network:
         self._snapshot: tuple[list[int], engine.Network] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the fused graph and the rate policy, which are made again when needed."""
-        state = vars(self) | {"_snapshot": None, "version": _PICKLE_VERSION}
+        """Leaves out the graphs and the rate policy, which are made again when needed."""
+        self.layers[0].catch_up()
+        state = vars(self) | {"_snapshot": None, "_compiled": None, "version": _PICKLE_VERSION}
         state.pop("_policy", None)
         return state
 
@@ -113,24 +129,28 @@ class Network:
 
     @property
     def algorithm(self) -> str:
+        """The algorithm that its convolutions use."""
         return self._algorithm
 
     @property
     def shape(self) -> tuple[int, int, int]:
+        """The channels, height and width of an input image."""
         return self.c, self.h, self.w
 
     @property
     def updates(self) -> int:
+        """The number of updates that it has had."""
         return self.seen // self.batch
 
     @property
     def cost(self) -> float:
-        """Of the last pass: the mean over the layers that have one."""
+        """The cost of the last forward pass: the mean over the layers that have one."""
         costs = [float(layer.cost) for layer in self.layers if layer.has_cost]
         return sum(costs) / max(len(costs), 1)
 
     @property
     def current_rate(self) -> float:
+        """The learning rate that the cfg's policy gives for `updates`."""
         return self._policy(self.learning_rate, self.updates)
 
     @functools.cached_property
@@ -146,14 +166,33 @@ class Network:
         return policy
 
     def check_training(self) -> None:
-        """Raises if the network cannot be trained, and warns once of the options that it lacks."""
+        """Warns once of the cfg's training options that convolt lacks.
+
+        Raises:
+            ValueError: The network cannot be trained.
+        """
         self._policy(0, 0)
 
     def forward(self, x: ArrayLike, truth: ArrayLike | None = None, train: bool = False) -> Array:
-        """Layer by layer, on any number of images. It gives the last output that is no [cost]'s."""
+        """Runs the layers one by one, and fills their fields.
+
+        Args:
+            x: Any number of images, as floats in (N, C, H, W).
+            truth: What the [softmax] and [cost] layers compare their outputs with.
+            train: Whether batch norm, dropout and [crop] behave as in training.
+
+        Returns:
+            The output of the last layer that is not a [cost].
+
+        Raises:
+            ShapeError: `x` or `truth` does not fit the network.
+            ValueError: `train` is true, but the network cannot be trained.
+        """
         if train:
             self.check_training()
         self._input = self._images(x)
+        for layer in self.layers:
+            layer.replay = None
         state = State(self._input, None, None if truth is None else np.asarray(truth), train)
         for layer in self.layers:
             layer.forward(state)
@@ -161,54 +200,169 @@ class Network:
         return self._last.output
 
     def backward(self) -> None:
-        """Adds the last pass's deltas to the updates, and counts its images as seen."""
+        """Adds the last forward pass's deltas to the updates, and counts its images as seen.
+
+        Raises:
+            RuntimeError: There was no forward pass.
+            ValueError: The network cannot be trained.
+        """
+        self.layers[0].catch_up()
         if self._input is None:
             raise RuntimeError("backward needs a forward pass first")
         self.check_training()
-        for layer in reversed(self.layers):
-            if layer.stopbackward == 1 or layer.stopbackward > self.updates:
-                break
+        for layer in self._backward_layers():
             before = self.layers[layer.index - 1] if layer.index else None
-            if not layer.onlyforward:
-                share = layer.propagate(before.output if before else self._input, bool(before))
-                if before and share is not None:
-                    before.receive(share)
+            share = layer.propagate(before.output if before else self._input, bool(before))
+            if before and share is not None:
+                before.receive(share)
         self.seen += len(self._input)
 
+    def _backward_layers(self) -> Iterator[Layer]:
+        """A `stopbackward` of 1 ends the pass for good, and a higher one until that update."""
+        for layer in reversed(self.layers):
+            if layer.stopbackward == 1 or layer.stopbackward > self.updates:
+                return
+            if not layer.onlyforward:
+                yield layer
+
     def update(self) -> None:
+        """Adds the updates to the parameters, at the `current_rate`.
+
+        Raises:
+            ValueError: The network cannot be trained.
+        """
         rate = self.current_rate
         for layer in self.layers:
             if layer.train:
                 layer.update(self.batch, rate, self.momentum, self.decay)
 
     def train_batch(self, x: ArrayLike, truth: ArrayLike) -> float:
-        """Learns from the cfg's batch of images in one update, and gives the cost per image."""
+        """Learns from one batch: both passes over each mini-batch, and then one update.
+
+        The whole step is compiled. The layers' `output` and `delta` are computed when first read.
+
+        Args:
+            x: The cfg's `batch` of images, as floats in (N, C, H, W).
+            truth: The wanted output for each image.
+
+        Returns:
+            The cost per image, before the update.
+
+        Raises:
+            ShapeError: `x` or `truth` does not fit the network.
+            ValueError: The network cannot be trained.
+        """
         inputs, targets = self._images(x), real_array("truth", truth)
         if len(inputs) != self.batch or targets.shape[:1] != (self.batch,):
             raise ShapeError(
                 f"x has shape {inputs.shape} and truth {targets.shape}, but the cfg's batch is "
                 f"{self.batch}"
             )
-        mini_batches = (np.split(one, self.subdivisions) for one in (inputs, targets))
-        cost = sum(map(self.accumulate, *mini_batches))
-        self.update()
-        return cost / self.batch
+        whole = BatchShare.of(self.batch, self.subdivisions, _ALONE)
+        return self.train_share(inputs, targets, whole).loss
 
-    def accumulate(self, x: Array, truth: Array, first: int = 0) -> float:
-        """Both passes over a mini-batch, or over a piece of it from its image number `first` on.
+    def train_share(
+        self, x: Array, truth: Array, share: BatchShare, wants_to_stop: bool = False
+    ) -> StepResult:
+        """Learns from a batch that several ranks share. All of them must call it together.
 
-        What is drawn follows from the seed and `seen`, so a resumed run draws the same. All pieces
-        share a crop, and each has its own dropout.
+        Args:
+            x: This rank's images, which are those at `share.positions` in the batch.
+            truth: The wanted output for each of them.
+            share: This rank's share.
+            wants_to_stop: This rank's vote to end the run.
+
+        Returns:
+            The cost per image as `loss`, and whether any rank wants to stop.
+
+        Raises:
+            ShapeError: `truth` does not fit the network.
+            ValueError: The network cannot be trained.
+            RankError: Another rank has failed or ended.
         """
+        step = self._compiled_step(share.ranks)
         for layer in self.layers:
-            if layer.draws or layer.type == "crop":
-                seeds = [self.seed, layer.index, self.seen, first * layer.draws, 1]
-                layer.random = np.random.default_rng(seeds)
-        self.forward(x, truth, train=True)
+            if layer.has_cost and len(x):
+                layer.shaped("truth", truth, layer.out_shape, len(x))
+        size, passes = self.batch // self.subdivisions, []
+        for piece in share.pieces:
+            own = slice(piece.start - share.pieces[0].start, piece.stop - share.pieces[0].start)
+            mini_batch, first = divmod(piece.start, size)
+            passes.append((x[own], truth[own], self.seen + mini_batch * size, first))
+
+        def examples(x: Array, truth: Array, seen: int, first: int) -> Examples:
+            self._seed_layers(seen, first)
+            return Examples(x, truth, {layer: layer.draw(len(x)) for layer in self.layers})
+
+        rate = self._policy(self.learning_rate, self.updates + 1)
+        settings = SETTINGS.feeds(self.batch, rate, self.momentum, self.decay)
+        mini_batches = itertools.starmap(examples, passes)
+        result, parameters = step.run(mini_batches, self.batch, settings, wants_to_stop)
+        self.seen += self.batch
+        if passes:
+            x, truth, *position = passes[-1]
+            replay = functools.partial(self._replay, parameters, x.copy(), truth.copy(), *position)
+            for layer in self.layers:
+                layer.replay = replay
+        return result._replace(loss=result.loss / self.batch)
+
+    def _compiled_step(self, ranks: Ranks) -> CompiledStep:
+        self._check_has_cost()
+        backward_layers = list(self._backward_layers())
+        fields = [(layer.train, layer.scale, layer.cost_type) for layer in self.layers]
+        key = ranks, *backward_layers, *fields
+        if self._compiled is None or self._compiled[0] != key:
+            step = CompiledStep(self.layers, self.shape, backward_layers, ranks, self.algorithm)
+            self._compiled = key, step
+        return self._compiled[1]
+
+    def _check_has_cost(self) -> None:
+        self.check_training()
         if not any(layer.has_cost for layer in self.layers):
             raise ValueError(f"{self.section.path} has no [softmax] or [cost] to learn from")
+
+    def _replay(
+        self, parameters: Parameters, x: Array, truth: Array, seen: int, first: int
+    ) -> None:
+        """Repeats a compiled step's last passes layer by layer, with the parameters of the time."""
+        present = {layer: layer.swap_parameters(parameters[layer]) for layer in self.layers}
+        try:
+            with temporarily_set(self, "seen", seen):
+                self.accumulate(x, truth, first)
+        finally:
+            for layer in self.layers:
+                layer.swap_parameters(present[layer])
+
+    def accumulate(self, x: Array, truth: Array, first: int = 0) -> float:
+        """Runs both passes layer by layer, with the random numbers that `train_batch` would use.
+
+        Args:
+            x: A mini-batch, or a piece of one.
+            truth: The wanted output for each image.
+            first: The position of the piece in its mini-batch.
+
+        Returns:
+            The cost of the passes.
+
+        Raises:
+            ShapeError: `x` or `truth` does not fit the network.
+            ValueError: The network cannot be trained.
+        """
+        self._check_has_cost()
+        self._seed_layers(self.seen, first)
+        self.forward(x, truth, train=True)
         self.backward()
         return self.cost
+
+    def _seed_layers(self, seen: int, first: int) -> None:
+        """What is drawn follows from the seed and `seen`, so a resumed run draws the same.
+
+        All pieces of a mini-batch share a crop, and each has its own dropout.
+        """
+        for layer in self.layers:
+            if layer.drawn_types():
+                piece = first if layer.draws_per_image else 0
+                layer.random = np.random.default_rng([self.seed, layer.index, seen, piece, 1])
 
     def _images(self, x: ArrayLike) -> Array:
         array = np.asarray(x)
@@ -218,9 +372,10 @@ class Network:
         return contiguous(array, FLOAT).reshape(-1, *self.shape)
 
     def fused(self) -> engine.Network:
-        """The fast graph for inference, with the weights as they are now.
+        """Makes the fast graph for inference, with the weights as they are now.
 
-        It gives the outputs of a detector's heads, or else what `forward` gives.
+        Returns:
+            A network that gives the outputs of a detector's heads, or else what `forward` gives.
         """
         # The arrays are the caller's to write into, so only their hashes tell of a change.
         arrays = (layer.buffer(name) for layer in self.layers for name in layer.parameter_sizes)
@@ -232,7 +387,17 @@ class Network:
         return self._snapshot[1]
 
     def fitted(self, image: images.ImageLike) -> tuple[Array, Array]:
-        """A picture as the input, and the shares of its width and height that it fills."""
+        """Resizes a picture as Darknet does for this kind of network.
+
+        Args:
+            image: The path of a picture, or an array of (H, W, 3) bytes.
+
+        Returns:
+            The network's input, and the shares of its width and height that the picture fills.
+
+        Raises:
+            ValueError: The file or the array is not a picture.
+        """
         planes = images.planes_of(image, self.c)
         if self.heads and self.letter_box:
             return images.letterboxed(planes, self.h, self.w)
@@ -240,6 +405,11 @@ class Network:
         return fit(planes, self.h, self.w), np.ones(2)
 
     def check_detecting(self) -> None:
+        """Checks that `detect` can be used.
+
+        Raises:
+            ValueError: The network has no [yolo] or [region] layer, or they differ in classes.
+        """
         if len({head.classes for head in self.heads}) != 1:
             raise ValueError(
                 f"{self.section.path} is no detector: it needs [yolo] or [region] layers with the "
@@ -249,7 +419,19 @@ class Network:
     def detect(
         self, image: images.ImageLike, threshold: float = 0.25, nms: float = 0.45
     ) -> list[Detection]:
-        """The objects in (H, W, 3) bytes or in a picture file, by falling probability."""
+        """Finds the objects in a picture.
+
+        Args:
+            image: The path of a picture, or an array of (H, W, 3) bytes.
+            threshold: The probability that an object must exceed.
+            nms: A box is dropped if it overlaps a likelier one of its class by more than this.
+
+        Returns:
+            The objects, the likeliest first.
+
+        Raises:
+            ValueError: The network is no detector, or `image` is not a picture.
+        """
         threshold, nms = real_number("threshold", threshold), real_number("nms", nms)
         self.check_detecting()
         x, covered = self.fitted(image)
@@ -262,7 +444,14 @@ class Network:
         return suppressed(boxes, probabilities, threshold, nms, self.heads[-1].distance_power)
 
     def save_weights(self, path: PathLike) -> None:
-        """The file is replaced only once the new one is complete."""
+        """Writes a weights file that Darknet reads too.
+
+        Args:
+            path: The file. An earlier one is replaced only once the new one is complete.
+
+        Raises:
+            OSError: The file cannot be written.
+        """
         write_weights(Path(path), self.layers, self.seen)
 
     def __repr__(self) -> str:

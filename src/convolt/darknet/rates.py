@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 
 from convolt.darknet.cfg import Section
+from convolt.train import rate_curves
 
 KEYS = "policy burn_in power steps scales step scale gamma learning_rate_min sgdr_cycle sgdr_mult"
 _POLICIES = "constant", "step", "steps", "poly", "exp", "sigmoid", "sig", "sgdr"
@@ -16,8 +17,10 @@ Policy = Callable[[float, int], float]
 def read_policy(net: Section, max_batches: int) -> Policy:
     burn_in, power = net.whole("burn_in", 0), net.real("power", 4, above=0)
     later = _after_burn_in(net, max_batches, power)
-    return lambda rate, at: (
-        rate * math.pow(at / burn_in, power) if at < burn_in else later(rate, at)
+    return lambda rate, update: (
+        rate_curves.warm_up(update / burn_in, rate, power)
+        if update < burn_in
+        else later(rate, update)
     )
 
 
@@ -31,20 +34,24 @@ def _after_burn_in(net: Section, max_batches: int, power: float) -> Policy:
         if len(scales) < len(steps):
             raise ValueError(f"{net.about('scales')}, expected one for each of {len(steps)} steps")
         pairs = list(zip(steps, scales, strict=False))
-        return lambda rate, at: rate * math.prod(scale for step, scale in pairs if step <= at)
+        return lambda rate, update: (
+            rate * math.prod(scale for step, scale in pairs if step <= update)
+        )
     if name == "step":
         step, scale = net.whole("step", 1, minimum=1), net.real("scale", 1, above=0)
-        return lambda rate, at: rate * math.pow(scale, at // step)
+        return lambda rate, update: rate_curves.exponential(update // step, rate, scale)
     if name == "exp":
         gamma = net.real("gamma", 1, above=0)
-        return lambda rate, at: rate * math.pow(gamma, at)
+        return lambda rate, update: rate_curves.exponential(update, rate, gamma)
     if name in ("sigmoid", "sig"):
         gamma, middle = net.real("gamma", 1), net.whole("step", 1)
-        return lambda rate, at: rate * (1 - math.tanh(gamma * (at - middle) / 2)) / 2
+        return lambda rate, update: rate * (1 - math.tanh(gamma * (update - middle) / 2)) / 2
     if name in ("poly", "sgdr") and not (max_batches or "sgdr_cycle" in net.options):
         raise ValueError(f"{net.about('policy')} needs max_batches")
     if name == "poly":
-        return lambda rate, at: rate * math.pow(max(1 - at / max(max_batches, 1), 0), power)
+        return lambda rate, update: rate_curves.polynomial(
+            update / max(max_batches, 1), rate, 0, power
+        )
     return _restarts(net, max_batches) if name == "sgdr" else lambda rate, _: rate
 
 
@@ -52,11 +59,12 @@ def _restarts(net: Section, max_batches: int) -> Policy:
     low, growth = net.real("learning_rate_min", 1e-5), net.whole("sgdr_mult", 2, minimum=1)
     first = net.whole("sgdr_cycle", max_batches, minimum=1)
 
-    def policy(rate: float, at: int) -> float:
+    def policy(rate: float, update: int) -> float:
         length = first
-        while growth > 1 and at > length:
-            at, length = at - length, length * growth
-        at = at and (at - 1) % length + 1
-        return low + (rate - low) * (1 + math.cos(math.pi * at / length)) / 2
+        while growth > 1 and update > length:
+            update, length = update - length, length * growth
+        if update > length:  # cycles of one length
+            update = (update - 1) % length + 1
+        return rate_curves.cosine(update / length, rate, low)
 
     return policy

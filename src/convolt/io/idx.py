@@ -40,9 +40,9 @@ def _read(folder: Path, stem: str, rank: int) -> Array:
             size = math.prod(shape)
             if size > MAX_BYTES:
                 raise ValueError(f"shape {tuple(shape)} is past the limit of {MAX_BYTES:,} bytes")
-            cells = file.read(size + 1)
+            content = file.read(size + 1)
         except (struct.error, EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise ValueError(f"it is cut short or damaged: {error}") from error
-        if len(cells) != size:
+        if len(content) != size:
             raise ValueError(f"it does not hold the {size:,} bytes of shape {tuple(shape)}")
-    return np.frombuffer(cells, np.uint8).reshape(shape).copy()
+    return np.frombuffer(content, np.uint8).reshape(shape).copy()

@@ -1,6 +1,7 @@
-"""Parts of a graph that cannot be built until a plan knows more shapes or values.
+"""Parts of a graph that cannot be built until a run gives more shapes or values.
 
-This keeps every other op simple: its attributes are plain numbers, never tensors.
+This is the one way to wait for a size. It keeps every other op simple: its attributes are
+plain numbers, never nodes.
 """
 
 from collections.abc import Callable, Sequence
@@ -26,7 +27,7 @@ class Deferred(Op):
 
 
 def deferred(build: Builder, inputs: Sequence[Node], types: Sequence[TensorType]) -> Sequence[Node]:
-    """build(*inputs) now if it can be, and otherwise tensors of these types that stand for it."""
+    """Returns build(*inputs), or if that asks for too much, stand-ins of these types."""
     try:
         return build(*inputs)
     except NotKnownError:

@@ -1,15 +1,31 @@
-"""Shapes and options, checked against each other. Every back end starts from a `Geometry`."""
+"""Shapes and options, checked against each other. Every backend starts from a `Geometry`."""
 
 import math
 from typing import NamedTuple
 
-from convolt.arrays import Shape
-from convolt.conv.options import Options, Pair
+from convolt.arrays import Pair, Shape
 from convolt.errors import ShapeError
+from convolt.ir.activation import Activation
+
+CPU_ALGORITHMS = ("auto", "direct", "winograd", "fft")
+GPU_ALGORITHMS = ("triton", "cudnn")
+
+
+class Options(NamedTuple):
+    """The options of a convolution, checked and in one spelling."""
+
+    stride: Pair
+    padding: tuple[Pair, Pair] | None
+    """None is "same", which depends on the image."""
+    dilation: Pair
+    groups: int
+    layout: str
+    activation: Activation
+    algorithm: str
 
 
 class Dimension(NamedTuple):
-    """The geometry along the rows or along the columns."""
+    """A convolution's geometry along one axis. `before` and `after` are the padding."""
 
     size: int
     taps: int
@@ -20,7 +36,7 @@ class Dimension(NamedTuple):
 
     @classmethod
     def of(cls, size: int, taps: int, stride: int, dilation: int, pads: Pair | None) -> "Dimension":
-        """Without `pads` it follows TensorFlow's "same": the odd cell of padding goes last."""
+        """Without `pads` it follows TensorFlow's "same": the odd element of padding goes last."""
         if pads is not None:
             return cls(size, taps, stride, dilation, *pads)
         bare = cls(size, taps, stride, dilation, 0, 0)
@@ -31,7 +47,7 @@ class Dimension(NamedTuple):
     def from_outputs(
         cls, outputs: int, taps: int, stride: int, dilation: int, pads: Pair | None, extra: int = 0
     ) -> "Dimension":
-        """The one with so many outputs, and `extra` cells at its end that none of them reads."""
+        """The axis with so many outputs, and `extra` elements at its end that none reads."""
         if pads is None:
             return cls.of(outputs * stride, taps, stride, dilation, None)
         bare = cls(0, taps, stride, dilation, pads[0], pads[1] - extra)
@@ -45,6 +61,7 @@ class Dimension(NamedTuple):
 
     @property
     def reach(self) -> int:
+        """The elements from the first tap to the last."""
         return (self.taps - 1) * self.dilation + 1
 
     @property
@@ -57,7 +74,7 @@ class Dimension(NamedTuple):
 
     @property
     def exact_padding(self) -> Pair:
-        """Cells at the end that no output reads count as padding that is negative."""
+        """The padding, less the elements at the end that no output reads. It may be negative."""
         return self.before, self.after - (self.padded - self.reach) % self.stride
 
 
@@ -71,6 +88,8 @@ class WeightView(NamedTuple):
 
 
 class Geometry(NamedTuple):
+    """All sizes of a two-dimensional convolution."""
+
     images: int
     channels: int
     filters: int
@@ -78,6 +97,11 @@ class Geometry(NamedTuple):
     rows: Dimension
     columns: Dimension
     channels_last: bool
+
+    @property
+    def planar(self) -> "Geometry":
+        """The same convolution in NCHW."""
+        return self._replace(channels_last=False)
 
     @property
     def input_shape(self) -> Shape:
@@ -106,7 +130,7 @@ class Geometry(NamedTuple):
         return 2 * math.prod(self.output_shape) * math.prod(self.weight_shape[1:])
 
     def weight_strides(self, channels_last: bool) -> Shape:
-        """Of dense weights, which PyTorch may store with the channels last."""
+        """The strides of dense weights, which PyTorch may store with the channels last."""
         return self._replace(channels_last=channels_last)._strides(*self.weight_shape[1:])
 
     def weight_view(self, strides: Shape) -> "WeightView":
@@ -124,13 +148,20 @@ class Geometry(NamedTuple):
 
 
 def check_parameters(
-    weight_shape: Shape, bias_shape: Shape | None, groups: int, *, transposed: bool = False
+    weight_shape: Shape,
+    bias_shape: Shape | None,
+    groups: int,
+    *,
+    transposed: bool = False,
+    rank: int = 2,
 ) -> None:
+    """Raises ShapeError unless these are a weight and its bias, for `rank` spatial axes."""
     first, second = ("channels", "filters") if transposed else ("filters", "channels")
-    if len(weight_shape) != 4 or 0 in weight_shape:
+    if len(weight_shape) != 2 + rank or 0 in weight_shape:
+        taps = ", ".join(("depth", "height", "width")[-rank:])
         raise ShapeError(
-            f"weight has shape {weight_shape}, expected four positive sizes: "
-            f"({first}, {second} per group, height, width)"
+            f"weight has shape {weight_shape}, expected {_spelled(2 + rank)} positive sizes: "
+            f"({first}, {second} per group, {taps})"
         )
     if weight_shape[0] % groups:
         raise ShapeError(
@@ -149,18 +180,25 @@ def check_input(
     *,
     transposed: bool = False,
 ) -> None:
-    """Sizes that are not known yet are None."""
-    if len(input_shape) != 4:
-        raise ShapeError(f"x has shape {input_shape}, expected four axes: ({', '.join(layout)})")
-    channels, height, width = (input_shape[layout.index(axis)] for axis in "CHW")
+    """Raises ShapeError unless an input fits the weight. Sizes that are not known yet are None."""
+    if len(input_shape) != len(layout):
+        raise ShapeError(
+            f"x has shape {input_shape}, expected {_spelled(len(layout))} axes: "
+            f"({', '.join(layout)})"
+        )
+    channels = input_shape[layout.index("C")]
     expected = weight_shape[0] if transposed else weight_shape[1] * groups
     if channels not in (expected, None):
         raise ShapeError(
             f"x has shape {input_shape}, with {channels} channels in layout {layout}; expected "
             f"{expected}, for weight of shape {weight_shape} and groups={groups}"
         )
-    if height == 0 or width == 0:
+    if any(size == 0 for size, axis in zip(input_shape, layout, strict=True) if axis not in "NC"):
         raise ShapeError(f"x has shape {input_shape}, expected at least one row and one column")
+
+
+def _spelled(count: int) -> str:
+    return {3: "three", 4: "four", 5: "five"}.get(count, str(count))
 
 
 def resolve_geometry(input_shape: Shape, weight_shape: Shape, options: Options) -> Geometry:
@@ -181,6 +219,7 @@ def resolve_geometry(input_shape: Shape, weight_shape: Shape, options: Options) 
 
 
 def check_gradient(shape: Shape, forward: Geometry) -> None:
+    """Raises ShapeError unless this is the shape of the convolution's result."""
     if shape != forward.output_shape:
         raise ShapeError(
             f"grad has shape {shape}, expected {forward.output_shape}, the shape of the result for "

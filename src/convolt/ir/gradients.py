@@ -1,4 +1,4 @@
-"""Reverse-mode gradients. They are tensors like any other, so they have gradients too."""
+"""Reverse-mode gradients. They are nodes like any other, so they have gradients too."""
 
 import functools
 from collections import defaultdict
@@ -9,6 +9,7 @@ from convolt.ir.deferred import Deferred, deferred
 from convolt.ir.labels import labelled
 from convolt.ir.node import Node, Op, common_dtype
 from convolt.ir.ops.identity import Identity
+from convolt.ir.ops.reduction import sum_to_shape
 from convolt.ir.ops.views import ensure_shape, full_like
 from convolt.ir.walk import walk
 
@@ -19,63 +20,71 @@ def gradients(
     seeds: Sequence[Node] | None = None,
     stops: Container[Node] = (),
 ) -> list[Node | None]:
-    """Of the sum of all cells of `ys`, each weighted by its seed. None where `ys` do not depend.
+    """The gradients of the sum of all elements of `ys`, each weighted by its seed.
 
-    Nothing flows past `stops`, or through a tensor that is not of floats.
+    No gradient flows past `stops`, or through a node that does not hold floats. The gradient of an
+    `x` that none reaches is None.
     """
-    tensors, reached = list(walk(ys, stops.__contains__)), set(xs)
-    for y in tensors:
-        if y not in stops and any(x in reached for _, x in _paths(y)):
-            reached.add(y)
+    nodes, depends_on_xs = list(walk(ys, stops.__contains__)), set(xs)
+    for y in nodes:
+        if y not in stops and any(x in depends_on_xs for _, x in _differentiable_inputs(y)):
+            depends_on_xs.add(y)
 
-    shares: defaultdict[Node, list[Node]] = defaultdict(list)
+    terms: defaultdict[Node, list[Node]] = defaultdict(list)
     for y, seed in zip(ys, seeds or [deferred_full_like(y, 1) for y in ys], strict=True):
         common_dtype("a gradient", "f", y, seed)
-        shares[y].append(ensure_shape(seed, y.shape))
+        terms[y].append(ensure_shape(seed, y.shape))
     totals = {}
-    for y in reversed(tensors):
-        if y not in shares or y not in reached:
+    for y in reversed(nodes):
+        if y not in terms or y not in depends_on_xs:
             continue
-        totals[y] = grad = functools.reduce(Node.__add__, shares.pop(y))
-        paths = [] if y in stops else [(index, x) for index, x in _paths(y) if x in reached]
-        for x, share in _shares(y, grad, paths):
-            shares[x].append(share)
+        totals[y] = grad = functools.reduce(Node.__add__, terms.pop(y))
+        if y in stops:
+            continue
+        indices = [index for index, x in _differentiable_inputs(y) if x in depends_on_xs]
+        for index, term in zip(indices, _input_gradients(y, grad, indices), strict=True):
+            terms[y.inputs[index]].append(term)
     return [totals.get(x) for x in xs]
 
 
-def _shares(y: Node, grad: Node, paths: Sequence[tuple[int, Node]]) -> list[tuple[Node, Node]]:
-    """Each of these inputs of `y`, with its share of the gradient."""
-    if not paths:
-        return []
-    inputs, name = (grad, y, *y.inputs), y.label and f"gradient of {y.label}"
-    with error_context(name), labelled(name):
-        if together := y.op.all_gradients(grad, *y.inputs):
-            found = [together[index] for index, _ in paths]
-        else:
-            found = [
-                deferred(functools.partial(_share, y.op, index), inputs, [(x.dtype, x.shape)])[0]
-                for index, x in paths
-            ]
-    return [(x, share) for (_, x), share in zip(paths, found, strict=True)]
+def deferred_full_like(like: Node, value: float) -> Node:
+    """One value in the dtype and the shape of a node, whose sizes need not be known yet."""
+    return deferred(lambda x: [full_like(x, value)], [like], [(like.dtype, like.shape)])[0]
 
 
-def _paths(y: Node) -> list[tuple[int, Node]]:
-    """The inputs that a gradient goes on to."""
+def _differentiable_inputs(y: Node) -> list[tuple[int, Node]]:
     inputs = enumerate(y.inputs) if y.dtype.kind == "f" else ()
     return [(index, x) for index, x in inputs if x.dtype.kind == "f" and y.op.differentiable(index)]
 
 
-def deferred_full_like(like: Node, value: float) -> Node:
-    """As `filled_like`, for sizes that may not be known yet."""
-    return deferred(lambda x: [full_like(x, value)], [like], [(like.dtype, like.shape)])[0]
+def _input_gradients(y: Node, grad: Node, indices: Sequence[int]) -> list[Node]:
+    """What the gradient of `y` adds to that of each of these inputs."""
+    if not indices:
+        return []
+    label = y.label and f"gradient of {y.label}"
+    with error_context(label), labelled(label):
+        if together := y.op.all_gradients(grad, *y.inputs):
+            return [together[index] for index in indices]
+        found: list[Node] = []
+        for index in indices:
+            build, x = functools.partial(_input_gradient, y.op, index), y.inputs[index]
+            found += deferred(build, (grad, y, *y.inputs), [(x.dtype, x.shape)])
+        return found
 
 
-def _share(op: Op, index: int, grad: Node, y: Node, *inputs: Node) -> list[Node]:
+def _input_gradient(op: Op, index: int, grad: Node, y: Node, *inputs: Node) -> list[Node]:
     x = inputs[index]
-    if not isinstance(op, Deferred):
-        return [ensure_shape(op.gradient(index, grad, y, *inputs), x.shape)]
-    # The part is built once more, from a copy of the input. A pass then merges the two.
-    own = Identity()(x)
-    own.value = x.value
-    result = op.build(*inputs[:index], own, *inputs[index + 1 :])[op.index]
-    return [gradients([result], [own], [grad], {own, *inputs})[0] or full_like(x, 0)]
+    if isinstance(op, Deferred):
+        # The part is built once more, from a copy of the input. A pass then merges the two.
+        copy = Node(Identity(), (x,), x.dtype, x.shape, x.value)
+        result = op.build(*inputs[:index], copy, *inputs[index + 1 :])[op.index]
+        return [gradients([result], [copy], [grad], {copy, *inputs})[0] or full_like(x, 0)]
+    found = op.gradient(index, grad, y, *inputs)
+    if op.broadcasts:
+        # Only the sum waits for the sizes, so a rule that needs none is called just once.
+        (found,) = deferred(_summed_like, (found, x), [(x.dtype, x.shape)])
+    return [ensure_shape(found, x.shape)]
+
+
+def _summed_like(grad: Node, x: Node) -> list[Node]:
+    return [sum_to_shape(grad, x.sizes)]

@@ -30,16 +30,17 @@ class Phase(NamedTuple):
     columns: PhaseAxis
 
     def weight_view(self, strides: Shape) -> WeightView:
-        """Given the strides of the forward convolution's weights."""
+        """Where its weights lie, given the strides of the forward convolution's."""
         filters, channels, row, column = strides
         down, across = self.rows.taps, self.columns.taps
         group = self.geometry.channels // self.geometry.groups * filters
-        steps = group, channels, filters, row * down.step, column * across.step
-        return WeightView(steps, row * down.start + column * across.start, reverses_taps=True)
+        offset = row * down.start + column * across.start
+        new_strides = group, channels, filters, row * down.step, column * across.step
+        return WeightView(new_strides, offset, reverses_taps=True)
 
 
 def phases(forward: Geometry) -> tuple[list[Phase], bool]:
-    """Those of the gradient of `forward`'s input, and whether they reach all of its cells."""
+    """The phases of the transpose of `forward`, and whether they reach all of its outputs."""
     images, channels, filters, groups, rows, columns, channels_last = forward
     found = [
         Phase(

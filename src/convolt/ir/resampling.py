@@ -13,7 +13,7 @@ import numpy as np
 
 from convolt.arguments import one_of
 from convolt.arrays import Array
-from convolt.backends.cpu.resampling import Taps, check_taps
+from convolt.ir.taps import Taps, check_taps
 
 COORDINATE_MODES = (
     "half_pixel",

@@ -1,40 +1,33 @@
 """A graph as a pickle holds it: a flat list of Python's own types and arrays.
 
-It names no class or module of ours, so those can be renamed, and no depth meets the recursion
-limit. The graph is that of a network after `simplify`. So a network keeps no copy of its file for
-this, and nothing stored depends on the sizes of a call or on the machine.
+It names no class of ours, so those can be renamed, and no depth meets the recursion limit. Only the
+builder of a deferred node pickles itself, in its front end's own form.
+
+The graph is that of a network after `simplify`. So a network keeps no copy of its file for this,
+and nothing stored depends on the sizes of a call or on the machine.
 
 The names in `_FORMS`, the order and meaning of their attributes, and the names of element-wise
 functions are the format. A change to any of them needs a new `VERSION` that still reads this one.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, runtime_checkable
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from convolt.arrays import Array
-from convolt.backends.cpu.resampling import Taps
 from convolt.ir.deferred import Builder, Deferred
-from convolt.ir.node import Constant, Node, constant
+from convolt.ir.labels import labelled
+from convolt.ir.node import Cast, Constant, Elementwise, Node, constant
 from convolt.ir.ops import convolution, elementwise, indexing, joining, pooling, reduction, views
 from convolt.ir.ops.matrix import MatMul
 from convolt.ir.ops.resizing import Resize
 from convolt.ir.ops.sources import Arange, Placeholder, ShapeOf, placeholder
+from convolt.ir.taps import Taps
 from convolt.ir.walk import walk
 from convolt.ir.windows import Window
 
 VERSION = 1
-
-Restorers = Mapping[str, Callable[[Any], Builder]]
-"""For each front end, what makes a builder from its stored form."""
-
-
-@runtime_checkable
-class StorableBuilder(Protocol):
-    def stored(self) -> tuple[str, Any]:
-        """The name of its front end, and what that needs to make it again."""
-
 
 # Each class, and its attributes in the order in which it takes them.
 _FORMS: dict[str, tuple[type[Any], tuple[str, ...]]] = {
@@ -42,12 +35,12 @@ _FORMS: dict[str, tuple[type[Any], tuple[str, ...]]] = {
     "arg_extreme": (indexing.ArgExtreme, ("axis", "largest")),
     "arg_sort": (indexing.ArgSort, ("axis", "descending")),
     "broadcast": (views.Broadcast, ("shape",)),
-    "cast": (elementwise.Cast, ("dtype",)),
+    "cast": (Cast, ("dtype",)),
     "concat": (joining.Concat, ("axis",)),
     "conv": (convolution.Conv, ("window", "groups")),
     "conv_transpose": (convolution.ConvTranspose, ("window", "groups")),
     "cumulative_sum": (reduction.CumulativeSum, ("axis",)),
-    "elementwise": (elementwise.Elementwise, ("function",)),
+    "elementwise": (Elementwise, ("function",)),
     "expect": (views.EnsureShape, ("shape",)),
     "gather": (indexing.Gather, ("axis",)),
     "index": (indexing.Index, ()),
@@ -68,15 +61,15 @@ _FORMS: dict[str, tuple[type[Any], tuple[str, ...]]] = {
     "unsqueeze": (views.Unsqueeze, ("axes",)),
     "where": (elementwise.Where, ()),
     # No ops, but attributes of some.
-    "taps": (Taps, ("cells", "weights")),
+    "taps": (Taps, ("indices", "weights")),
     "window": (Window, ("stride", "padding", "dilation")),
 }
 _NAMES = {kind: name for name, (kind, _) in _FORMS.items()}
 
 
 def stored_graph(ends: Sequence[Node]) -> dict[str, Any]:
-    """All that these tensors are computed from. A node refers to earlier ones by their number."""
-    numbers = {tensor: number for number, tensor in enumerate(walk(ends))}
+    """Returns all that these nodes are computed from. Nodes refer to earlier ones by number."""
+    numbers = {node: number for number, node in enumerate(walk(ends))}
     builders: dict[Builder, int] = {}  # the results of one deferred part share theirs
     arrays: dict[object, Array] = {}
     nodes = []
@@ -95,29 +88,29 @@ def stored_graph(ends: Sequence[Node]) -> dict[str, Any]:
         nodes.append((description, [numbers[source] for source in x.inputs], x.label))
     return {
         "nodes": nodes,
-        "builders": [_stored_builder(build) for build in builders],
+        "builders": list(builders),
         "ends": [numbers[x] for x in ends],
     }
 
 
-def restored_graph(stored: Mapping[str, Any], restorers: Restorers) -> list[Node]:
-    """The tensors that `stored_graph` was given."""
-    builders = [restorers[front_end](form) for front_end, form in stored["builders"]]
-    tensors: list[Node] = []
+def restored_graph(stored: Mapping[str, Any]) -> list[Node]:
+    """Returns the nodes that `stored_graph` was given."""
+    builders = stored["builders"]
+    nodes: list[Node] = []
     for description, sources, label in stored["nodes"]:
-        inputs = [tensors[number] for number in sources]
-        match description:
-            case ["input", dtype, shape]:
-                x = placeholder(dtype, shape)
-            case ["constant", values, axes, shape]:
-                x = constant(np.broadcast_to(values.transpose(axes), shape))
-            case ["deferred", builder, index, dtype, shape]:
-                x = Deferred(builders[builder], index, (dtype, shape))(*inputs)
-            case _:
-                x = _restored(description)(*inputs)
-        x.label = label
-        tensors.append(x)
-    return [tensors[number] for number in stored["ends"]]
+        inputs = [nodes[number] for number in sources]
+        with labelled(label):
+            match description:
+                case ["input", dtype, shape]:
+                    x = placeholder(dtype, shape, label)
+                case ["constant", values, axes, shape]:
+                    x = constant(np.broadcast_to(values.transpose(axes), shape))
+                case ["deferred", builder, index, dtype, shape]:
+                    x = Deferred(builders[builder], index, (dtype, shape))(*inputs)
+                case _:
+                    x = _restored(description)(*inputs)
+        nodes.append(x)
+    return [nodes[number] for number in stored["ends"]]
 
 
 def _stored(value: Any) -> Any:
@@ -132,18 +125,14 @@ def _restored(value: Any) -> Any:
     if not isinstance(value, list):
         return value
     name, *attributes = value
+    if name == "elementwise":  # each function exists only once
+        return elementwise.FUNCTIONS[attributes[0]]
     kind, _ = _FORMS[name]
     return kind(*map(_restored, attributes))
 
 
-def _stored_builder(build: Builder) -> tuple[str, Any]:
-    if not isinstance(build, StorableBuilder):
-        raise TypeError(f"{build} cannot be pickled: it has no stored form")
-    return build.stored()
-
-
 def _compacted(array: Array, seen: dict[object, Array]) -> tuple[Array, list[int], tuple[int, ...]]:
-    """Its values as they lie in memory, the axes that turn them back, and its shape.
+    """An array's values as they lie in memory, the axes that turn them back, and its shape.
 
     What is only repeated is stored once, and so is a weight that several layers view. The layout
     is kept since it decides the order of sums.

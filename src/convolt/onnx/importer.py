@@ -1,4 +1,4 @@
-"""Turns a model's nodes into tensors, in the order in which they need each other."""
+"""Turns a model's ONNX nodes into the engine's, in the order in which they need each other."""
 
 import contextlib
 import graphlib
@@ -18,7 +18,7 @@ from convolt.onnx.stored import restored_node, stored_node
 
 
 def import_model(graph: Graph) -> tuple[dict[str, Node], dict[str, Node]]:
-    """The inputs and the outputs, by name."""
+    """Returns the inputs and the outputs, by name."""
     inputs = {}
     for name, (dtype, shape) in graph.inputs.items():
         with error_context(f"input {name!r}"):
@@ -32,7 +32,7 @@ def _branches(node: OnnxNode) -> list[Graph]:
 
 
 def _reads(node: OnnxNode) -> list[str]:
-    """Its inputs, and then whatever its branches take from outside."""
+    """Lists a node's inputs, and then whatever its branches take from outside."""
     names = list(node.inputs)
     for branch in _branches(node):
         own = {*branch.constants, *(name for inner in branch.nodes for name in inner.outputs)}
@@ -79,7 +79,7 @@ def _import_graph(graph: Graph, outer: dict[str, Node]) -> list[Node]:
 
 
 def _import_node(node: OnnxNode, inputs: Mapping[str, Node]) -> Sequence[Node]:
-    """Its results, or tensors that stand for them until a plan knows more."""
+    """Returns a node's results, which are deferred if they need sizes that only a call gives."""
     build = NodeBuilder(node)
     with contextlib.suppress(NotKnownError):
         return build(*inputs.values())
@@ -94,7 +94,7 @@ def _import_node(node: OnnxNode, inputs: Mapping[str, Node]) -> Sequence[Node]:
 
 @dataclass(frozen=True, eq=False)
 class NodeBuilder:
-    """Takes the tensors that a node reads, and gives its results. A pickle can hold one."""
+    """Takes the inputs of an ONNX node, and returns its results. A pickle can hold one."""
 
     node: OnnxNode
 
@@ -102,16 +102,17 @@ class NodeBuilder:
         inputs = dict(zip(_reads(self.node), tensors, strict=True))
         return (_choose if self.node.operator == "If" else translate)(self.node, inputs)
 
-    def stored(self) -> tuple[str, Any]:
-        return "onnx", stored_node(self.node)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restore_builder, (stored_node(self.node),)
 
-    @classmethod
-    def restored(cls, stored: Any) -> "NodeBuilder":
-        return cls(restored_node(stored))
+
+def restore_builder(stored: dict[str, Any]) -> NodeBuilder:
+    """Makes the builder that a pickle holds. Pickles name this function, so it stays here."""
+    return NodeBuilder(restored_node(stored))
 
 
 def _checked_branches(node: OnnxNode) -> list[Graph]:
-    """Those of `If`: for false, and then for true."""
+    """Returns the branches of `If`: for false, and then for true."""
     branches = [node.attributes.get(name) for name in ("else_branch", "then_branch")]
     graphs = [one for one in branches if isinstance(one, Graph)]
     if len(node.inputs) != 1 or not node.inputs[0] or len(graphs) != 2:
@@ -122,7 +123,7 @@ def _checked_branches(node: OnnxNode) -> list[Graph]:
 
 
 def _choose(node: OnnxNode, inputs: dict[str, Node]) -> Sequence[Node]:
-    """`If`, which exporters write for a choice by shape. Each plan has one branch."""
+    """`If`, which exporters write for a choice by shape. A compiled graph has one branch."""
     branches = _checked_branches(node)
     condition = inputs[node.inputs[0]].known()
     if condition.size != 1:

@@ -1,6 +1,6 @@
 """An ONNX node as a pickle holds it: in Python's own types and arrays, with no class of ours.
 
-This is a part of the format in graph/stored.py, and has that one's version.
+This is a part of the format in ir/serialization.py, and has that one's version.
 """
 
 from typing import Any
@@ -41,5 +41,5 @@ def _restored_branch(stored: dict[str, Any]) -> Graph:
     """It has no inputs of its own, and reads those of the graph around it by name."""
     nodes = [restored_node(node) for node in stored["nodes"]]
     for array in stored["constants"].values():
-        array.flags.writeable = False  # or each plan would take a copy
+        array.flags.writeable = False  # or each compiled graph would take a copy
     return Graph({}, stored["outputs"], stored["constants"], nodes)

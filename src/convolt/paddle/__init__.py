@@ -9,10 +9,9 @@ from convolt.compat.namespaces import namespace, public_names
 from convolt.compat.refusals import refuse_other_names
 from convolt.paddle import (
     backward,
-    building,
     executor,
     fluid,
-    modes,
+    functions,
     nn,
     optimizer,
     parameters,
@@ -45,7 +44,7 @@ static = namespace(
     accuracy=nn.functional.accuracy,
     cpu_places=places.cpu_places,
     create_parameter=create_parameter,
-    data=modes.in_static_mode(building.data),
+    data=functions.data,
     load=saving.load_program_state,
     load_inference_model=saving.load_inference_model,
     nn=namespace(f"{__name__}.static.nn", **public_names(static_layers)),

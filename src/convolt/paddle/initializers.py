@@ -3,16 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from convolt.arguments import one_of
 from convolt.arrays import Array, Shape
 from convolt.ir.ops.distributions import truncated_normal
-from convolt.paddle.modes import process
-from convolt.paddle.programs import default_startup_program
+from convolt.paddle.modes import process_state
+from convolt.paddle.programs import VarDesc, default_startup_program
 from convolt.paddle.tensors import Tensor
+from convolt.train import initializers
 
 Generator = np.random.Generator
 
@@ -27,9 +28,9 @@ class Initializer:
         else:
             default_startup_program().initializers[var.name] = var, self
 
-    def values(self, variable: Tensor, seeds: Sequence[int] | None = None) -> Array:
+    def values(self, variable: VarDesc, seeds: Sequence[int] | None = None) -> Array:
         seed = self.seed or seeds
-        generator = np.random.default_rng(seed) if seed else process.generator
+        generator = np.random.default_rng(seed) if seed else process_state.generator
         return np.array(self.draw(generator, tuple(variable.shape)), variable.dtype)
 
     def draw(self, generator: Generator, shape: Shape) -> Any:
@@ -88,10 +89,10 @@ class FluidNormal(Normal):
 
 
 class FluidTruncatedNormal(FluidNormal):
-    """Its bounds are two deviations."""
+    """A normal distribution that ends at two deviations."""
 
     def draw(self, generator: Generator, shape: Shape) -> Any:
-        return TruncatedNormal().draw(generator, shape) * self.std + self.mean
+        return initializers.draw(generator, shape, "truncated_normal", self.std) + self.mean
 
 
 @dataclass
@@ -101,26 +102,27 @@ class Xavier(Initializer):
     fan_out: float | None = None
     seed: int = 0
     gain: float = 1.0
+    fan_mode: ClassVar[str] = "fan_avg"
 
     def draw(self, generator: Generator, shape: Shape) -> Any:
         # A matrix is (inputs, outputs), but a filter is (outputs, inputs, ...).
-        first, second, *taps = shape if len(shape) > 1 else (shape or (1,)) * 2
-        inputs, outputs = (size * math.prod(taps) for size in (first, second)[:: -1 if taps else 1])
-        spread = self.gain / math.sqrt(self._fan(self.fan_in or inputs, self.fan_out or outputs))
-        if self.uniform:
-            return generator.uniform(-1, 1, shape) * (spread * math.sqrt(3))
-        return generator.normal(0, spread, shape)
-
-    def _fan(self, inputs: float, outputs: float) -> float:
-        return (inputs + outputs) / 2
+        input_axis, output_axis = (1, 0) if len(shape) > 2 else (0, 1)
+        fan_in, fan_out = initializers.fans(shape, input_axis=input_axis, output_axis=output_axis)
+        distribution = "uniform" if self.uniform else "normal"
+        spread = initializers.variance_scaling(
+            initializers.Fans(self.fan_in or fan_in, self.fan_out or fan_out),
+            scale=self.gain**2,
+            mode=self.fan_mode,
+            distribution=distribution,
+        )
+        return initializers.draw(generator, shape, distribution, spread)
 
 
 class MSRA(Xavier):
+    fan_mode = "fan_in"
+
     def __init__(self, uniform: bool = True, fan_in: float | None = None, seed: int = 0) -> None:
         super().__init__(uniform, fan_in, None, seed, math.sqrt(2))
-
-    def _fan(self, inputs: float, outputs: float) -> float:
-        return inputs
 
 
 class XavierUniform(Xavier):

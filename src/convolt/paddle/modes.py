@@ -1,11 +1,10 @@
-"""What is global in Paddle: the mode, the random numbers, and the counters behind names."""
+"""Paddle's global state: static or eager mode, the random numbers, and `no_grad`."""
 
 import functools
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -13,70 +12,58 @@ from convolt.compat.contexts import temporarily_set
 
 __all__ = ["disable_static", "enable_static", "in_dynamic_mode", "no_grad", "seed"]
 
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
 
-class _Process:
+
+class _ProcessState:
     is_static = False
     generator = np.random.default_rng()
-    prefix = ""
-    counts: Counter[str] = Counter()  # noqa: RUF012
 
 
-class _Thread(threading.local):
-    records = True
+class _ThreadState(threading.local):
+    records_calls = True
     """Whether eager calls are kept for `backward`."""
 
 
-process, thread = _Process(), _Thread()
+process_state = _ProcessState()
+thread_state = _ThreadState()
 
 
 def enable_static() -> None:
-    process.is_static = True
+    process_state.is_static = True
 
 
 def disable_static(place: object = None) -> None:
-    process.is_static = False
+    process_state.is_static = False
 
 
 def in_dynamic_mode() -> bool:
-    return not process.is_static
+    return not process_state.is_static
 
 
-def in_static_mode(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For what only a program can hold."""
+def in_static_mode(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
+    """Wraps a function that adds to a program, so that a call turns static mode on for good."""
 
     @functools.wraps(function)
-    def call(*arguments: Any, **named: Any) -> Any:
+    def call(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
         enable_static()
-        return function(*arguments, **named)
+        return function(*args, **kwargs)
 
     return call
 
 
 def seed(seed: int) -> None:
-    process.generator = np.random.default_rng(seed)
+    process_state.generator = np.random.default_rng(seed)
 
 
 @contextmanager
-def _unrecorded() -> Iterator[None]:
-    with temporarily_set(thread, "records", False):
+def _without_recording() -> Iterator[None]:
+    with temporarily_set(thread_state, "records_calls", False):
         yield
 
 
 def no_grad(func: Any = None) -> Any:
-    """A context, or a decorator."""
-    return _unrecorded() if func is None else _unrecorded()(func)
-
-
-def generate(key: str) -> str:
-    process.counts[key] += 1
-    return f"{process.prefix}{key}_{process.counts[key] - 1}"
-
-
-@contextmanager
-def guard(new_generator: str | None = None) -> Iterator[None]:
-    """Names are counted from zero again, after this prefix."""
-    with (
-        temporarily_set(process, "counts", Counter()),
-        temporarily_set(process, "prefix", new_generator or ""),
-    ):
-        yield
+    """Turns gradients off, as a context or as a decorator with or without parentheses."""
+    context = _without_recording()
+    return context if func is None else context(func)

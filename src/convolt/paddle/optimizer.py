@@ -8,14 +8,15 @@ import numpy as np
 from convolt.arguments import real_number
 from convolt.compat.refusals import refuse_arguments, refuse_other_names
 from convolt.paddle.backward import append_backward
-from convolt.paddle.building import apply_all
+from convolt.paddle.building import apply_call
 from convolt.paddle.initializers import Constant
-from convolt.paddle.modes import generate, no_grad
-from convolt.paddle.parameters import L2Decay, ParamAttr, stored
+from convolt.paddle.modes import no_grad
+from convolt.paddle.parameters import L2Decay, ParamAttr, persistable
 from convolt.paddle.primitives import Call
-from convolt.paddle.primitives.learning import RULES
+from convolt.paddle.primitives.training import OPTIMIZERS
 from convolt.paddle.programs import Program, training_part
 from convolt.paddle.tensors import Tensor
+from convolt.paddle.unique_names import generate
 
 __all__ = ["SGD", "Adam", "AdamW", "Momentum"]
 
@@ -23,7 +24,7 @@ Pairs = list[tuple[Tensor, Tensor]]
 
 
 class Optimizer:
-    """The optimizer's own decay is for the parameters that have no regularizer."""
+    """The base of the optimizers. Its weight decay is for parameters without a regularizer."""
 
     rule = "sgd"
 
@@ -37,7 +38,7 @@ class Optimizer:
         **settings: Any,
     ) -> None:
         refuse_arguments(type(self).__name__, grad_clip=grad_clip)
-        RULES[self.rule](0, **settings)  # which checks them
+        OPTIMIZERS[self.rule](0, **settings)  # checks the settings
         self._rate = rate if isinstance(rate, Tensor) else real_number("learning_rate", rate)
         self._parameters = None if parameters is None else list(parameters)
         if not all(isinstance(x, Tensor | str) for x in self._parameters or ()):
@@ -84,28 +85,29 @@ class Optimizer:
 
     clear_gradients = clear_grad
 
-    def _own_state(self, x: Tensor) -> list[Tensor]:
+    def _slots_of(self, x: Tensor) -> list[Tensor]:
+        """Returns a parameter's count of steps and its slots, which it makes if need be."""
         found = []
         for slot in self._slots:
             name = f"{x.name}_{slot}"
             shape, dtype = ((), np.float64) if slot == "count" else (x.shape, x.dtype)
             if x.program is not None:
-                self._state[name] = stored(generate(name), shape, dtype, Constant())
+                self._state[name] = persistable(generate(name), shape, dtype, Constant())
             elif name not in self._state:
-                self._state[name] = stored(name, shape, dtype, Constant())
+                self._state[name] = persistable(name, shape, dtype, Constant())
             found.append(self._state[name])
         return found
 
     def _update(self, pairs: Pairs) -> None:
-        rate = (
-            self._rate if isinstance(self._rate, Tensor) else Tensor.holding(np.array(self._rate))
-        )
+        rate = self._rate
+        if not isinstance(rate, Tensor):
+            rate = Tensor.holding(np.array(rate))
         for x, gradient in reversed(pairs):  # as the backward pass reaches them
-            attributes, state = x.attributes or ParamAttr(), self._own_state(x)
+            attributes, state = x.attributes or ParamAttr(), self._slots_of(x)
             decay = attributes.regularizer or self._decay
             own = {"factor": attributes.learning_rate, "penalty": decay and decay.penalty}
             call = Call.of("update", {"rule": self.rule, **own, **self._settings})
-            apply_all(call, [x, gradient, rate, *state], into=[x, *state])
+            apply_call(call, [x, gradient, rate, *state], into=[x, *state])
 
     def state_dict(self) -> dict[str, Tensor]:
         return dict(self._state)
@@ -113,9 +115,9 @@ class Optimizer:
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         for x in self._parameters or ():
             if any(f"{x.name}_{slot}" in state_dict for slot in self._slots):
-                self._own_state(x)
-        if strangers := state_dict.keys() - self._state.keys():
-            raise ValueError(f"{min(strangers)} belongs to another network or optimizer")
+                self._slots_of(x)
+        if unknown := state_dict.keys() - self._state.keys():
+            raise ValueError(f"{min(unknown)} belongs to another network or optimizer")
         for name, value in state_dict.items():
             self._state[name].set_value(value)
 

@@ -1,19 +1,19 @@
 """Parameters, and what describes one."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from convolt.arguments import real_number, whole_number, whole_numbers
-from convolt.paddle.building import declare
 from convolt.paddle.initializers import Constant, Initializer, Normal, Xavier
-from convolt.paddle.modes import generate, process
-from convolt.paddle.primitives.images import pair
-from convolt.paddle.programs import default_main_program, default_startup_program
+from convolt.paddle.modes import process_state
+from convolt.paddle.primitives.windows import pair
+from convolt.paddle.programs import VarDesc, default_main_program, default_startup_program
 from convolt.paddle.tensors import Tensor
+from convolt.paddle.unique_names import generate
+from convolt.train.initializers import Fans, variance_scaling
 
 
 class L2Decay:
@@ -56,22 +56,31 @@ def _attributes(attr: Any) -> ParamAttr:
     return ParamAttr(None if attr is True else attr)
 
 
-def stored(name: str, shape: Sequence[int], dtype: Any, initializer: Initializer) -> Tensor:
-    """A tensor that outlives a run. In a program, a name that is taken gives the same one."""
-    sizes, dtype = whole_numbers("shape", shape), np.dtype(dtype)
-    main, startup = default_main_program(), default_startup_program()
-    if not process.is_static:
-        variable = Tensor(dtype, sizes, name)
-    elif (variable := main.vars.get(name, Tensor(dtype, sizes))).program is None:
-        variable = declare(main, name, dtype, sizes)
-    earlier = startup.initializers.get(name, [variable])[0] if process.is_static else variable
-    for other in (variable, earlier):
-        if (other.dtype, other.sizes) != (dtype, sizes):
-            raise ValueError(f"{name} is {other.dtype} {other.sizes}, so not {dtype} {sizes}")
-    if variable.program is None or name not in startup.initializers:
+def persistable(name: str, shape: Sequence[int], dtype: Any, initializer: Initializer) -> Tensor:
+    """Makes a tensor that outlives a run. In a program, a name that is taken gives the same one."""
+    variable = Tensor(np.dtype(dtype), whole_numbers("shape", shape), name)
+    is_initialized = False
+    if process_state.is_static:
+        main, startup = default_main_program(), default_startup_program()
+        is_initialized = name in startup.initializers
+        if is_initialized:
+            _check_same_type(startup.initializers[name][0], variable)
+        if name in main.vars:
+            _check_same_type(main.vars[name], variable)
+            variable = cast(Tensor, main.vars[name])
+        else:
+            main.declare(variable)
+    if not is_initialized:
         initializer(variable)
     variable.persistable = True
     return variable
+
+
+def _check_same_type(earlier: VarDesc, new: VarDesc) -> None:
+    if (earlier.dtype, earlier.sizes) != (new.dtype, new.sizes):
+        raise ValueError(
+            f"{new.name} is {earlier.dtype} {earlier.sizes}, so not {new.dtype} {new.sizes}"
+        )
 
 
 def parameter(
@@ -86,9 +95,11 @@ def parameter(
     attributes = _attributes(attr)
     name = attributes.name or generate(f"{prefix}.{'b' if is_bias else 'w'}")
     initializer = attributes.initializer or default or (Constant() if is_bias else Xavier())
-    made = stored(name, shape, dtype, initializer)
+    made = persistable(name, shape, dtype, initializer)
     if not made.is_parameter:
-        made.is_parameter, made.attributes, made.trainable = True, attributes, attributes.trainable
+        made.is_parameter = True
+        made.attributes = attributes
+        made.trainable = attributes.trainable
     return made
 
 
@@ -113,7 +124,7 @@ def create_parameter(
 
 
 def filter_shape(first: int, second: int, groups: int, size: Any) -> list[int]:
-    """The second number of channels is divided among the groups."""
+    """Returns a filter's shape. The second number of channels is divided among the groups."""
     counts = [whole_number("a number of channels", count, minimum=1) for count in (first, second)]
     if any(count % whole_number("groups", groups, minimum=1) for count in counts):
         raise ValueError(f"groups is {groups}, which does not divide both {first} and {second}")
@@ -121,4 +132,8 @@ def filter_shape(first: int, second: int, groups: int, size: Any) -> list[int]:
 
 
 def filter_initializer(shape: Sequence[int], channels: int) -> Initializer:
-    return Normal(0, math.sqrt(2 / (channels * shape[2] * shape[3])))
+    """Returns Paddle's default for a filter: He's rule, on the input channels of all groups."""
+    fan = channels * shape[2] * shape[3]
+    return Normal(
+        0, variance_scaling(Fans(fan, fan), scale=2, mode="fan_in", distribution="normal")
+    )

@@ -13,8 +13,8 @@ from convolt.arguments import whole_number
 from convolt.arrays import Array
 from convolt.errors import ShapeError
 from convolt.io.idx import read_digits
-from convolt.paddle.executor import checked_program
 from convolt.paddle.places import checked_place
+from convolt.paddle.programs import checked_program
 from convolt.paddle.tensors import Tensor
 
 Reader = Callable[[], Iterable[Any]]

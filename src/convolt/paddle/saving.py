@@ -11,14 +11,21 @@ import numpy as np
 from convolt.arrays import Array
 from convolt.errors import error_context
 from convolt.io.checkpoints import read_checkpoint, write_checkpoint
-from convolt.paddle.building import declare
-from convolt.paddle.executor import checked_program, names_of
+from convolt.paddle.building import declare_random_key
 from convolt.paddle.parameters import ParamAttr
 from convolt.paddle.primitives import Call
 from convolt.paddle.primitives.arithmetic import checked_dtype
-from convolt.paddle.programs import KEY, Instruction, Program
+from convolt.paddle.programs import (
+    RANDOM_KEY,
+    Operator,
+    Program,
+    VarDesc,
+    checked_program,
+    names_of,
+)
 from convolt.paddle.scopes import global_scope
 from convolt.paddle.tensors import Tensor
+from convolt.train.restoring import first_mismatch
 
 PathLike = str | os.PathLike[str]
 
@@ -36,30 +43,31 @@ def _write(path: Path, arrays: Mapping[str, Array]) -> None:
 
 
 def _read(path: Path, originals: Iterable[PathLike] = ()) -> dict[str, Array]:
-    """`originals` are the files that Paddle would have written instead."""
-    for original in () if path.exists() else filter(os.path.isfile, originals):
+    """Reads a checkpoint. `originals` are the files that Paddle would have written instead."""
+    original = next(filter(os.path.isfile, originals), None)
+    if original and not path.exists():
         raise ValueError(f"{original} was written by Paddle, and convolt reads only its own files")
     with error_context(str(path)):
         return read_checkpoint(path)
 
 
-def save_variables(stem: PathLike, variables: Iterable[Tensor]) -> None:
+def save_variables(stem: PathLike, variables: Iterable[VarDesc]) -> None:
     _write(own_path(stem), {x.name: global_scope().read(x.name) for x in variables})
 
 
-def load_variables(stem: PathLike, variables: Sequence[Tensor], *originals: PathLike) -> None:
-    """All of them, or none if one does not fit."""
+def load_variables(stem: PathLike, variables: Sequence[VarDesc], *originals: PathLike) -> None:
+    """Loads all of the variables into the scope, or none if one does not fit."""
     arrays = _read(path := own_path(stem), originals)
-    for x in variables:
-        if x.name not in arrays:
-            raise ValueError(f"{path} has no {x.name}")
-        if ((found := arrays[x.name]).dtype, found.shape) != (x.dtype, x.sizes):
-            raise ValueError(f"{path} has {x.name} as {found.dtype} {found.shape}, but it is {x!r}")
+    if mismatch := first_mismatch(arrays, {x.name: x for x in variables}, allow_extra=True):
+        name, found, expected = mismatch
+        if found is None:
+            raise ValueError(f"{path} has no {name}")
+        raise ValueError(f"{path} has {name} as {found}, but it is {expected}")
     for x in variables:
         global_scope().var(x.name).array = arrays[x.name]
 
 
-def persistables(program: object) -> list[Tensor]:
+def persistables(program: object) -> list[VarDesc]:
     return [x for x in checked_program(program).list_vars() if x.persistable]
 
 
@@ -75,7 +83,7 @@ def load_program_state(
 
 
 def save(obj: Mapping[str, Any], path: PathLike) -> None:
-    """A `state_dict`."""
+    """Saves a `state_dict`."""
     if not isinstance(obj, Mapping) or not all(
         isinstance(x, Tensor | np.ndarray) for x in obj.values()
     ):
@@ -97,8 +105,8 @@ def save_model(stem: PathLike, feeds: Any, fetches: Any, program: object) -> lis
     fed, fetched = names_of(feeds), names_of(fetches)
     model = checked_program(program).clone(for_test=True).pruned(fed, fetched)
     arrays = {x.name: global_scope().read(x.name) for x in persistables(model) if x.name not in fed}
-    made = {name for one in model.instructions for name in one.outputs}
-    if unfed := model.vars.keys() - {*fed, *arrays, *made, KEY}:
+    made = model.written_names()
+    if unfed := model.vars.keys() - {*fed, *arrays, *made, RANDOM_KEY}:
         raise ValueError(f"the targets also need {min(unfed)!r}, which is not among the feeds")
     description = {
         "version": PROGRAM_VERSION,
@@ -106,7 +114,7 @@ def save_model(stem: PathLike, feeds: Any, fetches: Any, program: object) -> lis
         "fetches": fetched,
         "instructions": [
             [call.kind, dict(call.settings), inputs, outputs]
-            for call, inputs, outputs, _ in model.instructions
+            for call, inputs, outputs, _ in model.operators
         ],
     }
     text = np.frombuffer(json.dumps(description).encode(), np.uint8)
@@ -115,7 +123,7 @@ def save_model(stem: PathLike, feeds: Any, fetches: Any, program: object) -> lis
 
 
 def load_model(stem: PathLike, *originals: PathLike) -> list[Any]:
-    """The program, the names of its feeds, and its targets. The parameters go to the scope."""
+    """Returns the program, its feeds' names and its targets. The parameters go to the scope."""
     arrays = _read(path := own_path(stem), originals)
     with error_context(str(path)):
         if _PROGRAM not in arrays:
@@ -134,12 +142,13 @@ def _rebuilt(description: Any, arrays: Mapping[str, Array]) -> list[Any]:
         raise ValueError(f"its program is version {version!r}, expected {PROGRAM_VERSION}")
     program = Program()
     program.is_loaded = True
-    declare(program, KEY, np.dtype(np.int64), (2,))
+    declare_random_key(program, Tensor)
     for name, array in arrays.items():
-        x = declare(program, name, array.dtype, array.shape)
-        x.persistable, x.is_parameter, x.trainable, x.attributes = True, True, True, ParamAttr(name)
+        x = program.declare(Tensor(array.dtype, array.shape, name))
+        x.persistable = x.is_parameter = x.trainable = True
+        x.attributes = ParamAttr(name)
     for name, dtype, sizes, checks in description["feeds"]:
-        x = declare(program, name, np.dtype(checked_dtype(dtype)), tuple(sizes))
+        x = program.declare(Tensor(np.dtype(checked_dtype(dtype)), tuple(sizes), name))
         x.is_data, x.checks_feed = True, bool(checks)
     for kind, settings, inputs, outputs in description["instructions"]:
         call = Call.of(kind, settings)
@@ -147,8 +156,8 @@ def _rebuilt(description: Any, arrays: Mapping[str, Array]) -> list[Any]:
         for name, (dtype, sizes) in zip(outputs, types, strict=True):
             if name in program.vars:
                 raise ValueError(f"its program makes {name!r} twice")
-            declare(program, name, dtype, sizes or ()).trainable = dtype.kind == "f"
-        program.instructions.append(Instruction(call, tuple(inputs), tuple(outputs)))
+            program.declare(Tensor(dtype, sizes, name)).trainable = dtype.kind == "f"
+        program.operators.append(Operator(call, tuple(inputs), tuple(outputs)))
     fetches = [program.var(name) for name in description["fetches"]]
     return [program, [name for name, *_ in description["feeds"]], fetches]
 

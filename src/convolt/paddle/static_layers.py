@@ -3,6 +3,7 @@
 import functools
 import math
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 from convolt.arguments import one_of
@@ -10,21 +11,23 @@ from convolt.arrays import accumulator_dtype
 from convolt.compat.data_format import Layout
 from convolt.errors import ShapeError
 from convolt.ir.shapes import of_rank
+from convolt.ir.windows import Window
 from convolt.paddle import functions
-from convolt.paddle.building import apply
-from convolt.paddle.functions import Name, activated
+from convolt.paddle.building import Name, apply
 from convolt.paddle.initializers import Constant
-from convolt.paddle.modes import generate, process
+from convolt.paddle.modes import process_state
 from convolt.paddle.nn import functional
+from convolt.paddle.operations.elementwise import activated
 from convolt.paddle.parameters import filter_initializer, filter_shape, parameter, statistics
-from convolt.paddle.primitives.images import pair, window
+from convolt.paddle.primitives.windows import pair, parse_window
 from convolt.paddle.tensors import Tensor
+from convolt.paddle.unique_names import generate
 
 __all__ = ["batch_norm", "conv2d", "conv2d_transpose", "fc"]
 
 
 def _check_input(x: object) -> None:
-    if not isinstance(x, Tensor) or x.program is None or not process.is_static:
+    if not isinstance(x, Tensor) or x.program is None or not process_state.is_static:
         raise TypeError(f"the input is {x!r:.60}, expected a program's variable, in static mode")
     if x.dtype.kind != "f":
         raise TypeError(f"{x.name} is {x.dtype}, expected float16, float32 or float64")
@@ -48,7 +51,9 @@ def _image_channels(x: Tensor, layout: Layout, use_cudnn: object) -> int:
     return _channels(x, layout.channel_axis)
 
 
-def _finished(y: Tensor, prefix: str, bias_attr: Any, axis: int, act: str | None) -> Tensor:
+def _bias_and_activation(
+    y: Tensor, prefix: str, bias_attr: Any, axis: int, act: str | None
+) -> Tensor:
     if bias_attr is not False:
         bias = parameter(prefix, bias_attr, [y.shape[axis]], y.dtype, is_bias=True)
         y = apply("binary", y, bias, name=prefix, function="add", axis=axis)
@@ -72,7 +77,7 @@ def conv2d(
 ) -> Tensor:
     layout, groups = Layout(data_format), 1 if groups is None else groups
     channels = _image_channels(input, layout, use_cudnn)
-    window(layout, stride, padding, dilation)  # checked before a parameter is made
+    parse_window(layout, stride, padding, dilation)  # checked before a parameter is made
     shape = filter_shape(num_filters, channels, groups, filter_size)
     prefix = name or generate(
         "depthwise_conv2d" if 1 < groups == channels and not use_cudnn else "conv2d"
@@ -81,7 +86,7 @@ def conv2d(
     y = functional.conv2d(
         input, weight, None, stride, padding, dilation, groups, data_format, prefix
     )
-    return _finished(y, prefix, bias_attr, layout.channel_axis, act)
+    return _bias_and_activation(y, prefix, bias_attr, layout.channel_axis, act)
 
 
 def conv2d_transpose(
@@ -103,23 +108,28 @@ def conv2d_transpose(
     """Without a `filter_size`, it takes the largest that gives `output_size`."""
     layout, groups = Layout(data_format), 1 if groups is None else groups
     channels = _image_channels(input, layout, use_cudnn)
-    steps, widths, gaps = window(layout, stride, padding, dilation)
+    window = parse_window(layout, stride, padding, dilation)
     if filter_size is None:
-        sizes = layout.inward(input.sizes)[2:]
-        if output_size is None or None in sizes:
-            raise ValueError("without filter_size, output_size and the input's size must be known")
-        added = (0, 0) if isinstance(widths, str) else map(sum, widths)
-        rows = zip(pair("output_size", output_size), sizes, steps, added, gaps, strict=True)
-        filter_size = [
-            (new - (old - 1) * step + pad - 1) // gap + 1 for new, old, step, pad, gap in rows
-        ]
+        filter_size = _largest_filter(window, layout.inward(input.sizes)[2:], output_size)
     prefix = name or generate("conv2d_transpose")
     shape = filter_shape(channels, num_filters, groups, filter_size)
     weight = parameter(prefix, param_attr, shape, input.dtype)
     y = functional.conv2d_transpose(
         input, weight, None, stride, padding, 0, dilation, groups, output_size, data_format, prefix
     )
-    return _finished(y, prefix, bias_attr, layout.channel_axis, act)
+    return _bias_and_activation(y, prefix, bias_attr, layout.channel_axis, act)
+
+
+def _largest_filter(window: Window, sizes: Sequence[Any], output_size: Any) -> list[int]:
+    """Returns the largest filter whose transposed convolution can give this output size."""
+    if output_size is None or None in sizes:
+        raise ValueError("without filter_size, output_size and the input's size must be known")
+    taps = []
+    for axis, wanted in enumerate(pair("output_size", output_size)):
+        cropped = 0 if isinstance(window.padding, str) else sum(window.padding[axis])
+        reach = wanted + cropped - (sizes[axis] - 1) * window.stride[axis]
+        taps.append((reach - 1) // window.dilation[axis] + 1)
+    return taps
 
 
 def fc(
@@ -143,7 +153,9 @@ def fc(
         depth = math.prod(_channels(one, at) for at in range(axis, one.ndim))
         weight = parameter(prefix, attr, [depth, size], one.dtype)
         products.append(functions.matmul(functions.flatten(one, axis), weight, name=prefix))
-    return _finished(functools.reduce(operator.add, products), prefix, bias_attr, -1, activation)
+    return _bias_and_activation(
+        functools.reduce(operator.add, products), prefix, bias_attr, -1, activation
+    )
 
 
 def batch_norm(
@@ -162,7 +174,7 @@ def batch_norm(
     do_model_average_for_mean_and_var: bool = True,
     use_global_stats: bool = False,
 ) -> Tensor:
-    """`in_place` is a hint: a plan reuses memory wherever it can."""
+    """`in_place` is a hint: a compiled graph reuses memory wherever it can."""
     _check_input(input)
     size = _channels(
         input, 1 if one_of("data_layout", data_layout, ("NCHW", "NHWC")) == "NCHW" else -1

@@ -1,7 +1,6 @@
 """A loaded model, whatever file it came from."""
 
 import copy
-import pkgutil
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self, SupportsIndex
 
@@ -10,20 +9,24 @@ from numpy.typing import ArrayLike
 
 from convolt.arguments import one_of
 from convolt.arrays import Array, DType
+from convolt.backends.cpu.compiler import evaluate
 from convolt.backends.cpu.instructions import Summary
-from convolt.conv.options import ALGORITHMS, GPU_ALGORITHMS
 from convolt.errors import error_context
+from convolt.ir.geometry import CPU_ALGORITHMS
 from convolt.ir.node import Node
 from convolt.ir.passes import simplify
-from convolt.ir.serialization import VERSION, Restorers, restored_graph, stored_graph
+from convolt.ir.serialization import VERSION, restored_graph, stored_graph
 from convolt.ir.shapes import PartialShape, describe
 from convolt.runtime.executor import Executor
 
-CPU_ALGORITHMS = tuple(name for name in ALGORITHMS if name not in GPU_ALGORITHMS)
-
 
 class Port(NamedTuple):
-    """An input or an output. None stands for a free size, or for a shape that is not known yet."""
+    """The type of an input or an output.
+
+    Attributes:
+        dtype: Its dtype.
+        shape: Its shape, with None for a free size. None if even its rank is not known yet.
+    """
 
     dtype: DType
     shape: PartialShape
@@ -33,7 +36,11 @@ class Port(NamedTuple):
 
 
 class Outputs(tuple[Array, ...]):
-    """A tuple whose items can also be looked up by name."""
+    """The results of a network that has several: a tuple that also takes a name as an index.
+
+    Attributes:
+        names: The name of each result.
+    """
 
     names: tuple[str, ...]
 
@@ -51,9 +58,14 @@ class Outputs(tuple[Array, ...]):
 
 
 class Network:
-    """Call it with its inputs, by position or by name. It may be called from many threads.
+    """A loaded model, which you call like a function. `convolt.load` makes one.
 
-    It can be pickled and copied. A copy shares the weights, which never change, but no plans.
+    Many threads may call it at once. It can be pickled and copied. A copy shares the weights,
+    which never change, but compiles its own graphs.
+
+    Attributes:
+        inputs: The dtype and shape of each input, by name.
+        outputs: The dtype and shape of each output, by name.
     """
 
     # So `vars` holds only what a loader or the user has added, which a copy or a pickle keeps.
@@ -68,7 +80,7 @@ class Network:
     def __init__(
         self, source: str, inputs: Mapping[str, Node], outputs: Mapping[str, Node]
     ) -> None:
-        fetches = simplify(list(outputs.values()))
+        fetches = simplify(list(outputs.values()), evaluate)
         self._start(source, inputs, dict(zip(outputs, fetches, strict=True)), "auto")
 
     def _start(
@@ -78,7 +90,7 @@ class Network:
         outputs: Mapping[str, Node],
         algorithm: str,
     ) -> None:
-        """With a graph that is simplified already."""
+        """Initializes the network from a graph that is simplified already."""
         self._source, self._fed = source, dict(inputs)
         self._names, self._fetches = tuple(outputs), tuple(outputs.values())
         self._algorithm = one_of("algorithm", algorithm, CPU_ALGORITHMS)
@@ -88,15 +100,18 @@ class Network:
 
     @property
     def algorithm(self) -> str:
-        """The one that its convolutions use: "auto", "direct", "winograd" or "fft"."""
+        """The algorithm that its convolutions use: "auto", "direct", "winograd" or "fft"."""
         return self._algorithm
 
     def with_algorithm(self, algorithm: str) -> Self:
-        """Returns a network that shares these weights, and makes plans of its own.
+        """Makes a network that shares these weights, but uses another algorithm.
 
         Args:
             algorithm: "auto", or "direct", "winograd" or "fft" for each convolution that it can
                 serve. The others are direct.
+
+        Returns:
+            The new network.
 
         Raises:
             ValueError: There is no such algorithm.
@@ -124,42 +139,62 @@ class Network:
             "outputs": list(self._names),
             "graph": stored_graph([*self._fed.values(), *self._fetches]),
         }
-        # Found by name, since it knows the front ends, which are built on this module.
-        restore = pkgutil.resolve_name("convolt.loading:restore_network")
-        return restore, (stored,), vars(self)
-
-    @classmethod
-    def restored(cls, stored: Mapping[str, Any], restorers: Restorers) -> Self:
-        """The network that `__reduce__` stored. Users call `pickle.loads`."""
-        if stored["version"] != VERSION:
-            raise ValueError(
-                f"the network was pickled in format version {stored['version']}, expected {VERSION}"
-            )
-        ends, count = restored_graph(stored["graph"], restorers), len(stored["inputs"])
-        inputs = dict(zip(stored["inputs"], ends[:count], strict=True))
-        outputs = dict(zip(stored["outputs"], ends[count:], strict=True))
-        network = object.__new__(cls)
-        network._start(stored["source"], inputs, outputs, stored["algorithm"])
-        return network
+        return restore_network, (stored,), vars(self)
 
     def __call__(self, /, *arrays: ArrayLike, **named: ArrayLike) -> Any:
-        """One array, or `Outputs` if the model has several."""
+        """Runs the network. The first call with new shapes also compiles it for those.
+
+        Args:
+            *arrays: The first inputs, in the order of `inputs`.
+            **named: The other inputs, by name.
+
+        Returns:
+            A new array, or `Outputs` if the model has several.
+
+        Raises:
+            TypeError: An input is missing or unknown, or its dtype does not fit.
+            ShapeError: An input's shape does not fit the model.
+        """
         with error_context(self._source):
             results = self._executor.run(self._fetches, self._feeds(arrays, named))
         return results[0] if len(results) == 1 else Outputs(results, self._names)
 
     def explain(self, /, *arrays: ArrayLike, **named: ArrayLike) -> list[Summary]:
-        """The steps that a call with these inputs takes, without running them."""
+        """Lists the instructions that a call would run, without running them.
+
+        Args:
+            *arrays: The first inputs, as for a call.
+            **named: The other inputs, by name.
+
+        Returns:
+            A summary of each instruction, in the order in which they run.
+
+        Raises:
+            TypeError: An input is missing or unknown, or its dtype does not fit.
+            ShapeError: An input's shape does not fit the model.
+        """
         with error_context(self._source):
-            _, routine, _ = self._executor.prepare(self._fetches, self._feeds(arrays, named))
-        return [step.summary() for step in routine.steps]
+            _, compiled, _ = self._executor.prepare(self._fetches, self._feeds(arrays, named))
+        return [instruction.summary() for instruction in compiled.instructions]
 
     def profile(self, /, *arrays: ArrayLike, **named: ArrayLike) -> list[float]:
-        """Runs once, and gives the seconds that each step of `explain` took."""
+        """Runs the network once, and times each instruction.
+
+        Args:
+            *arrays: The first inputs, as for a call.
+            **named: The other inputs, by name.
+
+        Returns:
+            The seconds that each instruction took, in the order of `explain`.
+
+        Raises:
+            TypeError: An input is missing or unknown, or its dtype does not fit.
+            ShapeError: An input's shape does not fit the model.
+        """
         seconds: list[float] = []
         with error_context(self._source):
-            _, routine, inputs = self._executor.prepare(self._fetches, self._feeds(arrays, named))
-            routine.run(inputs, seconds)
+            _, compiled, inputs = self._executor.prepare(self._fetches, self._feeds(arrays, named))
+            compiled.run(inputs, seconds)
         return seconds
 
     def __repr__(self) -> str:
@@ -177,6 +212,20 @@ class Network:
             found = f"{len(arrays)} by position" + (f" and {_listed(named)}" if named else "")
             raise TypeError(f"the inputs are {_listed(self._fed)}, but the call gives {found}")
         return {x: _checked(name, given[name], x.dtype) for name, x in self._fed.items()}
+
+
+def restore_network(stored: Mapping[str, Any]) -> Network:
+    """Makes the network that a pickle holds. Pickles name this function, so it stays here."""
+    if stored["version"] != VERSION:
+        raise ValueError(
+            f"the network was pickled in format version {stored['version']}, expected {VERSION}"
+        )
+    ends, count = restored_graph(stored["graph"]), len(stored["inputs"])
+    inputs = dict(zip(stored["inputs"], ends[:count], strict=True))
+    outputs = dict(zip(stored["outputs"], ends[count:], strict=True))
+    network = object.__new__(Network)
+    network._start(stored["source"], inputs, outputs, stored["algorithm"])
+    return network
 
 
 def _listed(names: Any) -> str:

@@ -15,6 +15,7 @@ from convolt.tf1.layers import flatten as _flatten
 from convolt.tf1.nn import l2_loss
 from convolt.tf1.reductions import reduce_sum
 from convolt.tf1.tensors import Tensor
+from convolt.train.initializers import TRUNCATED_DEVIATION
 
 Regularizer = Callable[[Any], Tensor | None]
 
@@ -36,7 +37,7 @@ def _variance_scaling(
     if uniform:
         return initializers.variance_scaling(factor, fan, "uniform", seed, dtype)
     # contrib makes up for the truncation with a rounded 1.3.
-    scale = factor * 1.3 * math.pow(initializers.TRUNCATED_DEVIATION, 2)
+    scale = factor * 1.3 * math.pow(TRUNCATED_DEVIATION, 2)
     return initializers.variance_scaling(scale, fan, "truncated_normal", seed, dtype)
 
 

@@ -2,15 +2,13 @@
 
 from typing import Any
 
-import numpy as np
-
-from convolt.backends.cpu.resampling import check_taps
 from convolt.compat.refusals import refuse_arguments, refuse_other_names
-from convolt.ir import shapes
+from convolt.ir import resampling, shapes
 from convolt.ir.node import Node, constant
 from convolt.ir.ops import resizing
 from convolt.ir.ops.indexing import Gather
 from convolt.ir.shape_values import known_shape
+from convolt.ir.taps import Taps
 from convolt.tf1.building import known_integers
 from convolt.tf1.graphs import name_scope
 from convolt.tf1.nn.windows import DataFormat
@@ -36,30 +34,27 @@ def _resizer(kind: str, *, nearest: bool) -> Any:
         if align_corners and half_pixel_centers:
             raise ValueError("align_corners and half_pixel_centers exclude each other")
 
-        def positions(old: int, new: int) -> Any:
-            """In float32, which decides on which side of a boundary a pixel falls."""
+        def axis_taps(old: int, new: int) -> Taps:
             if min(old, new) < 1:
                 raise ValueError(f"an axis of {old} cannot be resized to {new}")
-            check_taps(new, 2)
-            aligns = align_corners and new > 1
-            step = np.float32(old - aligns) / np.float32(new - aligns)
-            cells = (np.arange(new, dtype=np.float32) + np.float32(half_pixel_centers / 2)) * step
-            return (
-                np.floor(cells + align_corners / 2) if nearest else cells - half_pixel_centers / 2
-            )
+            mode = "align_corners" if align_corners else "asymmetric"
+            if half_pixel_centers:
+                mode = "tf_half_pixel_for_nn" if nearest else "half_pixel"
+            positions = resampling.coordinates(mode, old, new, single_precision=True)
+            if not nearest:
+                return resampling.linear_taps(positions, old)
+            rounding = "round_prefer_ceil" if align_corners else "floor"
+            return resampling.nearest_taps(positions, old, rounding)
 
         def build(x: Node, sizes: Node) -> Node:
-            taps = {}
-            for axis, new in zip((2, 3), known_integers(sizes), strict=True):
-                at, old = positions(x.size(axis), new), x.size(axis)
-                linear = not nearest and resizing.kernel_taps(
-                    at.astype(float), old, resizing.linear_kernel, 1
-                )
-                taps[axis] = linear or resizing.nearest_taps(at, old)
+            taps = {
+                axis: axis_taps(x.size(axis), new)
+                for axis, new in zip((2, 3), known_integers(sizes), strict=True)
+            }
             if x.dtype.kind == "f":
                 return resizing.resize(x, taps)
             for axis, along in taps.items():
-                x = Gather(axis)(x, constant(along.cells[:, 0]))
+                x = Gather(axis)(x, constant(along.indices[:, 0]))
             return x
 
         layout, sizes = DataFormat("NHWC"), convert_integers("size", size)

@@ -1,7 +1,6 @@
 """First values for variables. An initializer is called with a shape, and gives a tensor."""
 
 import inspect
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +10,7 @@ from convolt.compat.refusals import refuse_other_names
 from convolt.tf1 import creation, sampling
 from convolt.tf1.dtypes import float32
 from convolt.tf1.tensors import Tensor
+from convolt.train import initializers as shared
 
 __all__ = [
     "Initializer", "constant", "glorot_normal", "glorot_uniform", "he_normal", "he_uniform",
@@ -18,14 +18,21 @@ __all__ = [
     "variance_scaling", "zeros",
 ]  # fmt: skip
 
-# Of a unit normal distribution that is cut off at two deviations.
-TRUNCATED_DEVIATION = 0.87962566103423978
+# From TensorFlow's names, among which "normal" is a truncated one.
+_DISTRIBUTIONS = {
+    "truncated_normal": "truncated_normal",
+    "normal": "truncated_normal",
+    "untruncated_normal": "normal",
+    "uniform": "uniform",
+}
 
 
 def call(initializer: Callable[..., Any], shape: object, dtype: object) -> Any:
-    """Users' own functions may or may not take `partition_info`."""
+    """Calls an initializer. Users' own functions may or may not take `partition_info`."""
     takes_parts = "partition_info" in inspect.signature(initializer).parameters
-    return initializer(shape, dtype=dtype, **{"partition_info": None} if takes_parts else {})
+    if takes_parts:
+        return initializer(shape, dtype=dtype, partition_info=None)
+    return initializer(shape, dtype=dtype)
 
 
 class Initializer:
@@ -104,23 +111,19 @@ class variance_scaling(Initializer):
     def __post_init__(self) -> None:
         if not self.scale > 0:
             raise ValueError(f"scale is {self.scale!r}, expected a number above 0")
-        one_of("mode", self.mode, ("fan_in", "fan_out", "fan_avg"))
-        kinds = "truncated_normal", "normal", "untruncated_normal", "uniform"
-        one_of("distribution", self.distribution.lower(), kinds)
+        one_of("mode", self.mode, shared.FAN_MODES)
+        one_of("distribution", self.distribution.lower(), _DISTRIBUTIONS)
 
     def _make(self, shape: Any, dtype: object) -> Tensor:
-        sizes = whole_numbers("shape", shape) or (1,)
-        *taps, inputs, outputs = sizes if len(sizes) > 1 else sizes * 2
-        fan = {"fan_in": inputs, "fan_out": outputs, "fan_avg": (inputs + outputs) / 2}[self.mode]
-        deviation = math.sqrt(self.scale / max(1, fan * math.prod(taps)))
-        if self.distribution.lower() == "uniform":
-            limit = deviation * math.sqrt(3)
-            return sampling.random_uniform(shape, -limit, limit, dtype, self.seed)
-        if self.distribution.lower() == "untruncated_normal":
-            return sampling.random_normal(shape, 0, deviation, dtype, self.seed)
-        return sampling.truncated_normal(
-            shape, 0, deviation / TRUNCATED_DEVIATION, dtype, self.seed
+        fans = shared.fans(whole_numbers("shape", shape), input_axis=-2, output_axis=-1)
+        distribution = _DISTRIBUTIONS[self.distribution.lower()]
+        spread = shared.variance_scaling(
+            fans, scale=self.scale, mode=self.mode, distribution=distribution
         )
+        if distribution == "uniform":
+            return sampling.random_uniform(shape, -spread, spread, dtype, self.seed)
+        draw = sampling.random_normal if distribution == "normal" else sampling.truncated_normal
+        return draw(shape, 0, spread, dtype, self.seed)
 
 
 def _preset(scale: float, mode: str, distribution: str) -> type[variance_scaling]:

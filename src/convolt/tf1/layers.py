@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from convolt.arguments import one_of, whole_number
+from convolt.arguments import one_of, parse_pair, whole_number
 from convolt.arrays import accumulator_dtype
 from convolt.compat.refusals import refuse_arguments, refuse_other_names
-from convolt.conv.options import parse_pair
 from convolt.ir.shapes import positive_axis
 from convolt.tf1 import arithmetic, initializers, joining, nn, reshaping
 from convolt.tf1.control_flow import cond

@@ -51,7 +51,7 @@ def ratio_or_zero(total: Any, count: Any, name: str = "value") -> Tensor:
 
 
 def without_last_one(x: Tensor, rank: int | None) -> Tensor:
-    """Drops a last axis of one cell, if that gives it this rank."""
+    """Drops a last axis of size 1, if that gives it this rank."""
     fits = rank is not None and x.shape.ndims == rank + 1 and x.shape[-1].is_compatible_with(1)
     return squeeze(x, [-1]) if fits else x
 

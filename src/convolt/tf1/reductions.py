@@ -136,7 +136,7 @@ def global_norm(t_list: Any, name: str | None = None) -> Tensor:
 def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None, name: str | None = None) -> Tensor:
     with name_scope(name, "clip_by_norm", [x := convert(t)]) as scope:
         limit = convert(clip_norm, x.node.dtype)
-        # The root is taken last, since it has no slope at zero.
+        # The root is taken last, since it has no derivative at zero.
         length = sqrt(maximum(reduce_sum(square(x), axes, True), square(limit)))
         return multiply(x, limit / length, scope)
 

@@ -23,6 +23,7 @@ from convolt.tf1.tensors import (
     convert,
     convert_alike,
 )
+from convolt.train import running_statistics
 
 __all__ = [
     "Variable", "all_variables", "assign", "assign_add", "assign_sub", "global_variables",
@@ -163,7 +164,7 @@ def assign_sub(
 
 def move_towards(average: Variable, value: Any, decay: Any) -> Tensor:
     def rule(old: Node, new: Node, kept: Node) -> Node:
-        return old - (old - new) * (1 - kept)
+        return running_statistics.move_towards(old, new, 1 - kept)
 
     return _change("AssignSub", "AssignMovingAvg", rule, average, value, decay)
 

@@ -38,7 +38,7 @@ class Settings(NamedTuple):
         """The shape of the layer's output. The sizes may be symbols."""
         axes = (0, 1), x.shape[2:], weight.shape[2:]
         if self.transposed:
-            sizes = [axis.size for axis in map(self.window().from_outputs, *axes)]
+            sizes = [axis.size for axis in map(self.window().dimension_for_outputs, *axes)]
             return x.size(0), weight.size(1) * self.groups, *sizes
         sizes = [axis.outputs for axis in map(self.window().dimension, *axes)]
         return x.size(0), weight.size(0), *sizes

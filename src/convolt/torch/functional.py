@@ -32,8 +32,18 @@ def conv2d(
     A call that convolt cannot serve, such as one in bfloat16, goes to PyTorch.
 
     Args:
+        input: The images, as (N, C, H, W), or one image as (C, H, W).
+        weight: The filters, as (filters, channels / groups, height, width).
+        bias: One value for each filter, or None.
+        stride: One number, or one for the rows and one for the columns.
+        padding: Zeros on each side, as one number or two. Or "same" or "valid".
+        dilation: The distance between taps, as one number or two.
+        groups: The number of groups into which the channels and the filters are split.
         keeps_weights: Whether to use the packed weight again while its values stay the same.
         algorithm: "auto", or "triton" to run CUDA tensors on convolt's kernels.
+
+    Returns:
+        The result, with the strides that PyTorch would give it.
 
     Raises:
         ValueError: If the algorithm is unknown, or cannot run on the input's device.
@@ -62,8 +72,19 @@ def conv_transpose2d(
     A call that convolt cannot serve, such as one in bfloat16, goes to PyTorch.
 
     Args:
+        input: The images, as (N, C, H, W), or one image as (C, H, W).
+        weight: The filters, as (channels, filters / groups, height, width).
+        bias: One value for each filter, or None.
+        stride: One number, or one for the rows and one for the columns.
+        padding: What is cropped from each side of the result, as one number or two.
+        output_padding: What is added to the bottom and the right of the result.
+        groups: The number of groups into which the channels and the filters are split.
+        dilation: The distance between taps, as one number or two.
         keeps_weights: Whether to use the packed weight again while its values stay the same.
         algorithm: "auto", or "triton" to run CUDA tensors on convolt's kernels.
+
+    Returns:
+        The result, with the strides that PyTorch would give it.
 
     Raises:
         ValueError: If the algorithm is unknown, or cannot run on the input's device.

@@ -8,29 +8,28 @@ from torch import Tensor
 
 from convolt.arrays import Shape
 from convolt.backends.cuda import Weights
-from convolt.backends.cuda.choice import backend
+from convolt.backends.cuda.choice import implementation
 from convolt.backends.cuda.exchange import callers_stream
-from convolt.conv.options import NO_ACTIVATION
-from convolt.conv.plan import MAX_PLANS
+from convolt.ir.activation import NO_ACTIVATION
 from convolt.ir.geometry import Geometry
 from convolt.ir.ops.convolution import Conv, ConvTranspose, WeightGradient
-from convolt.torch.running import checked_shape
+from convolt.torch.running import MAX_COMPILED_OPS, checked_shape
 
 Op = Conv | ConvTranspose | WeightGradient
 
 
-@functools.lru_cache(4 * MAX_PLANS)  # a layer has three, and networks are deep
+@functools.lru_cache(MAX_COMPILED_OPS)
 def _forward(op: Op, channels_last: bool, *shapes: Shape) -> Geometry:
     result = checked_shape(op, shapes)
     x = result if isinstance(op, ConvTranspose) else shapes[0]
     weight = result if isinstance(op, WeightGradient) else shapes[1]
-    return Conv(op.window, op.groups).geometry(x, weight)._replace(channels_last=channels_last)
+    return op.window.geometry(x, weight, op.groups)._replace(channels_last=channels_last)
 
 
 def run(op: Op, channels_last: bool, *tensors: Any) -> Tensor:
     """The tensors are the op's inputs, but a bias may be None."""
     shapes = (() if one is None else tuple(one.shape) for one in tensors)
-    geometry, kernels = _forward(op, channels_last, *shapes), backend("triton")
+    geometry, kernels = _forward(op, channels_last, *shapes), implementation("triton")
     x, *others = tensors
     with callers_stream(x):
         if isinstance(op, WeightGradient):

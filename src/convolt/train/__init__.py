@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from convolt.errors import RankError
 from convolt.train import schedules
-from convolt.train.ranks import world
+from convolt.train.launch import world
 
 if TYPE_CHECKING:
     from convolt.train.layers import Layers

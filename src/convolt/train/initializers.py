@@ -15,7 +15,7 @@ FAN_MODES = "fan_in", "fan_out", "fan_avg"
 DISTRIBUTIONS = "normal", "truncated_normal", "uniform"
 
 # The standard deviation of a unit normal distribution that is cut off at -2 and 2.
-_TRUNCATED_DEVIATION = 0.87962566103423978
+TRUNCATED_DEVIATION = 0.87962566103423978
 
 
 class Fans(NamedTuple):
@@ -59,7 +59,7 @@ def variance_scaling(layer_fans: Fans, *, scale: float, mode: str, distribution:
         case "uniform":
             return deviation * math.sqrt(3)
         case "truncated_normal":
-            return deviation / _TRUNCATED_DEVIATION
+            return deviation / TRUNCATED_DEVIATION
     return deviation
 
 

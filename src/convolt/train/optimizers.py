@@ -1,29 +1,18 @@
-"""Optimizers, as PyTorch defines them. Each writes one parameter's update in ops."""
+"""The optimizers of a `Trainer`: PyTorch's settings, mapped onto the shared update rules."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from convolt.arguments import real_number
 from convolt.ir.node import Node
-from convolt.ir.ops.elementwise import apply, cast
+from convolt.train import update_rules
 from convolt.train.schedules import Schedule, rate_at
-
-
-class Step(NamedTuple):
-    """What an update is made from."""
-
-    parameter: Node
-    gradient: Node
-    rate: Node
-    number: Node
-    """Of this step, from 1, as float64."""
-    remember: Callable[[str, Callable[[Node], Node]], Node]
-    """Takes a name and how to advance a value that starts as zeros, and gives the new value."""
 
 
 @dataclass(frozen=True)
 class Optimizer:
+    """The settings of an optimizer. It holds no state: a `Trainer` keeps the slots."""
+
     rate: Schedule | float
     weight_decay: float = 0.0
 
@@ -31,59 +20,120 @@ class Optimizer:
         rate_at(self.rate, 0)
         real_number("weight_decay", self.weight_decay)
 
-    def updated(self, step: Step) -> Node:
+    @property
+    def slot_names(self) -> tuple[str, ...]:
+        """The names of the arrays that it needs for each parameter. They start as zeros."""
         raise NotImplementedError
 
-    def _decayed(self, step: Step) -> Node:
-        decay = self.weight_decay
-        return step.gradient + step.parameter * decay if decay else step.gradient
+    def update(
+        self, parameter: Node, gradient: Node, slots: Sequence[Node], rate: Node, step: Node
+    ) -> tuple[Node, Sequence[Node]]:
+        """Writes one parameter's update in ops.
+
+        Args:
+            parameter: The parameter before the step.
+            gradient: Its gradient.
+            slots: Its slots before the step, in the order of `slot_names`.
+            rate: This step's learning rate.
+            step: The number of this step, from 1, as float64.
+
+        Returns:
+            The new parameter, and the new slots.
+        """
+        raise NotImplementedError
+
+    def _with_weight_decay(self, gradient: Node, parameter: Node) -> Node:
+        if not self.weight_decay:
+            return gradient
+        return update_rules.with_l2_penalty(gradient, parameter, self.weight_decay)
 
 
 @dataclass(frozen=True, kw_only=True)
 class SGD(Optimizer):
+    """Stochastic gradient descent, with the arithmetic of `torch.optim.SGD`.
+
+    Args:
+        rate: The learning rate: a number, or a function of the number of steps taken.
+        weight_decay: This multiple of each parameter is added to its gradient.
+        momentum: The share of the velocity that a step keeps, below 1.
+        nesterov: Whether to use Nesterov's momentum.
+
+    Raises:
+        ValueError: A setting is negative or out of range, or `nesterov` has no momentum.
+        TypeError: A setting is not a number.
+    """
+
     momentum: float = 0.0
     nesterov: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not real_number("momentum", self.momentum, below=1) and self.nesterov:
+        real_number("momentum", self.momentum, below=1)
+        if self.nesterov and not self.momentum:
             raise ValueError("nesterov is true, but there is no momentum")
 
-    def updated(self, step: Step) -> Node:
-        direction = gradient = self._decayed(step)
+    @property
+    def slot_names(self) -> tuple[str, ...]:
+        return ("velocity",) if self.momentum else ()
+
+    def update(
+        self, parameter: Node, gradient: Node, slots: Sequence[Node], rate: Node, step: Node
+    ) -> tuple[Node, Sequence[Node]]:
+        gradient = self._with_weight_decay(gradient, parameter)
         if self.momentum:
-            velocity = step.remember("velocity", lambda old: old * self.momentum + gradient)
-            direction = gradient + velocity * self.momentum if self.nesterov else velocity
-        return step.parameter - direction * step.rate
+            update = update_rules.momentum_sgd(
+                gradient, *slots, rate=rate, momentum=self.momentum, nesterov=self.nesterov
+            )
+        else:
+            update = update_rules.sgd(gradient, rate=rate)
+        return parameter - update.change, update.slots
 
 
 @dataclass(frozen=True, kw_only=True)
 class Adam(Optimizer):
+    """Adam, with the arithmetic of `torch.optim.Adam` or `torch.optim.AdamW`.
+
+    Args:
+        rate: The learning rate: a number, or a function of the number of steps taken.
+        weight_decay: This multiple of each parameter is added to its gradient.
+        betas: The decay of the gradients' mean, and of their mean square. Each is below 1.
+        epsilon: What is added to the root mean square.
+        decoupled: Whether the weight decay shrinks the parameter itself instead, as in AdamW.
+
+    Raises:
+        ValueError: A setting is negative or out of range, or there are not two betas.
+        TypeError: A setting is not a number.
+    """
+
     betas: tuple[float, float] = (0.9, 0.999)
     epsilon: float = 1e-8
     decoupled: bool = False
-    """Whether the decay shrinks the parameter itself, as in AdamW."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         real_number("epsilon", self.epsilon)
-        if len([real_number("a beta", beta, below=1) for beta in self.betas]) != 2:
+        for beta in self.betas:
+            real_number("a beta", beta, below=1)
+        if len(self.betas) != 2:
             raise ValueError(f"betas is {self.betas!r}, expected two numbers")
 
-    def updated(self, step: Step) -> Node:
-        (first, second), parameter = self.betas, step.parameter
-        gradient = step.gradient if self.decoupled else self._decayed(step)
-        mean = step.remember("mean", lambda old: old * first + gradient * (1 - first))
-        square = step.remember(
-            "square", lambda old: old * second + gradient * gradient * (1 - second)
-        )
-        # Both averages start from zero, and so fall short by these shares.
-        mean_share, square_share = (
-            cast(1 - apply("power", beta, step.number), parameter.dtype) for beta in self.betas
-        )
-        if self.decoupled and self.weight_decay:
-            parameter = parameter * (1 - step.rate * self.weight_decay)
-        return parameter - mean * (step.rate / mean_share) / self._spread(square, square_share)
+    @property
+    def slot_names(self) -> tuple[str, ...]:
+        return "mean", "square"
 
-    def _spread(self, square: Node, share: Node) -> Node:
-        return apply("sqrt", square * (1 / share)) + self.epsilon
+    def update(
+        self, parameter: Node, gradient: Node, slots: Sequence[Node], rate: Node, step: Node
+    ) -> tuple[Node, Sequence[Node]]:
+        if not self.decoupled:
+            gradient = self._with_weight_decay(gradient, parameter)
+        elif self.weight_decay:
+            parameter = update_rules.decayed(parameter, rate, self.weight_decay)
+        update = update_rules.adam(
+            gradient,
+            *slots,
+            rate=rate,
+            betas=self.betas,
+            epsilon=self.epsilon,
+            corrections=update_rules.bias_corrections(self.betas, step, parameter.dtype),
+        )
+        return parameter - update.change, update.slots

@@ -1,8 +1,8 @@
-"""Trains a network, one compiled graph per step."""
+"""`Trainer`: a network that is written in `Layers`, on the shared step and loop."""
 
 import functools
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,35 +16,48 @@ from convolt.ir.gradients import gradients
 from convolt.ir.node import Node
 from convolt.ir.ops import losses
 from convolt.ir.ops.elementwise import cast
-from convolt.ir.ops.identity import Identity
 from convolt.ir.ops.joining import Concat
 from convolt.ir.ops.reduction import mean
-from convolt.ir.ops.sources import Assign, placeholder
+from convolt.ir.ops.sources import placeholder
 from convolt.ir.ops.views import reshape
+from convolt.train.data import check_class_numbers, shuffled_batches
+from convolt.train.launch import world
 from convolt.train.layers import Layers
-from convolt.train.optimizers import Optimizer, Step
-from convolt.train.ranks import Ranks, world
+from convolt.train.loop import Progress, run_loop
+from convolt.train.optimizers import Optimizer
+from convolt.train.ranks import Ranks
 from convolt.train.schedules import rate_at
-from convolt.train.shared_step import SharedStep
-from convolt.train.state import State
+from convolt.train.state import MAX_SEED, State
+from convolt.train.step import MiniBatch, Step, StepGraph, StepResult
 
 _LOSSES: dict[str, Callable[[Node, Node], Node]] = {
     "cross_entropy": functools.partial(losses.softmax_cross_entropy, axis=1),
     "binary_cross_entropy": losses.sigmoid_cross_entropy,
     "squared_error": losses.squared_error,
 }
+# In dropout's key, the rank lies above this many bits of the step, which no run outgrows.
+_STEP_BITS = 40
 
 
 class Trainer:
     """A network with its parameters, its optimizer, and all else that decides the next step.
 
     Args:
-        network: Takes `Layers` and a batch, and gives the output.
-        input_shape: Of one example, without the batch.
+        network: A function that takes `Layers` and a batch, and returns the output. It is called
+            twice, for training and for prediction, and must use the same layers in the same order.
+        input_shape: The shape of one example, without the batch.
+        optimizer: An `SGD` or an `Adam`.
         loss: "cross_entropy" on class numbers, or "binary_cross_entropy" or "squared_error" on
             targets of the output's shape. The first two take logits.
-        seed: For the first weights, dropout, and the order of examples.
+        seed: The seed of the first weights, of dropout, and of the order of examples.
+        dtype: float32 or float64.
         parallel: Whether the ranks share each batch, if a launcher such as mpiexec started them.
+
+    Raises:
+        ValueError: There is no such loss or dtype, or a number is out of range.
+        TypeError: The network returns something other than a node.
+        ShapeError: A layer does not fit its input.
+        ImportError: A launcher started several ranks, but MPI cannot be used.
     """
 
     def __init__(
@@ -59,45 +72,57 @@ class Trainer:
         parallel: bool = True,
     ) -> None:
         self._ranks = world() if parallel else Ranks()
+        self._is_synchronized = self._ranks.size == 1
         one_of("dtype", np.dtype(dtype).name, ("float32", "float64"))
-        seed = whole_number("seed", seed, minimum=0, maximum=2**63 - 1)
+        seed = whole_number("seed", seed, minimum=0, maximum=MAX_SEED)
         self._optimizer, self._state = optimizer, State()
         self._seed = self._state.variable("seed", lambda: np.array(seed, np.int64))
-        self._step = self._state.variable("step", lambda: np.array(0, np.int64))
+        self._steps = self._state.variable("step", lambda: np.array(0, np.int64))
         self._x = placeholder(dtype, (None, *whole_numbers("input_shape", input_shape)), "x")
         self._rate = placeholder(dtype, (), "rate")
 
-        # Each rank drops other cells. Steps stay below 2^40.
-        draw = self._step + (self._ranks.rank << 40)
-        key = Concat(0)(reshape(self._seed, (1,)), reshape(draw, (1,)))
-        layers = Layers(self._state, seed, key)
+        layers = Layers(self._state, seed, self._dropout_key())
         y = network(layers, self._x)
         if not isinstance(y, Node):
-            raise TypeError(f"the network returned {y!r}, expected a tensor")
-        self._classes = y.size(1) if one_of("loss", loss, _LOSSES) == "cross_entropy" else None
+            raise TypeError(f"the network returned {y!r}, expected the output of a layer")
+        takes_classes = one_of("loss", loss, _LOSSES) == "cross_entropy"
+        self._classes = y.size(1) if takes_classes else None
         shape = tuple(y.shape or ())
-        if self._classes:
+        if takes_classes:
             self._targets = placeholder(np.int64, shape[:1] + shape[2:], "y")
         else:
             self._targets = placeholder(dtype, shape, "y")
-        each = _LOSSES[loss](y, self._targets)
-        total = mean(each, range(each.rank), keep=False)
-        slopes = self._gradients(total)
-        updates = self._updates(slopes)
-        self._loss = Identity()(total, *layers.updates, *updates)
-        self._shared = SharedStep(self._ranks, self._state, total, slopes, layers.updates, updates)
+        element_losses = _LOSSES[loss](y, self._targets)
+        mean_loss = mean(element_losses, range(element_losses.rank), keep=False)
+        graph = StepGraph(
+            mean_loss, self._gradients(mean_loss), layers.statistics, self._update, is_mean=True
+        )
+        self._step = Step(graph, self._state.executor, self._ranks)
         self._prediction = network(Layers(self._state, seed, None), self._x)
 
     @property
     def steps(self) -> int:
-        """How many have been taken."""
-        return int(self._state.executor.variables[self._step])
+        """The number of steps taken so far."""
+        return int(self._state.executor.variables[self._steps])
 
     def step(self, x: ArrayLike, y: ArrayLike) -> float:
-        """Learns from one batch, and gives its mean loss before the update."""
-        images, targets = self._examples(x, y)
-        share = self._ranks.share(len(images))
-        return self._learn(images[share], targets[share], len(images))
+        """Learns from one batch.
+
+        Args:
+            x: The examples, along the first axis. Every rank passes the whole batch.
+            y: Their targets: class numbers, or values in the output's shape.
+
+        Returns:
+            The batch's mean loss before the update.
+
+        Raises:
+            ShapeError: The batch is empty, or `x` or `y` has the wrong shape.
+            ValueError: A class number is out of range, or the schedule gives a wrong rate.
+            RankError: Another rank has failed or ended.
+        """
+        images, targets = self._checked_examples(x, y)
+        own = self._ranks.share(len(images))
+        return self._learn(images[own], targets[own], len(images)).loss
 
     def fit(
         self,
@@ -108,37 +133,79 @@ class Trainer:
         batch: int = 64,
         callback: Callable[[int, float], object] | None = None,
     ) -> list[float]:
-        """Steps on shuffled batches until there have been `steps` in all, and gives the losses.
+        """Learns from shuffled batches of a data set.
 
-        `callback` gets the number of steps so far and the loss, after each.
+        Args:
+            x: All examples, along the first axis. It may be a memory map.
+            y: Their targets: class numbers, or values in the output's shape.
+            steps: The number of steps at which to end, those already taken included.
+            batch: The number of examples in a step. An epoch's last short batch is left out.
+            callback: It is called after each step, with the number of steps so far and the loss.
+
+        Returns:
+            The loss of each step that this call took.
+
+        Raises:
+            ShapeError: There are no examples, or `x` or `y` has the wrong shape.
+            ValueError: A class number, `steps` or `batch` is out of range.
+            RankError: Another rank has failed or ended.
         """
-        images, targets = self._examples(x, y)
-        self._shared.agree()  # on the seed and the step, which choose the batches
-        found = []
-        for chosen in self._batches(len(images), batch, steps):
-            own = chosen[self._ranks.share(len(chosen))]
-            found.append(self._learn(images[own], targets[own], len(chosen)))
+        images, targets = self._checked_examples(x, y)
+        batch = min(whole_number("batch", batch, minimum=1), len(images))
+        total = whole_number("steps", steps, minimum=0)
+        self._synchronize()  # the seed and the step choose the batches
+        seed = int(self._state.executor.variables[self._seed])
+        history: list[float] = []
+
+        def learn(indices: Array, wants_to_stop: bool) -> StepResult:
+            own = indices[self._ranks.share(batch)]
+            return self._learn(images[own], targets[own], batch, wants_to_stop)
+
+        def report(progress: Progress) -> None:
+            history.append(progress.loss)
             if callback:
-                callback(self.steps, found[-1])
-        return found
+                callback(self.steps, progress.loss)
+
+        batches = shuffled_batches(len(images), batch, seed, self.steps)
+        run_loop(learn, batches, done=self.steps, total=total, hooks=[report])
+        return history
 
     def predict(self, x: ArrayLike, batch: int = 256) -> Array:
-        """The output without dropout, and with batch norm's running statistics."""
-        images, size = np.atleast_1d(real_array("x", x)), whole_number("batch", batch, minimum=1)
-        parts = (images[first : first + size] for first in range(0, max(len(images), 1), size))
-        run = self._state.executor.run
-        return np.concatenate([run([self._prediction], {self._x: part})[0] for part in parts])
+        """Runs the network without dropout, and with batch norm's running statistics.
+
+        Args:
+            x: The examples, along the first axis.
+            batch: How many of them go through the network at a time.
+
+        Returns:
+            The network's output for all examples.
+
+        Raises:
+            ShapeError: An example does not have the shape `input_shape`.
+            ValueError: `batch` is below 1.
+        """
+        images = np.atleast_1d(real_array("x", x))
+        batch = whole_number("batch", batch, minimum=1)
+        outputs = []
+        for first in range(0, max(len(images), 1), batch):  # no examples give an empty output
+            feeds = {self._x: images[first : first + batch]}
+            outputs += self._state.executor.run([self._prediction], feeds)
+        return np.concatenate(outputs)
 
     def arrays(self) -> dict[str, Array]:
-        """Copies of all that a checkpoint holds, by name."""
+        """Reads the state.
+
+        Returns:
+            A copy of each array that a checkpoint holds, by its name there.
+        """
         return {name: array.copy() for name, array in self._state.arrays().items()}
 
     def assign(self, arrays: Mapping[str, ArrayLike]) -> None:
         """Sets some of the state, or none of it if one array does not fit.
 
         Args:
-            arrays: With the names, shapes and dtypes that `arrays()` gives, in any strides and
-                byte order. They are copied.
+            arrays: Arrays with the names, shapes and dtypes that `arrays()` gives, in any strides
+                and byte order. They are copied.
 
         Raises:
             ValueError: A name, a shape or a dtype does not fit.
@@ -147,72 +214,83 @@ class Trainer:
         for name, values in arrays.items():
             array = np.asarray(values)
             copies[name] = array.astype(array.dtype.newbyteorder("="), order="C")
-        self._state.replace(copies)
+        self._state.replace(copies, allow_missing=True)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """The file is replaced only once the new one is complete. Only rank 0 writes."""
+        """Writes a checkpoint. Only rank 0 writes.
+
+        Args:
+            path: The file. An earlier one is replaced only once the new one is complete.
+
+        Raises:
+            OSError: The file cannot be written.
+        """
         if self._ranks.rank == 0:
             write_checkpoint(Path(path), self._state.arrays())
 
     def restore(self, path: str | os.PathLike[str]) -> None:
-        """From a checkpoint of the same network and kind of optimizer. Only rank 0 reads."""
+        """Sets the whole state from a checkpoint, or changes nothing. Only rank 0 reads.
+
+        Args:
+            path: A file that `save` wrote for the same network and kind of optimizer.
+
+        Raises:
+            ValueError: The file is damaged, or its names, shapes or dtypes do not fit.
+            OSError: The file cannot be opened.
+        """
         with error_context(os.fspath(path)):
-            arrays = self._ranks.by_first(functools.partial(read_checkpoint, Path(path)))
-            if missing := [name for name in self._state.variables if name not in arrays]:
-                raise ValueError(f"it lacks {missing[0]!r}: it is of another network or optimizer")
-            self._state.replace(arrays)
+            self._state.replace(self._ranks.on_rank_zero(lambda: read_checkpoint(Path(path))))
 
-    def _learn(self, images: Array, targets: Array, batch: int) -> float:
-        """From this rank's share of the batch."""
-        self._shared.agree()
-        rate = {self._rate: np.array(rate_at(self._optimizer.rate, self.steps))}
-        feeds = {self._x: images, self._targets: targets}
-        if self._ranks.size > 1:
-            return self._shared.run(feeds, len(images) / batch, rate)
-        return float(self._state.executor.run([self._loss], feeds | rate)[0])
+    def _dropout_key(self) -> Node:
+        """Whole numbers that differ for each seed, step and rank."""
+        stream = self._steps + (self._ranks.rank << _STEP_BITS)
+        return Concat(0)(reshape(self._seed, (1,)), reshape(stream, (1,)))
 
-    def _gradients(self, loss: Node) -> dict[str, Node]:
-        """The last layer first, as the backward pass reaches them."""
-        named = {n: x for n, x in self._state.variables.items() if n.startswith("parameters/")}
-        found = list(zip(named, gradients([loss], list(named.values())), strict=True))
-        return {name: slope for name, slope in reversed(found) if slope is not None}
+    def _gradients(self, loss: Node) -> dict[Node, Node]:
+        """Each parameter that the loss depends on, with its gradient. The last layer is first."""
+        variables = self._state.variables
+        parameters = [x for name, x in variables.items() if name.startswith("parameters/")]
+        pairs = list(zip(parameters, gradients([loss], parameters), strict=True))
+        return {x: gradient for x, gradient in reversed(pairs) if gradient is not None}
 
-    def _updates(self, slopes: Mapping[str, Node]) -> list[Node]:
-        updates, variables = [Assign(self._step)(self._step + 1)], self._state.variables
-        count = cast(self._step + 1, np.float64)
+    def _update(self, batch_gradients: Mapping[Node, Node]) -> dict[Node, Node]:
+        new_values = {self._steps: self._steps + 1}
+        number = cast(self._steps + 1, np.float64)
+        for parameter, gradient in batch_gradients.items():
+            slots = [self._slot(parameter, name) for name in self._optimizer.slot_names]
+            updated, new_slots = self._optimizer.update(
+                parameter, gradient, slots, self._rate, number
+            )
+            new_values.update(zip(slots, new_slots, strict=True))
+            new_values[parameter] = updated
+        return new_values
 
-        def remember(owner: str, slot: str, advance: Callable[[Node], Node]) -> Node:
-            zeros = functools.partial(np.zeros, variables[owner].sizes, variables[owner].dtype)
-            old = self._state.variable(f"optimizer{owner.removeprefix('parameters')}.{slot}", zeros)
-            updates.append(Assign(old)(advance(old)))
-            return updates[-1]
+    def _slot(self, parameter: Node, slot_name: str) -> Node:
+        name = f"optimizer/{parameter.label.removeprefix('parameters/')}.{slot_name}"
+        return self._state.variable(name, lambda: np.zeros(parameter.sizes, parameter.dtype))
 
-        for name, slope in slopes.items():
-            x = variables[name]
-            step = Step(x, slope, self._rate, count, functools.partial(remember, name))
-            updates.append(Assign(x)(self._optimizer.updated(step)))
-        return updates
+    def _synchronize(self) -> None:
+        """All ranks start from the state of rank 0, even if they were given other seeds."""
+        if not self._is_synchronized:
+            self._state.replace(self._ranks.on_rank_zero(self._state.arrays))
+            self._is_synchronized = True
 
-    def _examples(self, x: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
+    def _learn(
+        self, images: Array, targets: Array, batch: int, wants_to_stop: bool = False
+    ) -> StepResult:
+        """Takes a step, given this rank's share of a batch of `batch` examples."""
+        self._synchronize()
+        settings = {self._rate: np.array(rate_at(self._optimizer.rate, self.steps))}
+        own = MiniBatch({self._x: images, self._targets: targets}, len(images))
+        return self._step.run([own] if own.examples else [], batch, settings, wants_to_stop)
+
+    def _checked_examples(self, x: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
         images, targets = real_array("x", x), real_array("y", y)
         if not (images.ndim and targets.ndim and len(images) == len(targets) > 0):
             raise ShapeError(
                 f"x has shape {images.shape} and y has shape {targets.shape}, expected the same "
                 "number of examples, and at least one"
             )
-        if self._classes and (wrong := targets[~np.isin(targets, range(self._classes))]).size:
-            raise ValueError(f"y holds {wrong[0]}, expected classes from 0 to {self._classes - 1}")
+        if self._classes is not None:
+            check_class_numbers(targets, self._classes)
         return images, targets
-
-    def _batches(self, examples: int, batch: int, steps: int) -> Iterator[Array]:
-        """They follow from the seed and the step alone, so a resumed run sees the same."""
-        size = min(whole_number("batch", batch, minimum=1), examples)
-        per_epoch, seed = examples // size, int(self._state.arrays()["seed"])
-
-        @functools.lru_cache(1)
-        def order(epoch: int) -> Array:
-            return np.random.default_rng([seed, epoch]).permutation(examples)
-
-        for step in range(self.steps, whole_number("steps", steps, minimum=0)):
-            epoch, index = divmod(step, per_epoch)
-            yield order(epoch)[index * size : (index + 1) * size]

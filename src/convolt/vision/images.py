@@ -12,8 +12,9 @@ from convolt.errors import ShapeError
 from convolt.io.pictures import Picture, read_picture
 from convolt.ir.deferred import deferred
 from convolt.ir.node import Node
-from convolt.ir.ops.resizing import Resize, kernel_taps, linear_kernel
+from convolt.ir.ops.resizing import Resize
 from convolt.ir.ops.sources import placeholder
+from convolt.ir.resampling import linear_taps
 from convolt.runtime.executor import Executor
 
 ImageLike = ArrayLike | str | os.PathLike[str] | Picture
@@ -43,7 +44,7 @@ def planes_of(image: ImageLike, channels: int) -> Array:
 def _resizer(height: int, width: int) -> tuple[Executor, Node, Node]:
     def build(x: Node) -> list[Node]:
         taps = (
-            kernel_taps(np.linspace(0, old - 1, new), old, linear_kernel, 1)
+            linear_taps(np.linspace(0, old - 1, new), old)
             for old, new in zip(x.sizes[2:], (height, width), strict=True)
         )
         return [Resize(*taps)(x)]

@@ -1,7 +1,6 @@
-"""The native steps on strided places, and the arena that those share."""
+"""The native instructions on strided views, and the arena that those share."""
 
 import itertools
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,7 +8,6 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from convolt import _core
 from convolt._core import Function
 from convolt.backends.cpu import maps
 from convolt.backends.cpu.arena import arrange
@@ -17,9 +15,10 @@ from convolt.backends.cpu.buffers import BufferView
 from convolt.backends.cpu.convolution import convolve
 from convolt.backends.cpu.emitter import Emitter
 from convolt.backends.cpu.instructions import HostCall
-from convolt.backends.cpu.resampling import Taps, resample, route
+from convolt.backends.cpu.resampling import max_pool_gradient, resample
 from convolt.ir.geometry import resolve_geometry
 from convolt.ir.ops.pooling import Pool
+from convolt.ir.taps import Taps
 from convolt.ir.windows import Window
 from tests.support import other_builds, reference
 from tests.support.chosen_kernels import forced_options
@@ -38,7 +37,7 @@ class Bench:
     def __init__(self, isa, data=None):
         self.emitter, self.data, self.buffers = Emitter(instruction_set=isa), data, []
 
-    def place(self, values, order=None):
+    def view(self, values, order=None):
         axes = range(values.ndim)
         order = order or (self.data.draw(st.permutations(axes)) if self.data else axes)
         parts = [slice(None), slice(None), slice(1, None), slice(None, None, 2)]
@@ -47,17 +46,16 @@ class Bench:
             n * (p.step or 1) + (p.start or 0) for n, p in zip(values.shape, parts, strict=True)
         ]
         self.buffers.append(np.full([sizes[axis] for axis in order], UNTOUCHED, values.dtype))
-        place = self.emitter.input(self.buffers[-1].shape, values.dtype)
-        place = place.transpose(np.argsort(order))
+        view = self.emitter.input(self.buffers[-1].shape, values.dtype)
+        view = view.transpose(np.argsort(order))
         for axis, part in enumerate(parts):
-            place = place.sliced(axis, part)
-        place.array(self.buffers[-1])[...] = values
-        return place
+            view = view.sliced(axis, part)
+        view.array(self.buffers[-1])[...] = values
+        return view
 
     def run(self, out):
         before = [buffer.copy() for buffer in self.buffers]
-        here = isinstance(self.emitter.instruction_set, str)
-        with mock.patch.object(_core, "Program", _core.Program if here else other_builds.Program):
+        with other_builds.programs_on(self.emitter.instruction_set):
             self.emitter.finish().run(self.buffers)
         written = out.array(self.buffers[out.buffer.slot])
         result = written.copy()
@@ -71,25 +69,25 @@ def broadcastable(data, shape):
 
 
 @given(data=st.data())
-def test_a_place_reshapes_exactly_when_numpy_needs_no_copy(data):
+def test_a_view_reshapes_exactly_when_numpy_needs_no_copy(data):
     shape = data.draw(SHAPES)
     bench = Bench("", data)
-    place = bench.place(normal(*shape) + np.zeros(()))
-    array = place.array(bench.buffers[0])
+    view = bench.view(normal(*shape) + np.zeros(()))
+    array = view.array(bench.buffers[0])
     factors = [n for size in shape for n in {16: (2, 8), 70: (7, 10)}.get(size, (size,))]
     cuts = sorted(data.draw(st.lists(st.integers(0, len(factors)), max_size=3)))
     wanted = tuple(int(part.prod()) for part in np.split(np.array(factors, int), cuts))
-    view = place.reshaped(wanted)
-    assert (view is not None) == np.shares_memory(array.reshape(wanted), array)
-    if view is not None:
-        np.testing.assert_array_equal(view.array(bench.buffers[0]), array.reshape(wanted))
+    reshaped = view.reshaped(wanted)
+    assert (reshaped is not None) == np.shares_memory(array.reshape(wanted), array)
+    if reshaped is not None:
+        np.testing.assert_array_equal(reshaped.array(bench.buffers[0]), array.reshape(wanted))
 
 
 @given(data=st.data(), shape=SHAPES, dtype=st.sampled_from(DTYPES))
 def test_maps_in_any_layout(any_build, data, shape, dtype):
     bench = Bench(any_build, data)
     arrays = [normal(*broadcastable(data, shape), dtype=dtype, seed=seed) for seed in range(3)]
-    out, *inputs = map(bench.place, [np.zeros(shape, dtype), *arrays])
+    out, *inputs = map(bench.view, [np.zeros(shape, dtype), *arrays])
     a, b, c = (array.astype(float) for array in arrays)
     product = Function.multiply, 0, 1
     expression, want = data.draw(
@@ -116,7 +114,7 @@ def test_reductions_along_any_axes(any_build, data, shape, dtype, largest):
     )
     axes = tuple(axis for axis in range(len(shape)) if data.draw(st.booleans()))
     want = np.array((np.max if largest else np.sum)(x.astype(float) * y, axes, keepdims=True))
-    out, *inputs = map(bench.place, [np.zeros(want.shape, dtype), x, y])
+    out, *inputs = map(bench.view, [np.zeros(want.shape, dtype), x, y])
     fold = Function.maximum if largest else Function.add
     maps.reduce(bench.emitter, out, fold, (Function.multiply, 0, 1), *inputs)
     assert_close(bench.run(out), want, dtype)
@@ -132,7 +130,7 @@ def test_functions_are_accurate_value_by_value(any_build, name, dtype):
     x = np.concatenate([sizes, overflowing, -sizes, -overflowing]).astype(dtype)
     arrays = [x, np.roll(x, 7)] if name in ("divide", "maximum", "minimum") else [x]
     bench = Bench(any_build)
-    out, *inputs = map(bench.place, [x, *arrays])
+    out, *inputs = map(bench.view, [x, *arrays])
     maps.apply(bench.emitter, out, (Function[name], 0, len(inputs) - 1), *inputs)
     with np.errstate(all="ignore"):
         want = getattr(np, name, erf)(*(array.astype(float) for array in arrays)).astype(dtype)
@@ -146,7 +144,7 @@ def test_a_long_sum_keeps_its_digits_and_its_bits(isa, shape, set_threads):
     for threads in (1, 3):
         set_threads(threads)
         bench = Bench(isa)
-        out, source = map(bench.place, [x[:1, :1], x])
+        out, source = map(bench.view, [x[:1, :1], x])
         maps.reduce(bench.emitter, out, Function.add, 0, source)
         totals.add(bench.run(out).item())
     assert list(totals) == [pytest.approx(x.sum(dtype=float), 2e-6)]
@@ -163,13 +161,13 @@ def test_resampling_with_any_taps(any_build, data, dtype, largest):
         weights = random.choice([0, 0.25, 1], shape)
         weights[:, 0] = 1
         tables.append(Taps(random.integers(0, x.shape[axis], shape), weights))
-        cells = np.moveaxis(want, axis, -1)[..., tables[-1].cells]
-        fold = np.max(cells, -1, where=weights > 0, initial=-np.inf)
-        fold = fold if largest else np.sum(cells * weights, -1, where=weights > 0)
+        elements = np.moveaxis(want, axis, -1)[..., tables[-1].indices]
+        fold = np.max(elements, -1, where=weights > 0, initial=-np.inf)
+        fold = fold if largest else np.sum(elements * weights, -1, where=weights > 0)
         want = np.moveaxis(fold, -1, axis)
     bench = Bench(any_build, data)
-    out, source = map(bench.place, [np.zeros(want.shape, dtype), x])
-    resample(bench.emitter, "", out, source, *tables, largest=largest)
+    out, source = map(bench.view, [np.zeros(want.shape, dtype), x])
+    resample(bench.emitter, "", out, source, *tables, takes_max=largest)
     assert_close(bench.run(out), want, dtype)
 
 
@@ -184,14 +182,14 @@ def test_a_maximums_gradient_goes_to_its_first_winner(any_build, data, dtype, wi
     grad = normal(*y.shape, dtype=dtype)
     y.backward(torch.tensor(np.float64(grad)))
     bench = Bench(any_build, data)
-    out, *inputs = map(bench.place, [x, x, grad])
-    route(bench.emitter, out, *inputs, pool.taps(0, 7), pool.taps(1, 9))
+    out, *inputs = map(bench.view, [x, x, grad])
+    max_pool_gradient(bench.emitter, out, *inputs, pool.taps(0, 7), pool.taps(1, 9))
     assert_close(bench.run(out), source.grad.numpy(), dtype)
 
 
 @pytest.mark.parametrize("kernel", ["auto", "winograd6", "depthwise"])
 @given(data=st.data())
-def test_convolutions_between_places_with_a_residual(isa, kernel, data):
+def test_convolutions_between_views_with_a_residual(isa, kernel, data):
     x, weight, bias, options = data.draw(convolutions(kernel))
     x.flat[x.size // 2] = data.draw(st.sampled_from([1, 1, np.nan]))
     sums = reference.conv2d(x, weight, bias, **options | {"activation": None})
@@ -202,8 +200,8 @@ def test_convolutions_between_places_with_a_residual(isa, kernel, data):
 
     order = data.draw(st.sampled_from([(0, 2, 3, 1), (0, 1, 2, 3), None]))
     bench = Bench(isa, None if order and data.draw(st.booleans()) else data)
-    out, source, addend = (bench.place(array, order) for array in (residual * 0, x, residual))
-    parameters = map(data.draw(st.sampled_from([BufferView.of, bench.place])), [weight, bias])
+    out, source, addend = (bench.view(array, order) for array in (residual * 0, x, residual))
+    parameters = map(data.draw(st.sampled_from([BufferView.of, bench.view])), [weight, bias])
     geometry = resolve_geometry(x.shape, weight.shape, parsed)
     arguments = out, source, *parameters, addend
     convolve(bench.emitter, geometry, *arguments, activation=parsed.activation)
@@ -212,31 +210,36 @@ def test_convolutions_between_places_with_a_residual(isa, kernel, data):
 
 @given(data=st.data())
 def test_buffers_that_live_at_once_never_overlap(data):
-    steps = []
+    instructions = []
     for _ in range(data.draw(st.integers(1, 30))):
         out = BufferView.dense((data.draw(st.sampled_from([1, 16, 16, 100])),), np.dtype("f"))
-        earlier = [step.out for step in steps]
-        reads = tuple(data.draw(st.lists(st.sampled_from(earlier), max_size=3)) if steps else ())
+        earlier = [instruction.out for instruction in instructions]
+        reads = tuple(
+            data.draw(st.lists(st.sampled_from(earlier), max_size=3)) if instructions else ()
+        )
         overwrites = reads[: data.draw(st.integers(0, 3))]
-        steps.append(
+        instructions.append(
             HostCall(out=out, reads=reads, overwrites=overwrites, operation="", function=print)
         )
-    offsets, size = arrange(steps)
-    spans = [offsets[step.out.buffer] + np.array([0, step.out.buffer.nbytes]) for step in steps]
+    offsets, size = arrange(instructions)
+    spans = [
+        offsets[instruction.out.buffer] + np.array([0, instruction.out.buffer.nbytes])
+        for instruction in instructions
+    ]
     assert max(end for _, end in spans) <= size
-    for first, second in itertools.combinations(range(len(steps)), 2):
-        old, step = steps[first].out, steps[second]
+    for first, second in itertools.combinations(range(len(instructions)), 2):
+        old, instruction = instructions[first].out, instructions[second]
         if spans[first][0] < spans[second][1] and spans[second][0] < spans[first][1]:
-            assert not any(old in later.reads for later in steps[second + 1 :])
-            assert step.reads.count(old) == step.overwrites.count(old)
+            assert not any(old in later.reads for later in instructions[second + 1 :])
+            assert instruction.reads.count(old) == instruction.overwrites.count(old)
 
 
 def test_a_chain_needs_two_buffers_and_one_if_it_works_in_place():
     for in_place, buffers in ((False, 2), (True, 1)):
-        places = [BufferView.dense((256,), np.dtype("f")) for _ in range(20)]
-        steps = [HostCall(out=places[0], reads=(), operation="", function=print)]
-        steps += (
+        views = [BufferView.dense((256,), np.dtype("f")) for _ in range(20)]
+        instructions = [HostCall(out=views[0], reads=(), operation="", function=print)]
+        instructions += (
             HostCall(out=b, reads=(a,), overwrites=(a,) * in_place, operation="", function=print)
-            for a, b in itertools.pairwise(places)
+            for a, b in itertools.pairwise(views)
         )
-        assert arrange(steps)[1] == buffers * 1024
+        assert arrange(instructions)[1] == buffers * 1024

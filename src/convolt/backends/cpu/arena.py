@@ -10,40 +10,42 @@ from convolt.backends.cpu.instructions import Instruction
 _CACHE_LINE = 64
 
 
-def arrange(steps: Sequence[Instruction]) -> tuple[dict[Buffer, int], int]:
-    """The offsets, and the size of the arena, in bytes."""
+def arrange(instructions: Sequence[Instruction]) -> tuple[dict[Buffer, int], int]:
+    """Returns the offsets, and the size of the arena, in bytes."""
     last_use = {
-        place.buffer: index for index, step in enumerate(steps) for place in (*step.reads, step.out)
+        view.buffer: index
+        for index, instruction in enumerate(instructions)
+        for view in (*instruction.reads, instruction.out)
     }
     offsets: dict[Buffer, int] = {}
     spans: dict[Buffer, tuple[int, int]] = {}  # of the buffers that are alive
     gaps = _Gaps()
     size = 0
-    for index, step in enumerate(steps):
-        buffer = step.out.buffer
+    for index, instruction in enumerate(instructions):
+        buffer = instruction.out.buffer
         if buffer.in_arena and buffer not in offsets:
-            dying = (old for old in step.overwrites if last_use[old.buffer] == index)
-            old = next((old for old in dying if _can_replace(step, old)), None)
+            dying = (old for old in instruction.overwrites if last_use[old.buffer] == index)
+            old = next((old for old in dying if _can_replace(instruction, old)), None)
             if old is None:
                 spans[buffer] = gaps.take(buffer.nbytes)
             else:
                 spans[buffer] = spans.pop(old.buffer)
             offsets[buffer] = spans[buffer][0]
             size = max(size, spans[buffer][1])
-        for place in (*step.reads, step.out):
-            if last_use[place.buffer] == index and place.buffer in spans:
-                gaps.give_back(*spans.pop(place.buffer))
+        for view in (*instruction.reads, instruction.out):
+            if last_use[view.buffer] == index and view.buffer in spans:
+                gaps.give_back(*spans.pop(view.buffer))
     return offsets, size
 
 
-def _can_replace(step: Instruction, old: BufferView) -> bool:
-    """Whether each output cell would land on the one cell of `old` that it is computed from."""
-    return (
-        old.buffer.in_arena
-        and old.buffer.nbytes >= step.out.buffer.nbytes
-        and old._replace(buffer=step.out.buffer) == step.out
-        and sum(place.buffer is old.buffer for place in step.reads) == step.overwrites.count(old)
-    )
+def _can_replace(instruction: Instruction, old: BufferView) -> bool:
+    """Whether each output would land on the one element of `old` that it is computed from."""
+    out = instruction.out
+    has_room = old.buffer.in_arena and old.buffer.nbytes >= out.buffer.nbytes
+    has_same_layout = old._replace(buffer=out.buffer) == out
+    reads_of_buffer = sum(view.buffer is old.buffer for view in instruction.reads)
+    is_read_no_other_way = reads_of_buffer == instruction.overwrites.count(old)
+    return has_room and has_same_layout and is_read_no_other_way
 
 
 class _Gaps:
@@ -56,19 +58,19 @@ class _Gaps:
     def take(self, nbytes: int) -> tuple[int, int]:
         """Low addresses were used last, so they are the likeliest to be in a cache."""
         length = -(-nbytes // _CACHE_LINE) * _CACHE_LINE
-        at = next(at for at, (low, high) in enumerate(self._spans) if high - low >= length)
-        start, high = self._spans[at]
+        index = next(index for index, (low, high) in enumerate(self._spans) if high - low >= length)
+        start, high = self._spans[index]
         if start + length == high:
-            del self._spans[at]
+            del self._spans[index]
         else:
-            self._spans[at] = start + length, high
+            self._spans[index] = start + length, high
         return start, start + length
 
     def give_back(self, low: int, high: int) -> None:
-        at = bisect.bisect(self._spans, (low, high))
-        if self._spans[at][0] == high:
-            _, high = self._spans.pop(at)
-        if at and self._spans[at - 1][1] == low:
-            at -= 1
-            low, _ = self._spans.pop(at)
-        self._spans.insert(at, (low, high))
+        index = bisect.bisect(self._spans, (low, high))
+        if self._spans[index][0] == high:
+            _, high = self._spans.pop(index)
+        if index and self._spans[index - 1][1] == low:
+            index -= 1
+            low, _ = self._spans.pop(index)
+        self._spans.insert(index, (low, high))

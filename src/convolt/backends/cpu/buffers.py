@@ -1,7 +1,7 @@
-"""Where a tensor lives. Layout is nothing but strides, so a transpose or a slice moves no data."""
+"""Where values live. A layout is nothing but strides, so a transpose or a slice moves no data."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,11 +9,13 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from convolt.arrays import Array, DType, Shape
+from convolt.ir.strides import reshaped_strides
 
-Order = tuple[int, ...]
+AxisOrder = tuple[int, ...]
 """Axes as they lie in memory, the outermost first."""
 
-CHANNELS_LAST: Order = (0, 2, 3, 1)
+CHANNELS_FIRST: AxisOrder = (0, 1, 2, 3)
+CHANNELS_LAST: AxisOrder = (0, 2, 3, 1)
 
 
 @dataclass(eq=False, slots=True)
@@ -23,6 +25,9 @@ class Buffer:
     nbytes: int
     constant: Array | None = None
     slot: int | None = None
+    """Its position among the inputs and results of a run."""
+    variable: Hashable = None
+    """Names an input that seldom changes. While it is the same array, it has the same values."""
 
     @property
     def in_arena(self) -> bool:
@@ -30,53 +35,64 @@ class Buffer:
 
 
 class BufferView(NamedTuple):
+    """An array's elements within a buffer, whose address is not known until a run."""
+
     buffer: Buffer
     dtype: DType
     shape: Shape
     strides: Shape
-    """In elements. Never negative, and zero along an axis of one cell."""
+    """In elements. Never negative, and zero along an axis of one element."""
     offset: int = 0
 
     @classmethod
-    def dense(cls, shape: Shape, dtype: DType, order: Order | None = None) -> "BufferView":
-        """In a buffer of its own."""
-        strides, step = [0] * len(shape), 1
+    def dense(cls, shape: Shape, dtype: DType, order: AxisOrder | None = None) -> "BufferView":
+        """A view that fills a new buffer. The default order is C's."""
+        strides, stride = [0] * len(shape), 1
         for axis in reversed(order or range(len(shape))):
-            strides[axis] = step if shape[axis] > 1 else 0
-            step *= shape[axis]
-        return cls(Buffer(step * dtype.itemsize), dtype, shape, tuple(strides))
+            strides[axis] = stride if shape[axis] > 1 else 0
+            stride *= shape[axis]
+        return cls(Buffer(stride * dtype.itemsize), dtype, shape, tuple(strides))
 
     @classmethod
     def of(cls, array: Array) -> "BufferView":
-        """A constant, left where it is."""
+        """A view of a constant, which is left where it is if the kernels can read it there."""
         if not array.flags.aligned or min(array.strides, default=0) < 0 or not array.size:
             array = array.copy()
-        shape = array.shape
-        strides = tuple(
-            step // array.itemsize if size > 1 else 0
-            for size, step in zip(shape, array.strides, strict=True)
-        )
-        last = sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
-        flat = as_strided(array, (last + 1 if array.size else 0,), (array.itemsize,))
-        return cls(Buffer(flat.nbytes, flat), array.dtype, shape, strides)
+        strides = [stride // array.itemsize for stride in array.strides]
+        flat = as_strided(array, (span(array.shape, strides),), (array.itemsize,))
+        whole = cls(Buffer(flat.nbytes, flat), array.dtype, flat.shape, (1,))
+        return whole.strided(array.shape, strides)
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
 
     @property
-    def stored(self) -> int:
-        """The size without what is only repeated."""
-        return math.prod(size for size, step in zip(self.shape, self.strides, strict=True) if step)
+    def stored_size(self) -> int:
+        """The number of elements, without those that a stride of zero repeats."""
+        pairs = zip(self.shape, self.strides, strict=True)
+        return math.prod(size for size, stride in pairs if stride)
 
     @property
-    def order(self) -> Order:
-        return tuple(sorted(range(len(self.shape)), key=lambda a: -(self.strides[a] or math.inf)))
+    def is_constant(self) -> bool:
+        return self.buffer.constant is not None
+
+    @property
+    def order(self) -> AxisOrder:
+        """Axes without a stride count as the outermost."""
+        axes = range(len(self.shape))
+        return tuple(sorted(axes, key=lambda axis: -(self.strides[axis] or math.inf)))
 
     @property
     def adjacent_axis(self) -> int | None:
         """The axis along which elements are neighbours in memory."""
         return self.strides.index(1) if 1 in self.strides else None
+
+    def strided(self, shape: Shape, strides: Sequence[int]) -> "BufferView":
+        """Any view of the buffer that starts at the same element."""
+        pairs = zip(shape, strides, strict=True)
+        strides = tuple(stride if size > 1 else 0 for size, stride in pairs)
+        return self._replace(shape=shape, strides=strides)
 
     def transpose(self, axes: Sequence[int]) -> "BufferView":
         return self._replace(
@@ -85,50 +101,36 @@ class BufferView(NamedTuple):
         )
 
     def sliced(self, axis: int, part: slice) -> "BufferView":
-        cells = range(self.shape[axis])[part]
+        positions = range(self.shape[axis])[part]
         shape, strides = list(self.shape), list(self.strides)
-        offset = self.offset + (cells.start * strides[axis] if cells else 0)
-        shape[axis] = len(cells)
-        strides[axis] *= cells.step if len(cells) > 1 else 0
+        offset = self.offset + (positions.start * strides[axis] if positions else 0)
+        shape[axis] = len(positions)
+        strides[axis] *= positions.step if len(positions) > 1 else 0
         return BufferView(self.buffer, self.dtype, tuple(shape), tuple(strides), offset)
 
     def broadcast(self, shape: Shape) -> "BufferView":
-        return self._replace(
-            shape=shape, strides=(0,) * (len(shape) - len(self.shape)) + self.strides
-        )
+        new_axes = (0,) * (len(shape) - len(self.shape))
+        return self._replace(shape=shape, strides=new_axes + self.strides)
 
     def reshaped(self, shape: Shape) -> "BufferView | None":
-        """The same elements in another shape, unless that needs a copy."""
+        """The same elements in another shape, or None if that needs a copy."""
         if not self.size:
             return self._replace(shape=shape, strides=(0,) * len(shape))
-        runs: list[tuple[int, int]] = []  # of evenly spaced elements
-        for size, step in zip(self.shape, self.strides, strict=True):
-            if runs and runs[-1][1] == size * step:
-                runs[-1] = runs[-1][0] * size, step
-            elif size > 1:
-                runs.append((size, step))
-        strides = []
-        left = 1
-        for size in reversed(shape):
-            if size > 1 and left == 1:
-                left, step = runs.pop()
-            if left % size:
-                return None
-            strides.append(step if size > 1 else 0)
-            if size > 1:
-                left, step = left // size, step * size
-        return self._replace(shape=shape, strides=tuple(reversed(strides)))
-
-    def values(self) -> Array:
-        """Of a constant."""
-        assert self.buffer.constant is not None
-        return self.array(self.buffer.constant)
+        strides = reshaped_strides(self.shape, self.strides, shape)
+        return None if strides is None else self._replace(shape=shape, strides=strides)
 
     def array(self, memory: Array, start: int = 0) -> Array:
         """The elements, given the array in which the buffer begins at byte `start`."""
         itemsize = self.dtype.itemsize
-        strides = [step * itemsize for step in self.strides]
+        strides = [stride * itemsize for stride in self.strides]
         if self.dtype.hasobject or not self.size:  # NumPy builds neither on a plain buffer
             flat = memory.reshape(-1)[self.offset :] if self.size else np.empty(0, self.dtype)
             return as_strided(flat, self.shape, strides)
         return np.ndarray(self.shape, self.dtype, memory, start + self.offset * itemsize, strides)
+
+
+def span(shape: Shape, strides: Sequence[int]) -> int:
+    """The number of elements in memory from an array's first to its last."""
+    if 0 in shape:
+        return 0
+    return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))

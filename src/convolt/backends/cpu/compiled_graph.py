@@ -1,8 +1,9 @@
-"""Recorded steps, ready to run from any number of threads."""
+"""A graph for inputs of known shapes, as instructions that any number of threads may run."""
 
 import itertools
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,78 +12,94 @@ from convolt.arrays import Array
 from convolt.backends.cpu.arena import arrange
 from convolt.backends.cpu.buffers import BufferView
 from convolt.backends.cpu.instructions import HostCall, Instruction, NativeInstruction, Operand
-from convolt.backends.cpu.memory import allocator
+from convolt.backends.cpu.memory import allocator, native_dtype
 
-# Takes a run's buffers and whether to time its steps.
-_Stage = Callable[[list[Array], bool], list[float]]
+Packer = Callable[[Sequence[Array]], _core.PackedWeights]
+"""Takes a run's inputs, and returns the packed form of the variables of one convolution."""
+
+# A native program or a host call. It takes a run's buffers, whether to time its instructions, and
+# the packed variables. It returns the seconds of each instruction.
+_Stage = Callable[[list[Array], bool, Sequence[Any]], list[float]]
 
 
 class CompiledGraph:
-    """A run's buffers are the inputs, then the results, then the arena."""
+    """The buffers of a run are its inputs, then its results, then one arena for all the rest."""
 
     def __init__(
         self,
-        steps: Sequence[Instruction],
-        inputs: int,
+        instructions: Sequence[Instruction],
+        input_count: int,
         results: Sequence[BufferView],
+        packers: Sequence[Packer],
         instruction_set: str,
     ) -> None:
-        self.steps = steps
-        self._offsets, self.arena_bytes = arrange(steps)
-        self._inputs, self._arena = inputs, inputs + len(results)
-        self._allocators = [allocator(place.shape, place.dtype) for place in results]
-        # Doubles, so that a small arena is aligned for every dtype too.
-        self._allocators.append(allocator((self.arena_bytes // 8,), np.dtype(np.float64)))
+        self.instructions, self._packers = instructions, packers
+        self._offsets, self.arena_bytes = arrange(instructions)
+        self._input_count, self._arena_slot = input_count, input_count + len(results)
+        self._allocators = [allocator(view.shape, view.dtype) for view in results]
+        if self.arena_bytes:
+            # Of doubles, so that a small arena is aligned for every dtype too.
+            self._allocators.append(allocator((self.arena_bytes // 8,), np.dtype(np.float64)))
         self._stages: list[_Stage] = []
-        for native, group in itertools.groupby(
-            steps, lambda step: isinstance(step, NativeInstruction)
-        ):
-            program = _core.Program(instruction_set)
-            for step in group:
-                if isinstance(step, NativeInstruction):
-                    step.add_to(program, self._operand)
-                elif isinstance(step, HostCall):
-                    self._stages.append(self._numpy_stage(step))
-            if native:
-                self._stages.append(program.run)
+        for is_host_call, group in itertools.groupby(instructions, _is_host_call):
+            if is_host_call:
+                self._stages += [
+                    self._host_stage(one) for one in group if isinstance(one, HostCall)
+                ]
+            else:
+                native = [
+                    one.to_native(self._operand)
+                    for one in group
+                    if isinstance(one, NativeInstruction)
+                ]
+                self._stages.append(_core.Program(native, instruction_set).run)
 
     def run(self, inputs: Sequence[Array], seconds: list[float] | None = None) -> list[Array]:
-        """The inputs are dense. The time of each step is appended to `seconds`."""
-        buffers = [*inputs, *(allocate() for allocate in self._allocators)]
+        """Returns the results for contiguous inputs. Each instruction's time goes to `seconds`."""
+        buffers = list(inputs)
+        for allocate in self._allocators:
+            buffers.append(allocate())
+        packed = [pack(inputs) for pack in self._packers] if self._packers else ()
         for stage in self._stages:
-            taken = stage(buffers, seconds is not None)
+            taken = stage(buffers, seconds is not None, packed)
             if seconds is not None:
                 seconds += taken
-        return buffers[self._inputs : -1]
+        return buffers[self._input_count : self._arena_slot]
 
-    def _find(self, place: BufferView) -> tuple[int | Array, int]:
-        """The number of a run's buffer, or a constant, and the byte at which to start there."""
-        buffer = place.buffer
+    def _find(self, view: BufferView) -> tuple[int | Array, int]:
+        """The slot of a run's buffer, or a constant, and the byte at which to start there."""
+        buffer = view.buffer
         if buffer.constant is not None:
             return buffer.constant, 0
         if buffer.slot is not None:
             return buffer.slot, 0
-        return self._arena, self._offsets.get(buffer, 0)  # an empty one is never written
+        if not view.size:  # it was never written, so it has no place in the arena
+            return np.empty(0, view.dtype), 0
+        return self._arena_slot, self._offsets[buffer]
 
-    def _operand(self, place: BufferView) -> Operand:
-        source, start = self._find(place)
-        itemsize = place.dtype.itemsize
-        return source, start // itemsize + place.offset, itemsize, place.strides
+    def _operand(self, view: BufferView) -> Operand:
+        source, start = self._find(view)
+        offset = start // view.dtype.itemsize + view.offset
+        return source, offset, native_dtype(view.dtype), view.strides
 
-    def _numpy_stage(self, step: HostCall) -> _Stage:
-        found = [(place, *self._find(place)) for place in (step.out, *step.reads)]
+    def _host_stage(self, call: HostCall) -> _Stage:
+        found = [(view, *self._find(view)) for view in (call.out, *call.reads)]
 
-        def stage(buffers: list[Array], _timed: bool) -> list[float]:
+        def stage(buffers: list[Array], _timed: bool, _packed: Sequence[Any]) -> list[float]:
             began = time.perf_counter()
             arrays = (
-                place.array(buffers[source] if isinstance(source, int) else source, start)
-                for place, source, start in found
+                view.array(buffers[source] if isinstance(source, int) else source, start)
+                for view, source, start in found
             )
             try:
                 with np.errstate(all="ignore"):
-                    step.function(*arrays)
-            except (IndexError, ValueError) as error:  # for values that no plan could know
-                raise ValueError(f"{step.name or step.operation}: {error}") from error
+                    call.function(*arrays)
+            except (IndexError, ValueError) as error:  # for values that the compiler cannot know
+                raise ValueError(f"{call.name or call.operation}: {error}") from error
             return [time.perf_counter() - began]
 
         return stage
+
+
+def _is_host_call(instruction: Instruction) -> bool:
+    return isinstance(instruction, HostCall)

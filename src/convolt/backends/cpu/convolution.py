@@ -1,6 +1,8 @@
-"""A convolution between two places, with its weights packed once if they are constants."""
+"""The instructions of a convolution, of its transpose and of the gradient of its weights."""
 
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,55 +13,69 @@ from convolt.backends.cpu import maps
 from convolt.backends.cpu.buffers import CHANNELS_LAST, BufferView
 from convolt.backends.cpu.emitter import Emitter
 from convolt.backends.cpu.instructions import Locate, NativeInstruction, Summary
-from convolt.backends.cpu.memory import contiguous
-from convolt.conv.options import NO_ACTIVATION, Activation
-from convolt.conv.plan import native_problem
+from convolt.backends.cpu.packing import Packing, can_stay_packed, shared_packing
+from convolt.backends.cpu.problems import convolution_problem
+from convolt.ir.activation import NO_ACTIVATION, Activation
 from convolt.ir.geometry import Geometry, WeightView
+from convolt.ir.phases import phases
 
-
-@dataclass(eq=False)
-class Packing:
-    packed: _core.Packed
-    nbytes: int
-    source: Array
-    """Kept alive, because its address is part of the key under which plans share the packing."""
+_Native = TypeVar("_Native")
 
 
 @dataclass(eq=False, kw_only=True)
 class ConvolutionInstruction(NativeInstruction):
+    """Computes activation(convolution + bias + residual). It reads its input first."""
+
     geometry: Geometry
     activation: Activation
-    plan: _core.Plan
-    packing: Packing | None
-    parameters: tuple[BufferView, BufferView] | None
-    """The weight and the bias, if they are packed on every run."""
+    convolution: _core.Convolution
+    weight: BufferView
+    bias: BufferView
     residual: BufferView | None
+    packing: Packing | None
+    """None if the weights are packed on every run."""
+    packed_index: int | None
+    """For variables, the position of their packed weights among those that a run is given."""
 
-    def add_to(self, program: _core.Program, locate: Locate) -> None:
-        weight, bias, residual = (
-            place and locate(place) for place in (*(self.parameters or (None, None)), self.residual)
+    def packed(self, inputs: Sequence[Array] = ()) -> _core.PackedWeights:
+        assert self.packing is not None
+        return self.packing.packed(self.convolution, self.weight, self.bias, inputs)
+
+    def to_native(self, locate: Locate) -> _core.ConvolutionInstruction:
+        weights: Any = self.packed_index
+        if self.packing is None:
+            weights = locate(self.weight), locate(self.bias)
+        elif self.packed_index is None:
+            weights = self.packed()
+        return _core.ConvolutionInstruction(
+            convolution=self.convolution,
+            weights=weights,
+            x=locate(self.reads[0]),
+            out=locate(self.out),
+            residual=None if self.residual is None else locate(self.residual),
         )
-        packed = self.packing.packed if self.packing else None
-        x, out = locate(self.reads[0]), locate(self.out)
-        program.add_convolution(self.plan, packed, x, weight, bias, residual, out)
 
-    def arrays(self) -> list[Array]:
-        return super().arrays() + ([self.packing.source] if self.packing else [])
+    def packed_sizes(self) -> dict[Hashable, int]:
+        return {id(self.packing): self.packing.nbytes} if self.packing else {}
 
     def summary(self) -> Summary:
         _, channels, filters, groups, rows, columns, _ = self.geometry
         operation = f"conv {rows.taps}x{columns.taps}"
         if rows.stride * columns.stride > 1:
             operation += f"/{max(rows.stride, columns.stride)}"
-        operation += ", add" if self.residual else ""
-        operation += "" if self.activation == NO_ACTIVATION else f", {self.activation[0]}"
+        if self.residual:
+            operation += ", add"
+        if self.activation != NO_ACTIVATION:
+            operation += f", {self.activation[0]}"
+        parameters = filters * (channels // groups * rows.taps * columns.taps + 1)
+        _, kernel, *_ = self.convolution.candidates[0]
         return Summary(
             self.name,
             operation,
-            self.plan.candidates[0][1],
+            kernel,
             (self.reads[0].shape,),
             self.out.shape,
-            filters * (channels // groups * rows.taps * columns.taps + 1) if self.packing else 0,
+            parameters if self.packing else 0,
             self.geometry.flops,
         )
 
@@ -74,129 +90,163 @@ def convolve(
     residual: BufferView | None = None,
     *,
     activation: Activation = NO_ACTIVATION,
-    view: WeightView | None = None,
+    weight_view: WeightView | None = None,
 ) -> None:
-    """Computes activation(convolution + bias + residual). Places are (N, C, H, W).
+    """Emits activation(convolution + bias + residual). Images have the axes (N, C, H, W).
 
-    For one phase of a transposed convolution, `view` picks its weights from those given.
+    For one phase of a transposed convolution, `weight_view` picks its weights from those given.
     """
     if not out.size:
         return
     x, bias = _readable(emitter, x), bias.broadcast((geometry.filters,))
-    constant = weight.buffer.constant is not None and bias.buffer.constant is not None
-    view = view or geometry.weight_view(weight.strides)
-    other_weight_bytes = max(0, emitter.weight_bytes - weight.size * x.dtype.itemsize)
+    view = weight_view or geometry.weight_view(weight.strides)
+    other_weight_bytes = max(0, emitter.weight_bytes - weight.size * weight.dtype.itemsize)
     weight = weight._replace(offset=weight.offset + view.offset)
+    stays_packed = can_stay_packed(weight, bias)
+    strides = _strides(x, geometry), _strides(out, geometry)
 
-    def plan_with(fused: Activation) -> _core.Plan:
-        strides = _strides(x) + _strides(out)
-        problem = native_problem(
-            geometry,
-            x.dtype,
-            fused,
-            strides=strides,
-            weights=view,
-            other_weight_bytes=other_weight_bytes,
-        )
-        # FFT would accept a 1x1 kernel or a matrix product, and only add work and rounding.
-        is_pointwise = geometry.rows.taps == geometry.columns.taps == 1
-        forced = emitter.algorithm != "auto"
-        algorithm = "direct" if forced and is_pointwise else emitter.algorithm
-        try:
-            return _core.Plan(problem, algorithm, not constant, emitter.instruction_set)
-        except ValueError:  # it cannot serve this layer; any other fault is raised again
-            return _core.Plan(problem, "direct", not constant, emitter.instruction_set)
+    def choose_kernel(fused: Activation) -> _core.Convolution:
+        problem = convolution_problem(geometry, x.dtype, *strides, view, fused, other_weight_bytes)
 
-    plan = plan_with(activation)
-    late = residual and not (plan.takes_residual and residual.strides == out.strides)
-    if late:
-        plan = plan_with(NO_ACTIVATION)
-    fused = None if late else residual
-    if not constant and bias.strides != (int(bias.size > 1),):
+        def make(algorithm: str) -> _core.Convolution:
+            # FFT would accept a 1x1 kernel or a matrix product, and only add work and rounding.
+            if algorithm == "fft" and geometry.rows.taps == geometry.columns.taps == 1:
+                algorithm = "direct"
+            return _core.Convolution(problem, algorithm, not stays_packed, emitter.instruction_set)
+
+        return _with_fallback(emitter, make)
+
+    convolution = choose_kernel(activation)
+    can_fuse = not residual or (convolution.takes_residual and residual.strides == out.strides)
+    if not can_fuse:
+        convolution = choose_kernel(NO_ACTIVATION)
+    fused_residual = residual if can_fuse else None
+    is_bias_dense = bias.size == 1 or bias.strides == (1,)
+    if not stays_packed and not is_bias_dense:
         bias = maps.copied(emitter, bias)
-    parameters = None if constant else (weight, bias)
-    emitter.add(
-        ConvolutionInstruction(
-            out=out,
-            reads=(x, *(parameters or ()), *([fused] if fused else ())),
-            overwrites=(fused,) if fused and plan.adds_in_place else (),
-            geometry=geometry,
-            activation=NO_ACTIVATION if late else activation,
-            plan=plan,
-            packing=_shared_packing(emitter, plan, weight, bias) if constant else None,
-            parameters=parameters,
-            residual=fused,
-        )
+
+    residuals = (fused_residual,) if fused_residual else ()
+    has_variables = stays_packed and not (weight.is_constant and bias.is_constant)
+    instruction = ConvolutionInstruction(
+        out=out,
+        reads=(x, weight, bias, *residuals),
+        overwrites=residuals if convolution.adds_in_place else (),
+        geometry=geometry,
+        activation=activation if can_fuse else NO_ACTIVATION,
+        convolution=convolution,
+        weight=weight,
+        bias=bias,
+        residual=fused_residual,
+        packing=shared_packing(emitter.packings, convolution, weight, bias)
+        if stays_packed
+        else None,
+        packed_index=len(emitter.packers) if has_variables else None,
     )
-    if residual and late:
-        activate(emitter, out, activation, (Function.add, 0, 1), out, residual)
+    if has_variables:
+        emitter.packers.append(instruction.packed)
+    emitter.add(instruction)
+    if residual and not can_fuse:
+        apply_epilogue(emitter, out, activation, out, residual)
 
 
-def activate(
+def convolve_transposed(
     emitter: Emitter,
+    forward: Geometry,
     out: BufferView,
-    activation: Activation,
-    sums: maps.Expression,
-    *inputs: BufferView,
+    x: BufferView,
+    weight: BufferView,
+    bias: BufferView,
+    activation: Activation = NO_ACTIVATION,
 ) -> None:
-    """The end of a convolution as a step of its own."""
+    """Emits the transpose of the `forward` convolution, as one convolution for each phase."""
+    found, reaches_all = phases(forward)
+    if not reaches_all:  # an output that no tap reaches holds the bias alone
+        apply_epilogue(emitter, out, activation, maps.reshaped(emitter, bias, (bias.size, 1, 1)))
+    for phase in found:
+        part = out.sliced(2, phase.rows.outputs).sliced(3, phase.columns.outputs)
+        view = phase.weight_view(weight.strides)
+        convolve(
+            emitter, phase.geometry, part, x, weight, bias, activation=activation, weight_view=view
+        )
+
+
+def apply_epilogue(
+    emitter: Emitter, out: BufferView, activation: Activation, *terms: BufferView
+) -> None:
+    """Emits activation(sum of the terms) as an instruction of its own."""
+    total: maps.Expression = 0
+    for index in range(1, len(terms)):
+        total = Function.add, total, index
     name, parameter = activation
-    slope = BufferView.of(np.array(parameter, out.dtype))
-    maps.apply(emitter, out, (Function[name], sums, len(inputs)), *inputs, slope)
+    parameter_view = BufferView.of(np.array(parameter, out.dtype))
+    maps.apply(emitter, out, (Function[name], total, len(terms)), *terms, parameter_view)
 
 
 @dataclass(eq=False, kw_only=True)
 class WeightGradientInstruction(NativeInstruction):
-    geometry: Geometry
-    plan: _core.GradientPlan
+    """Computes the gradient of the weights, from the input and the result's gradient."""
 
-    def add_to(self, program: _core.Program, locate: Locate) -> None:
-        program.add_weight_gradient(self.plan, *map(locate, (*self.reads, self.out)))
+    geometry: Geometry
+    weight_gradient: _core.WeightGradient
+
+    def to_native(self, locate: Locate) -> _core.WeightGradientInstruction:
+        x, gradient = map(locate, self.reads)
+        return _core.WeightGradientInstruction(
+            weight_gradient=self.weight_gradient, x=x, gradient=gradient, out=locate(self.out)
+        )
 
     def summary(self) -> Summary:
         shapes = self._input_shapes(), self.out.shape
-        kernel = self.plan.candidates[0][0]
+        kernel, *_ = self.weight_gradient.candidates[0]
         return Summary(self.name, "weight gradient", kernel, *shapes, flops=self.geometry.flops)
 
 
 def weight_gradient(
     emitter: Emitter, geometry: Geometry, out: BufferView, x: BufferView, gradient: BufferView
 ) -> None:
+    """Emits the gradient of a convolution's weights. Images have the axes (N, C, H, W)."""
     if not (x.size and gradient.size):
-        return maps.copy(emitter, out, BufferView.of(np.zeros((), out.dtype)))
+        maps.fill(emitter, out, 0)
+        return
     x, gradient = _readable(emitter, x), _readable(emitter, gradient)
-    strides, view = _strides(x) + _strides(gradient), geometry.weight_view(out.strides)
-    problem = native_problem(geometry, x.dtype, strides=strides, weights=view)
-    plan = _core.GradientPlan(problem, "auto", emitter.instruction_set)
-    return emitter.add(
-        WeightGradientInstruction(out=out, reads=(x, gradient), geometry=geometry, plan=plan)
+    strides = _strides(x, geometry), _strides(gradient, geometry)
+    problem = convolution_problem(geometry, x.dtype, *strides, geometry.weight_view(out.strides))
+    native = _with_fallback(
+        emitter, lambda algorithm: _core.WeightGradient(problem, algorithm, emitter.instruction_set)
+    )
+    emitter.add(
+        WeightGradientInstruction(
+            out=out, reads=(x, gradient), geometry=geometry, weight_gradient=native
+        )
     )
 
 
+def _with_fallback(emitter: Emitter, make: Callable[[str], _Native]) -> _Native:
+    """What `make` gives for the emitter's algorithm, or else for direct summation."""
+    try:
+        native = make(emitter.algorithm)
+    except ValueError as refusal:
+        native = make("direct")  # any fault but the algorithm's is raised again here
+        emitter.refusal = str(refusal)
+    else:
+        emitter.used_algorithm = True
+    return native
+
+
 def _readable(emitter: Emitter, x: BufferView) -> BufferView:
-    if (x.adjacent_axis not in (1, 3) and x.size > 1) or x.stored < x.size:
-        return maps.copied(emitter, x, CHANNELS_LAST)
-    return x
+    """The kernels need neighbouring channels or columns, and no stride of zero."""
+    has_adjacent_elements = x.adjacent_axis in (1, 3) or x.size == 1
+    if has_adjacent_elements and x.stored_size == x.size:
+        return x
+    return maps.copied(emitter, x, CHANNELS_LAST)
 
 
-def _strides(place: BufferView) -> Shape:
-    """The planner tells a layout by its strides, so an axis of one cell needs a plausible one."""
-    _, channels, height, width = place.shape
-    image, channel, row, column = place.strides
-    channel = channel or 1
+def _strides(view: BufferView, geometry: Geometry) -> Shape:
+    """The core tells a layout by its strides, so an axis of one element needs a plausible one."""
+    _, channels, height, width = view.shape
+    image, channel, row, column = view.strides
+    if channels == 1 and geometry.channels_last:
+        channel = 1
     column = column or (channels if channel == 1 else 1)
     row = row or width * column
-    return image or height * row, channel, row, column
-
-
-def _shared_packing(
-    emitter: Emitter, plan: _core.Plan, weight: BufferView, bias: BufferView
-) -> Packing:
-    assert weight.buffer.constant is not None
-    source, shifts = weight.buffer.constant[weight.offset :], contiguous(bias.values(), bias.dtype)
-    key = plan.packing, source.ctypes.data, shifts.tobytes()
-    packing: Packing | None = emitter.packings.get(key)
-    if packing is None:
-        packing = Packing(plan.pack(source, shifts), plan.packed_bytes, source)
-        emitter.packings[key] = packing
-    return packing
+    return image or height * row, channel or height * row, row, column

@@ -1,73 +1,88 @@
-"""Collects the steps of one plan."""
+"""Collects the buffers and instructions of one compiled graph."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable
 from typing import Any
-from weakref import WeakValueDictionary
 
-from convolt.arrays import Array, DType, Shape
-from convolt.backends.cpu.buffers import BufferView, Order
-from convolt.backends.cpu.compiled_graph import CompiledGraph
+import numpy as np
+
+from convolt.arrays import DType, Shape
+from convolt.backends.cpu.buffers import AxisOrder, BufferView
+from convolt.backends.cpu.compiled_graph import CompiledGraph, Packer
 from convolt.backends.cpu.instructions import HostCall, Instruction
+from convolt.backends.cpu.packing import Packings
 
 
 class Emitter:
+    """What a lowering adds its instructions to.
+
+    Args:
+        packings: Packed weights that other graphs have made, and where this one leaves its own.
+        weight_bytes: The size of all layers' weights together, which decides in which cache each
+            layer will find its own.
+        instruction_set: Empty for the best that the CPU has.
+        algorithm: For each convolution that it can serve. The others are direct.
+    """
+
     def __init__(
         self,
-        packings: "WeakValueDictionary[object, Any] | None" = None,
+        packings: Packings | None = None,
         *,
         weight_bytes: int = 0,
         instruction_set: str = "",
         algorithm: str = "auto",
     ) -> None:
-        self.packings = WeakValueDictionary() if packings is None else packings
-        """Packed weights that other plans have made, and where this one leaves its own."""
+        self.packings = Packings() if packings is None else packings
         self.weight_bytes = weight_bytes
-        """Of all layers together, which decides how far away each layer's weights will be."""
-        self.instruction_set = instruction_set
-        self.algorithm = algorithm
-        """For each convolution that it can serve. The others are direct."""
+        self.instruction_set, self.algorithm = instruction_set, algorithm
         self.name = ""
-        """For the steps that follow."""
-        self._steps: list[Instruction] = []
-        self._inputs = 0
+        """The name of the instructions that follow."""
+        self.packers: list[Packer] = []
+        self.used_algorithm = False
+        self.refusal = ""
+        """Why the algorithm could not serve a convolution."""
+        self._instructions: list[Instruction] = []
+        self._input_count = 0
         self._results: list[BufferView] = []
 
-    def input(self, shape: Shape, dtype: DType) -> BufferView:
-        """The next C-contiguous argument of a run. All are declared before any other place."""
-        place = BufferView.dense(shape, dtype)
-        place.buffer.slot = self._inputs
-        self._inputs += 1
-        return place
+    def input(
+        self, shape: Shape, dtype: DType, order: AxisOrder | None = None, variable: Hashable = None
+    ) -> BufferView:
+        """The next contiguous argument of a run. All are declared before any result."""
+        view = BufferView.dense(shape, dtype, order)
+        view.buffer.slot, view.buffer.variable = self._input_count, variable
+        self._input_count += 1
+        return view
 
-    def result(self, shape: Shape, dtype: DType) -> BufferView:
-        """The next C-contiguous array that a run allocates and returns."""
-        place = BufferView.dense(shape, dtype)
-        place.buffer.slot = self._inputs + len(self._results)
-        self._results.append(place)
-        return place
+    def result(self, shape: Shape, dtype: DType, order: AxisOrder | None = None) -> BufferView:
+        """The next array that a run allocates and returns. That array has its axes in `order`."""
+        stored_shape = tuple(shape[axis] for axis in order) if order else shape
+        view = BufferView.dense(stored_shape, dtype)
+        view.buffer.slot = self._input_count + len(self._results)
+        self._results.append(view)
+        return view.transpose(np.argsort(order).tolist()) if order else view
 
-    def scratch(self, shape: Shape, dtype: DType, order: Order | None = None) -> BufferView:
+    def scratch(self, shape: Shape, dtype: DType, order: AxisOrder | None = None) -> BufferView:
+        """Memory for an intermediate value. It costs nothing unless an instruction writes to it."""
         if dtype.hasobject:  # references cannot live in raw memory
             return self.result(shape, dtype)
         return BufferView.dense(shape, dtype, order)
 
-    def add(self, step: Instruction) -> None:
-        if step.out.size:
-            step.name = self.name
-            self._steps.append(step)
+    def add(self, instruction: Instruction) -> None:
+        if instruction.out.size:
+            instruction.name = self.name
+            self._instructions.append(instruction)
 
-    def call(
+    def add_host_call(
         self, operation: str, function: Callable[..., Any], out: BufferView, *reads: BufferView
     ) -> None:
         self.add(HostCall(out=out, reads=reads, operation=operation, function=function))
 
+    def check_algorithm(self) -> None:
+        """Raises ValueError if there are convolutions, and the algorithm served none of them."""
+        if self.refusal and not self.used_algorithm:
+            raise ValueError(self.refusal)
+
     def finish(self) -> CompiledGraph:
-        return CompiledGraph(self._steps, self._inputs, self._results, self.instruction_set)
-
-
-def run_now(record: Callable[..., None], out: Array, inputs: Sequence[Array]) -> None:
-    """Calls record(recorder, out, *inputs) on the places of these arrays, and runs its steps."""
-    # This folds constants, before it is known which algorithm the graph will be asked to use.
-    emitter = Emitter(algorithm="direct")
-    record(emitter, emitter.input(out.shape, out.dtype), *map(BufferView.of, inputs))
-    emitter.finish().run([out])
+        return CompiledGraph(
+            self._instructions, self._input_count, self._results, self.packers, self.instruction_set
+        )

@@ -1,15 +1,16 @@
-"""Element-wise maps, copies and reductions, which are all one native step."""
+"""Element-wise functions, copies and reductions, which are all one native instruction."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from convolt import _core
 from convolt._core import Function
 from convolt.arrays import DType, Shape, accumulator_dtype
-from convolt.backends.cpu.buffers import BufferView, Order
+from convolt.backends.cpu.buffers import AxisOrder, BufferView
 from convolt.backends.cpu.emitter import Emitter
 from convolt.backends.cpu.instructions import Locate, NativeInstruction, Summary
 
@@ -20,17 +21,18 @@ Expression = int | tuple[Function, "Expression", "Expression"]
 _LONGEST_SUM = 1024
 
 
-def is_native(*places: BufferView) -> bool:
-    return all(place.dtype.char in "efd" and place.size for place in places)
+def is_native(*views: BufferView) -> bool:
+    """Whether the core can take all of them: they hold floats, and none is empty."""
+    return all(view.dtype.char in "efd" and view.size for view in views)
 
 
 def functions(expression: Expression) -> list[Function]:
-    """In the order in which they are applied."""
+    """An expression's functions, in the order in which they are applied."""
     return [function for function, *_ in _compile(expression, 0)]
 
 
 def _compile(expression: Expression, target: int) -> list[tuple[Function, int, int, int]]:
-    """Instructions that leave the result in value `target`, and use only later ones besides."""
+    """Code that leaves the result in value `target`, and uses only later values besides."""
     if isinstance(expression, int):
         return []
     function, first, second = expression
@@ -38,55 +40,76 @@ def _compile(expression: Expression, target: int) -> list[tuple[Function, int, i
     left = first if isinstance(first, int) else target
     if second == first:
         return [*code, (function, left, left, target)]
-    free = target + bool(code)
+    free = target + 1 if code else target
     right = second if isinstance(second, int) else free
     return [*code, *_compile(second, free), (function, left, right, target)]
 
 
-def _merge_axes(shape: Shape, places: Sequence[BufferView], order: Order) -> list[list[int]]:
-    """The fewest loops that visit all places in that order: a size, and then a step for each."""
-    loops: list[list[int]] = []
+class Loop(NamedTuple):
+    """One loop of a map, which may stand for several axes."""
+
+    size: int
+    strides: Shape
+    """The output's stride, and then each input's."""
+
+    @property
+    def is_reduced(self) -> bool:
+        return self.strides[0] == 0
+
+
+def _merge_axes(shape: Shape, views: Sequence[BufferView], order: AxisOrder) -> list[Loop]:
+    """The fewest loops that visit all views with their axes in this order."""
+    loops: list[Loop] = []
     for axis in order:
-        size, steps = shape[axis], [place.strides[axis] for place in places]
-        if loops and loops[-1][1:] == [size * step for step in steps]:
-            loops[-1] = [loops[-1][0] * size, *steps]
+        size, strides = shape[axis], tuple(view.strides[axis] for view in views)
+        continues_last = loops and loops[-1].strides == tuple(size * one for one in strides)
+        if continues_last:
+            loops[-1] = Loop(loops[-1].size * size, strides)
         elif size > 1:
-            loops.append([size, *steps])
+            loops.append(Loop(size, strides))
     return loops
 
 
 @dataclass(eq=False, kw_only=True)
 class MapInstruction(NativeInstruction):
+    """Computes an expression for each element of `shape`, and perhaps reduces the results."""
+
     shape: Shape
     expression: Expression
     reduction: Function = Function.none
 
-    def loops(self) -> list[list[int]]:
-        """The kernels work on the last two."""
-        places = [place.broadcast(self.shape) for place in (self.out, *self.reads)]
-        reduces = self.reduction is not Function.none
-        leader = max(places[1:], key=lambda place: place.stored) if reduces else places[0]
-        loops = _merge_axes(self.shape, places, leader.order)
+    def loops(self) -> list[Loop]:
+        """The loops, outermost first. The kernels work on the last two, as rows and columns."""
+        out, *inputs = (view.broadcast(self.shape) for view in (self.out, *self.reads))
+        is_reduction = self.reduction is not Function.none
+        leader = max(inputs, key=lambda view: view.stored_size) if is_reduction else out
+        loops = _merge_axes(self.shape, [out, *inputs], leader.order)
         while len(loops) < 2:
-            loops.insert(0, [1] * (1 + len(places)))
-        # The rows are the axis that is summed, or else the one that an input is transposed from.
-        crossing = [index for index, step in enumerate(loops[-1]) if index > 1 and step > 1]
-        for index, loop in enumerate(loops[:-1]):
-            if not loop[1] if reduces else crossing and loop[crossing[0]] == 1:
-                loops.insert(-1, loops.pop(index))
-                break
-        return loops
+            loops.insert(0, Loop(1, (1,) * (1 + len(inputs))))
 
-    def add_to(self, program: _core.Program, locate: Locate) -> None:
-        shape, *strides = zip(*self.loops(), strict=True)
+        *outer, columns = loops
+        if is_reduction:
+            rows = [index for index, loop in enumerate(outer) if loop.is_reduced]
+        else:
+            rows = _transposing_loops(outer, columns)
+        if rows:
+            outer.append(outer.pop(rows[0]))
+        return [*outer, columns]
+
+    def to_native(self, locate: Locate) -> _core.MapInstruction:
+        loops = self.loops()
         out, *inputs = (
-            (*locate(place)[:3], steps)
-            for place, steps in zip((self.out, *self.reads), strides, strict=True)
+            (*locate(view)[:3], tuple(loop.strides[index] for loop in loops))
+            for index, view in enumerate((self.out, *self.reads))
         )
         code = _compile(self.expression, len(inputs))
-        if not code and not strides[1][-1]:  # the copy would repeat a value cell by cell
+        repeats_input = loops[-1].strides[1] == 0
+        if not code and repeats_input:  # a plain copy would do that element by element
             code = [(Function.none, 0, 0, len(inputs))]
-        program.add_map(shape, inputs, out, code, self.reduction)
+        shape = [loop.size for loop in loops]
+        return _core.MapInstruction(
+            shape=shape, inputs=inputs, out=out, code=code, reduction=self.reduction
+        )
 
     def summary(self) -> Summary:
         names = [function.name for function in functions(self.expression)]
@@ -96,8 +119,19 @@ class MapInstruction(NativeInstruction):
         return Summary(self.name, operation, "map", self._input_shapes(), self.out.shape)
 
 
+def _transposing_loops(outer: Sequence[Loop], columns: Loop) -> list[int]:
+    """The loops along which the first input that has scattered columns has adjacent elements.
+
+    With one of them as the rows, the kernel reads that input in transposed tiles.
+    """
+    for operand, stride in enumerate(columns.strides[1:], 1):
+        if stride > 1:
+            return [index for index, loop in enumerate(outer) if loop.strides[operand] == 1]
+    return []
+
+
 def apply(emitter: Emitter, out: BufferView, expression: Expression, *inputs: BufferView) -> None:
-    """The inputs are broadcast. Only float16 and float32 may be mixed."""
+    """Emits an expression of broadcast inputs. Only float16 and float32 may be mixed."""
     emitter.add(
         MapInstruction(
             out=out, reads=inputs, overwrites=inputs, shape=out.shape, expression=expression
@@ -112,47 +146,56 @@ def reduce(
     expression: Expression,
     *inputs: BufferView,
 ) -> None:
-    """Folds the expression with `add` or `maximum` along the axes where `out` has one cell."""
-    shape = np.broadcast_shapes(*(place.shape for place in inputs))
+    """Emits the sum or the maximum of an expression, along the axes where `out` has one element."""
+    shape = np.broadcast_shapes(*(view.shape for view in inputs))
     axes = [axis for axis, size in enumerate(shape) if size > out.shape[axis]]
     if not axes:
-        return apply(emitter, out, expression, *inputs)
-    step = MapInstruction(
+        apply(emitter, out, expression, *inputs)
+        return
+    instruction = MapInstruction(
         out=out, reads=inputs, shape=shape, expression=expression, reduction=reduction
     )
-    long = len(axes) > 1 and math.prod(shape[axis] for axis in axes) > _LONGEST_SUM
-    if not long and sum(not loop[1] for loop in step.loops()) == 1:
-        return emitter.add(step)
+    is_long = len(axes) > 1 and math.prod(shape[axis] for axis in axes) > _LONGEST_SUM
+    reduces_one_loop = sum(loop.is_reduced for loop in instruction.loops()) == 1
+    if reduces_one_loop and not is_long:
+        emitter.add(instruction)
+        return
     longest = max(reversed(axes), key=shape.__getitem__)
     partial = emitter.scratch(
         (*shape[:longest], 1, *shape[longest + 1 :]),
         accumulator_dtype(out.dtype),
-        max(inputs, key=lambda place: place.stored).broadcast(shape).order,
+        max(inputs, key=lambda view: view.stored_size).broadcast(shape).order,
     )
     reduce(emitter, partial, reduction, expression, *inputs)
-    return reduce(emitter, out, reduction, 0, partial)
+    reduce(emitter, out, reduction, 0, partial)
 
 
 def copy(emitter: Emitter, out: BufferView, source: BufferView) -> None:
-    """Broadcasts and converts as needed."""
+    """Emits a copy, which broadcasts and converts as needed."""
     if source == out:
         return
     if is_native(out, source) and accumulator_dtype(out.dtype) == accumulator_dtype(source.dtype):
         apply(emitter, out, 0, source)
     else:
-        emitter.call("copy", lambda to, values: np.copyto(to, values, "unsafe"), out, source)
+        emitter.add_host_call("copy", lambda to, x: np.copyto(to, x, "unsafe"), out, source)
+
+
+def fill(emitter: Emitter, out: BufferView, value: float) -> None:
+    """Emits an instruction that sets every element to one value."""
+    copy(emitter, out, BufferView.of(np.full((), value, out.dtype)))
 
 
 def copied(
-    emitter: Emitter, source: BufferView, order: Order | None = None, dtype: DType | None = None
+    emitter: Emitter, source: BufferView, order: AxisOrder | None = None, dtype: DType | None = None
 ) -> BufferView:
+    """Returns a dense copy, with its axes in this order in memory."""
     out = emitter.scratch(source.shape, dtype or source.dtype, order)
     copy(emitter, out, source)
     return out
 
 
 def reshaped(emitter: Emitter, source: BufferView, shape: Shape) -> BufferView:
-    """A view if the strides allow it, or else a copy."""
+    """Returns a view in the new shape if the strides allow it, or else a copy."""
     result = source.reshaped(shape) or copied(emitter, source).reshaped(shape)
     assert result is not None
     return result

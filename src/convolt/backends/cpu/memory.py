@@ -55,3 +55,19 @@ def can_fill(out: Array, *inputs: Array | None) -> bool:
     if not (flags.c_contiguous and flags.aligned and out.dtype.isnative):
         return False
     return not any(array is not None and np.may_share_memory(out, array) for array in inputs)
+
+
+def has_channels_last(array: Array) -> bool:
+    """Whether four axes in NCHW order lie densely in memory as NHWC, and not also as NCHW."""
+    return not array.flags.c_contiguous and array.transpose(0, 2, 3, 1).flags.c_contiguous
+
+
+def in_memory_order(array: Array, dtype: DType, channels_last: bool) -> Array:
+    """An array with four axes in NCHW order, as a contiguous one in NHWC or NCHW."""
+    return contiguous(array.transpose(0, 2, 3, 1) if channels_last else array, dtype)
+
+
+@functools.cache  # NumPy takes microseconds to make a dtype's name
+def native_dtype(dtype: DType) -> _core.DType:
+    """The core's name for one of the dtypes that it takes."""
+    return _core.DType[dtype.name]

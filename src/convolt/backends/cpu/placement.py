@@ -1,4 +1,4 @@
-"""Decides where each tensor lives, and records the steps that compute it there.
+"""Decides where each node's value lives, and emits the instructions that compute it there.
 
 Convolutions and pooling write channels last, and other ops follow their inputs, so one layout runs
 through a network. A result, or a part of a concatenation, is written straight to where it belongs.
@@ -9,76 +9,72 @@ from collections.abc import Mapping, Sequence
 from convolt.backends.cpu import maps
 from convolt.backends.cpu.buffers import BufferView
 from convolt.backends.cpu.emitter import Emitter
-from convolt.backends.cpu.scheduling import schedule
+from convolt.backends.cpu.lowering import as_view, input_views, lower, preferred_order
+from convolt.backends.cpu.ordering import execution_order
 from convolt.errors import error_context
 from convolt.ir.node import Node
-from convolt.ir.ops.joining import Joining
 from convolt.ir.ops.views import View
 from convolt.ir.walk import readers, walk
 
 
-def record(emitter: Emitter, outputs: Sequence[Node], fed: Mapping[Node, BufferView]) -> None:
-    results = [emitter.result(tensor.sizes, tensor.dtype) for tensor in outputs]
-    tensors = list(walk(outputs, lambda tensor: tensor.value is not None))
-    places = {x: BufferView.of(x.value) for x in tensors if x.value is not None} | dict(fed)
-    computed = schedule([tensor for tensor in tensors if tensor not in places], outputs)
-    homes = _homes(computed, _own_places(emitter, computed, places), outputs, results)
-    for tensor in computed:
-        inputs = [places[source] for source in tensor.inputs]
-        view = _view(tensor, inputs)
-        places[tensor] = view or homes[tensor]
+def emit_graph(emitter: Emitter, outputs: Sequence[Node], fed: Mapping[Node, BufferView]) -> None:
+    """Emits all that the outputs depend on. Each output becomes a C-contiguous result."""
+    results = [emitter.result(node.sizes, node.dtype) for node in outputs]
+    nodes = list(walk(outputs, lambda node: node.value is not None))
+    views = {node: BufferView.of(node.value) for node in nodes if node.value is not None}
+    views.update(fed)
+    computed = execution_order([node for node in nodes if node not in views], outputs)
+    targets = _targets(computed, _own_buffers(emitter, computed, views), outputs, results)
+    for node in computed:
+        inputs = [views[source] for source in node.inputs]
+        view = as_view(node.op, node.sizes, *inputs)
+        views[node] = view or targets[node]
         if view is None:
-            emitter.name = tensor.label
-            with error_context(tensor.label):
-                tensor.op.record(emitter, homes[tensor], *inputs)
-    for tensor, result in zip(outputs, results, strict=True):
-        emitter.name = tensor.label
-        maps.copy(emitter, result, places[tensor])
+            emitter.name = node.label
+            with error_context(node.label):
+                lower(node.op, emitter, targets[node], *inputs)
+    for node, result in zip(outputs, results, strict=True):
+        emitter.name = node.label
+        maps.copy(emitter, result, views[node])
 
 
-def _view(tensor: Node, inputs: list[BufferView]) -> BufferView | None:
-    return tensor.op.view(inputs[0], tensor.sizes) if isinstance(tensor.op, View) else None
-
-
-def _own_places(
+def _own_buffers(
     emitter: Emitter, computed: list[Node], given: Mapping[Node, BufferView]
 ) -> dict[Node, BufferView]:
-    """A buffer for each tensor, in the layout that suits it. One that goes unused costs nothing."""
-    places, own = dict(given), {}
-    for tensor in computed:
-        inputs = [places[source] for source in tensor.inputs]
-        order = tensor.op.order(tensor.sizes, *inputs)
-        own[tensor] = emitter.scratch(tensor.sizes, tensor.dtype, order)
-        places[tensor] = _view(tensor, inputs) or own[tensor]
+    """A buffer for each node, in the layout that suits it. One that goes unused costs nothing."""
+    views, own = dict(given), {}
+    for node in computed:
+        inputs = [views[source] for source in node.inputs]
+        order = preferred_order(node.op, node.sizes, *inputs)
+        own[node] = emitter.scratch(node.sizes, node.dtype, order)
+        views[node] = as_view(node.op, node.sizes, *inputs) or own[node]
     return own
 
 
-def _homes(
+def _targets(
     computed: list[Node],
     own: Mapping[Node, BufferView],
     outputs: Sequence[Node],
     results: Sequence[BufferView],
 ) -> dict[Node, BufferView]:
-    """Going backwards, each tensor offers its inputs a place inside its own."""
-    counts = readers(computed, outputs)
-    homes, offered = dict(own), set()
+    """Where each node is written. Going backwards, each offers its inputs a part of its own."""
+    reader_counts = readers(computed, outputs)
+    targets, moved = dict(own), set()
 
-    def offer(tensor: Node, place: BufferView | None) -> None:
-        if place is None or tensor not in own or tensor in offered:
+    def offer(node: Node, view: BufferView) -> None:
+        if node not in own or node in moved:
             return
         # Other readers would find another layout slow.
-        if counts[tensor] == 1 or place.adjacent_axis == own[tensor].adjacent_axis:
-            homes[tensor] = place
-            offered.add(tensor)
+        if reader_counts[node] == 1 or view.adjacent_axis == own[node].adjacent_axis:
+            targets[node] = view
+            moved.add(node)
 
-    for tensor, result in zip(outputs, results, strict=True):
-        offer(tensor, result)
-    for tensor in reversed(computed):
-        op, home = tensor.op, homes[tensor]
-        if isinstance(op, Joining):
-            parts = op.parts(home, *(source.sizes for source in tensor.inputs))
-            for source, part in zip(tensor.inputs, parts, strict=False):
-                offer(source, part)
-        elif isinstance(op, View) and tensor in offered:
-            offer(tensor.inputs[0], op.source(home, tensor.inputs[0].sizes))
-    return homes
+    for node, result in zip(outputs, results, strict=True):
+        offer(node, result)
+    for node in reversed(computed):
+        if isinstance(node.op, View) and node not in moved:
+            continue  # it will lie wherever its input does
+        parts = input_views(node.op, targets[node], *(source.sizes for source in node.inputs))
+        for source, part in zip(node.inputs, parts, strict=False):
+            offer(source, part)
+    return targets

@@ -1,6 +1,7 @@
-"""One call, from the caller's arrays to a back end and back.
+"""One call, from the caller's arrays to an implementation and back.
 
-A back end takes tensors whose axes are in NCHW order, and writes into `out` or makes a new one.
+An implementation is `cudnn.py` or `triton.py`. It takes tensors whose axes are in NCHW order, and
+writes into `out` or makes a new one.
 """
 
 import functools
@@ -11,24 +12,25 @@ from torch import Tensor
 
 from convolt.arrays import Array, DType, Shape
 from convolt.backends.cuda import exchange
-from convolt.backends.cuda.choice import Pass, backend, choose
+from convolt.backends.cuda.choice import Pass, choose, implementation
 from convolt.backends.cuda.problem import Layout
 from convolt.backends.cuda.weights import Prepared, Weights
-from convolt.conv.explanation import Explanation
-from convolt.conv.options import Activation
-from convolt.conv.plan import MAX_PLANS
+from convolt.ir.activation import Activation
 from convolt.ir.geometry import Geometry
+from convolt.lru import MAX_SHAPES
 
 
-def explain(algorithm: str, geometry: Geometry, dtype: DType, weights: Weights) -> Explanation:
+def describe(
+    algorithm: str, geometry: Geometry, dtype: DType, weights: Weights
+) -> tuple[str, str, str]:
+    """Returns the algorithm, the kernel and the tiling that would serve a convolution."""
     kind = getattr(torch, dtype.name)
     chosen = choose(algorithm, "forward", geometry, kind, weights.weight.get_device())
-    kernel, schedule = backend(chosen).describe(geometry, kind)
-    shape, flops = geometry.output_shape, geometry.flops
-    return Explanation(chosen, kernel, "cuda", shape, flops, 0, 0, schedule, {})
+    kernel, tiling = implementation(chosen).describe(geometry, kind)
+    return chosen, kernel, tiling
 
 
-@functools.lru_cache(MAX_PLANS)
+@functools.lru_cache(MAX_SHAPES)
 def _prepared(
     algorithm: str,
     geometry: Geometry,
@@ -38,11 +40,11 @@ def _prepared(
     device: int,
     tf32: bool,
 ) -> Prepared:
-    """`strides` are in the caller's order. The back end reads `tf32` itself: here it is a key."""
+    """`strides` are in the caller's order. `tf32` is only a part of the cache's key."""
     order = (0, 3, 1, 2) if geometry.channels_last else (0, 1, 2, 3)
     shape = geometry.input_shape
     x = Layout(tuple(shape[axis] for axis in order), tuple(strides[axis] for axis in order))
-    chosen = backend(choose(algorithm, "forward", geometry, dtype, device))
+    chosen = implementation(choose(algorithm, "forward", geometry, dtype, device))
     prepared: Prepared = chosen.prepare(geometry, x, dtype, activation)
     return prepared
 
@@ -72,7 +74,7 @@ class Call:
             x, weights = exchange.tensor_of(self._first), weights or self._weights()
             if out is not None and _can_fill(out, x, weights):
                 target = _planar(geometry, exchange.tensor_of(out))
-                chosen = self._backend("forward", geometry, x)
+                chosen = self._implementation("forward", geometry, x)
                 found = chosen.convolve(geometry, _planar(geometry, x), weights, activation, target)
                 if found is not target:
                     target.copy_(found)
@@ -90,7 +92,7 @@ class Call:
     def transpose(self, forward: Geometry) -> Array:
         with exchange.callers_stream(self._first):
             x = _planar(forward, exchange.tensor_of(self._first))
-            y = self._backend("transpose", forward, x).transpose(forward, x, self._weights())
+            y = self._implementation("transpose", forward, x).transpose(forward, x, self._weights())
             result = y.permute(0, 2, 3, 1) if forward.channels_last else y
             return exchange.of_the_kind(self._first, result.contiguous())
 
@@ -98,7 +100,7 @@ class Call:
         with exchange.callers_stream(self._first):
             tensors = (exchange.tensor_of(self._arrays[name]) for name in ("x", "grad"))
             x, grad = (_planar(geometry, one) for one in tensors)
-            chosen = self._backend("weight_gradient", geometry, x)
+            chosen = self._implementation("weight_gradient", geometry, x)
             result = chosen.weight_gradient(geometry, x, grad.to(x.dtype))
             return exchange.of_the_kind(self._first, result.contiguous())
 
@@ -107,8 +109,10 @@ class Call:
         shifts = None if bias is None else exchange.tensor_of(bias)
         return Weights(exchange.tensor_of(weight), shifts, kept=kept)
 
-    def _backend(self, step: Pass, geometry: Geometry, x: Tensor) -> Any:
-        return backend(choose(self._algorithm, step, geometry, x.dtype, x.get_device()))
+    def _implementation(self, kind_of_pass: Pass, geometry: Geometry, x: Tensor) -> Any:
+        return implementation(
+            choose(self._algorithm, kind_of_pass, geometry, x.dtype, x.get_device())
+        )
 
 
 def _can_fill(out: Any, x: Tensor, weights: Weights) -> bool:

@@ -1,4 +1,4 @@
-"""Which back end serves a call. Under "auto" it follows from the geometry, never from a clock."""
+"""Which implementation serves a call. Under "auto" the geometry decides, and never a clock."""
 
 import functools
 import importlib
@@ -14,21 +14,23 @@ Pass = Literal["forward", "transpose", "weight_gradient"]
 
 
 @functools.cache
-def backend(name: str) -> Any:
+def implementation(name: str) -> Any:
     """The module of "triton" or "cudnn"."""
     with needs_extra("gpu"):
         return importlib.import_module(f"convolt.backends.cuda.{name}")
 
 
-def choose(algorithm: str, step: Pass, geometry: Geometry, dtype: torch.dtype, device: int) -> str:
-    """The name of the back end. `geometry` is that of the forward pass."""
+def choose(
+    algorithm: str, kind_of_pass: Pass, geometry: Geometry, dtype: torch.dtype, device: int
+) -> str:
+    """The name of the implementation. `geometry` is that of the forward pass."""
     if algorithm != "auto":
         return algorithm
-    wins = triton_wins(step, geometry, dtype_name(dtype), uses_tf32(dtype))
+    wins = triton_wins(kind_of_pass, geometry, dtype_name(dtype), uses_tf32(dtype))
     return "triton" if wins and can_run_triton(device) else "cudnn"
 
 
-def triton_wins(step: Pass, geometry: Geometry, dtype: str, tf32: bool) -> bool:
+def triton_wins(kind_of_pass: Pass, geometry: Geometry, dtype: str, tf32: bool) -> bool:
     return False
 
 

@@ -1,4 +1,4 @@
-"""The back end that calls PyTorch's convolutions, which on a GPU are cuDNN's."""
+"""The implementation that calls PyTorch's convolutions, which on a GPU are cuDNN's."""
 
 import functools
 from collections.abc import Callable
@@ -11,9 +11,9 @@ from torch.nn.grad import conv2d_input, conv2d_weight
 
 from convolt.backends.cuda.problem import CHANNELS_LAST, PLAIN, Layout
 from convolt.backends.cuda.weights import Prepared, Weights, in_order
-from convolt.conv.options import DEFAULT_PARAMETERS, Activation
-from convolt.conv.plan import MAX_PLANS
+from convolt.ir.activation import DEFAULT_PARAMETERS, Activation
 from convolt.ir.geometry import Geometry
+from convolt.lru import MAX_SHAPES
 
 _ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
     "none": lambda y: y,
@@ -31,7 +31,7 @@ _ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
 }
 
 
-@functools.lru_cache(MAX_PLANS)
+@functools.lru_cache(MAX_SHAPES)
 def _arguments(geometry: Geometry) -> tuple[list[int], Any]:
     """The zeros to add on the left, right, top and bottom, and then PyTorch's own arguments.
 

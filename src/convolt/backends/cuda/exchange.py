@@ -12,7 +12,7 @@ from torch import Tensor
 
 from convolt.arrays import Array, Shape
 from convolt.backends.cuda.problem import Layout
-from convolt.conv.plan import MAX_PLANS
+from convolt.lru import MAX_SHAPES
 
 
 def _library(array: Any) -> Any:
@@ -33,7 +33,7 @@ def stand_in(name: str, array: Any) -> Array:
         ) from None
 
 
-@functools.lru_cache(4 * MAX_PLANS)  # a call has up to four arrays
+@functools.lru_cache(4 * MAX_SHAPES)  # a call has up to four arrays
 def _hollow(shape: Shape, dtype: object) -> Array:
     element = np.zeros((), dtype_name(dtype))
     return np.lib.stride_tricks.as_strided(element, shape, [0] * len(shape))

@@ -18,7 +18,7 @@ from convolt.backends.cuda.problem import (
 )
 from convolt.backends.cuda.tiles import Tile
 from convolt.backends.cuda.weights import Weights, in_order
-from convolt.conv.options import Activation
+from convolt.ir.activation import Activation
 from convolt.ir.geometry import Geometry
 
 _KERNELS = {

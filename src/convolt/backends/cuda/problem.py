@@ -10,7 +10,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from convolt.arrays import Shape
-from convolt.conv.options import NO_ACTIVATION, Activation
+from convolt.ir.activation import NO_ACTIVATION, Activation
 from convolt.ir.geometry import Dimension, Geometry
 
 Order = tuple[int, int, int, int]

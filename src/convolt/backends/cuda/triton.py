@@ -1,4 +1,4 @@
-"""The back end that launches our own kernels."""
+"""The implementation that launches our own kernels."""
 
 import functools
 
@@ -15,10 +15,10 @@ from convolt.backends.cuda.launch import Launch
 from convolt.backends.cuda.problem import CHANNELS_LAST, FILTERS_LAST, PLAIN, Layout, Problem
 from convolt.backends.cuda.tiles import Tile, blocks
 from convolt.backends.cuda.weights import Prepared, Weights
-from convolt.conv.options import NO_ACTIVATION, Activation
-from convolt.conv.plan import MAX_PLANS
+from convolt.ir.activation import NO_ACTIVATION, Activation
 from convolt.ir.geometry import Geometry
 from convolt.ir.phases import phases
+from convolt.lru import MAX_SHAPES
 
 # Each with the order in which it writes the gradient.
 _GRADIENT_KERNELS = {
@@ -30,7 +30,7 @@ _GRADIENT_KERNELS = {
 _MIN_PIXELS, _MAX_PIXELS = 256, 1 << 17
 
 # A layer has a forward pass and up to four phases, and networks are deep.
-_shared = functools.lru_cache(4 * MAX_PLANS)
+_shared = functools.lru_cache(4 * MAX_SHAPES)
 _forward_tile, _forward, _copy = _shared(tiles.forward_tile), _shared(Forward), _shared(Copy)
 
 

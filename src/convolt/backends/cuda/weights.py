@@ -8,7 +8,7 @@ from torch import Tensor
 
 from convolt.backends.cuda.exchange import signature
 from convolt.backends.cuda.problem import Order
-from convolt.conv.plan import MAX_PLANS
+from convolt.lru import MAX_SHAPES
 
 Packed = tuple[Tensor, Tensor | None]
 """The weight and the bias."""
@@ -35,7 +35,7 @@ class Weights:
 
     def remember(self, x: object, call: Prepared) -> None:
         """Keep a layer's checked call, for later inputs that look like `x`."""
-        has_room = self._is_kept and len(self._calls) < MAX_PLANS
+        has_room = self._is_kept and len(self._calls) < MAX_SHAPES
         if has_room and (key := signature(x)):
             self._calls[key] = call
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from convolt.darknet.cfg import Section
 from convolt.darknet.layers import heads, joining, losses, moving, weighted, windows
-from convolt.darknet.layers.layer import FLOAT, Context, Layer, Sizes
+from convolt.darknet.layers.layer import Context, Layer
+from convolt.darknet.layers.types import FLOAT, Sizes
 from convolt.errors import error_context
 from convolt.ir.node import check_size
 

@@ -9,7 +9,7 @@ from convolt.arrays import Array
 from convolt.errors import ShapeError
 
 
-class Buffer:
+class ArrayField:
     """The layer's `buffer` method makes the array."""
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -21,7 +21,7 @@ class Buffer:
     def __set__(self, layer: Any, values: ArrayLike) -> None:
         array, given = self.__get__(layer), np.asarray(values)
         if given.ndim and given.size != array.size:
-            raise ShapeError(f"{self._name} has {array.size} cells, but {given.size} are given")
+            raise ShapeError(f"{self._name} has {array.size} elements, but {given.size} are given")
         array[...] = given.reshape(array.shape) if given.ndim else given
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from convolt.arrays import Array
 from convolt.darknet.cfg import Section
-from convolt.darknet.layers.layer import FLOAT, Context, Given, Layer, Sizes
+from convolt.darknet.layers.layer import Context, Layer
+from convolt.darknet.layers.types import FLOAT, Given, Sizes
 from convolt.ir.node import Node, check_size, constant
 from convolt.ir.ops.elementwise import apply
 from convolt.ir.ops.joining import Concat

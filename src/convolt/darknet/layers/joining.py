@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from convolt.darknet.activations import Activation
 from convolt.darknet.cfg import Section
-from convolt.darknet.layers.layer import Context, Given, Layer, Sizes, earlier_layer
+from convolt.darknet.layers.layer import Context, Layer, earlier_layer
+from convolt.darknet.layers.types import Given, Sizes
 from convolt.ir.node import Node, constant
 from convolt.ir.ops.joining import Concat, Pad
 from convolt.ir.ops.views import Slice, Unsqueeze, reshape

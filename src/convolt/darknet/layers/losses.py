@@ -3,24 +3,31 @@
 import math
 import warnings
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
-from convolt.arrays import Array
 from convolt.darknet.cfg import Section
-from convolt.darknet.layers.layer import FLOAT, Context, CostType, Given, Layer, Sizes, State
+from convolt.darknet.layers.layer import Context, Layer
+from convolt.darknet.layers.types import FLOAT, CostType, Given, Sizes, State
 from convolt.ir.node import Node
+from convolt.ir.ops.elementwise import apply, clip, where
 from convolt.ir.ops.normalization import softmax
+from convolt.ir.ops.sources import placeholder
 from convolt.ir.ops.views import reshape
 
 _IGNORED = -1234  # a truth that a masked cost leaves out
 
 
-class _Loss(Layer):
-    has_cost = True
+class Loss(Layer):
+    """A layer at which the backward pass starts."""
 
-    def compare(self, x: Array, truth: Array) -> tuple[Array, Array]:
-        """The loss and the delta of each cell."""
+    has_cost = True
+    outputs_loss: ClassVar[bool] = False
+    """Whether its `output` is its `loss`."""
+
+    def compare(self, y: Node, truth: Node) -> tuple[Node, Node]:
+        """Returns the loss and the delta of each element."""
         raise NotImplementedError
 
     def forward(self, state: State) -> None:
@@ -28,35 +35,49 @@ class _Loss(Layer):
         self.cost[0] = 0
         if state.truth is not None:
             truth = self.shaped("truth", state.truth, self.out_shape, len(self.output))
+            inputs, outputs = self._comparison()
+            feeds = dict(zip(inputs, (self.output, truth), strict=True))
+            self.loss, self.delta = self._executor.run(outputs, feeds)
             with np.errstate(all="ignore"):  # a diverged run shows in the cost
-                self.loss, self.delta = self.compare(self.output, truth)
                 self.cost[0] = self.loss.sum(dtype=float)
+        if self.outputs_loss:
+            self.output = self.loss
+
+    def _comparison(self) -> tuple[Sequence[Node], Sequence[Node]]:
+        if (found := self._graph_cache.get(self.cost_type)) is None:
+            y, truth = (placeholder(FLOAT, (None, *self.out_shape)) for _ in range(2))
+            found = (y, truth), self.compare(y, truth)
+            self._graph_cache.put(self.cost_type, found)
+        return found
 
 
-class Softmax(_Loss):
+class Softmax(Loss):
     def configure(self, section: Section, context: Context) -> Sizes:
         section.refuse("tree spatial")
         section.lack_in_training("noloss")
         self.groups = section.whole("groups", 1, minimum=1)
         self.temperature = section.real("temperature", 1, above=0)
-        if (cells := math.prod(context.shape)) % self.groups:
-            raise ValueError(f"{section.about('groups')} does not divide {cells} inputs")
-        return cells, 1, 1
+        if (size := math.prod(context.shape)) % self.groups:
+            raise ValueError(f"{section.about('groups')} does not divide {size} inputs")
+        return size, 1, 1
 
     def combine(self, inputs: Sequence[Node], given: Given) -> Node:
-        runs = reshape(inputs[0], (-1, self.outputs // self.groups))
-        return reshape(softmax(runs / self.temperature, [1]), (-1, *self.out_shape))
+        groups = reshape(inputs[0], (-1, self.outputs // self.groups))
+        return reshape(softmax(groups / self.temperature, [1]), (-1, *self.out_shape))
 
-    def compare(self, x: Array, truth: Array) -> tuple[Array, Array]:
-        return -np.log(np.maximum(x, np.finfo(FLOAT).tiny)) * (truth != 0), truth - x
+    def compare(self, y: Node, truth: Node) -> tuple[Node, Node]:
+        logarithms = apply("log", apply("maximum", y, float(np.finfo(FLOAT).tiny)))
+        return -logarithms * apply("sign", apply("absolute", truth)), truth - y
 
-    def propagate(self, x: Array | None, to_input: bool) -> Array:
+    def deltas(
+        self, y: Node, delta: Node, xs: Sequence[Node], inputs: Sequence[Node]
+    ) -> list[Node | None]:
         """The delta is that of the logits already. Darknet leaves the temperature out."""
-        return self.delta.copy()
+        return [reshape(delta, (-1, self.c, self.h, self.w))]
 
 
-class Cost(_Loss):
-    """As in Darknet, its output is its loss."""
+class Cost(Loss):
+    outputs_loss = True
 
     def configure(self, section: Section, context: Context) -> Sizes:
         section.lack_in_training("ratio thresh")
@@ -71,16 +92,14 @@ class Cost(_Loss):
     def combine(self, inputs: Sequence[Node], given: Given) -> Node:
         return inputs[0]
 
-    def compare(self, x: Array, truth: Array) -> tuple[Array, Array]:
-        error = truth - x
+    def compare(self, y: Node, truth: Node) -> tuple[Node, Node]:
+        error = truth - y
         if self.cost_type is CostType.MASKED:
-            error[truth == _IGNORED] = 0
-        delta = error.clip(-1, 1) if self.cost_type is CostType.SMOOTH else error
+            error = where(apply("equal", truth, _IGNORED), 0, error)
+        delta = clip(error, -1, 1) if self.cost_type is CostType.SMOOTH else error
         return delta * (2 * error - delta), delta
 
-    def forward(self, state: State) -> None:
-        super().forward(state)
-        self.output = self.loss
-
-    def propagate(self, x: Array | None, to_input: bool) -> Array:
-        return self.delta * FLOAT.type(self.scale)
+    def deltas(
+        self, y: Node, delta: Node, xs: Sequence[Node], inputs: Sequence[Node]
+    ) -> list[Node | None]:
+        return [delta * self.scale]

@@ -1,20 +1,25 @@
-"""Layers that move or drop cells: [crop], [upsample], both reorgs and [dropout]."""
+"""Layers that move or drop elements: [crop], [upsample], both reorgs and [dropout]."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from convolt.arrays import Array
-from convolt.backends.cpu.resampling import check_taps
 from convolt.darknet.cfg import Section
-from convolt.darknet.layers.layer import Context, Given, Layer, Sizes, State
-from convolt.ir.node import Node
+from convolt.darknet.layers.layer import Context, Layer
+from convolt.darknet.layers.types import FLOAT, Given, Sizes
+from convolt.ir.node import Node, TensorType
 from convolt.ir.ops.elementwise import apply
-from convolt.ir.ops.resizing import Resize, nearest_taps
+from convolt.ir.ops.indexing import INDEX, Gather
+from convolt.ir.ops.resizing import Resize
 from convolt.ir.ops.views import indexed, reshape, transpose
+from convolt.ir.resampling import nearest_taps
+from convolt.ir.taps import check_taps
 
 
 class Crop(Layer):
+    """Cuts the centre out of each image, or in training a random window."""
+
     def configure(self, section: Section, context: Context) -> Sizes:
         self.flip, self.noadjust = section.flag("flip"), section.flag("noadjust")
         section.lack_in_training("angle shift")
@@ -28,24 +33,29 @@ class Crop(Layer):
         return self.c, height, width
 
     def combine(self, inputs: Sequence[Node], given: Given) -> Node:
-        rows, columns = (
-            slice(self._top, self._top + self.out_h),
-            slice(self._left, self._left + self.out_w),
-        )
-        cut = indexed(inputs[0], [..., rows, columns])
-        return cut if self.noadjust else cut * 2 - 1
+        if "rows" in given:
+            window = Gather(3)(Gather(2)(inputs[0], given["rows"]), given["columns"])
+        else:
+            rows = slice(self._top, self._top + self.out_h)
+            columns = slice(self._left, self._left + self.out_w)
+            window = indexed(inputs[0], [..., rows, columns])
+        return window if self.noadjust else window * 2 - 1
 
-    def forward(self, state: State) -> None:
-        """In training, the input is turned so that a random window comes to the centre."""
-        x = self.shaped("input", state.input, (self.c, self.h, self.w))
-        if state.train:
-            top, left = self.random.integers([self.h - self.out_h + 1, self.w - self.out_w + 1])
-            x = x[..., ::-1] if self.flip and self.random.integers(2) else x
-            x = np.roll(x, (self._top - top, self._left - left), (2, 3))
-        super().forward(State(x))
+    def drawn_types(self) -> dict[str, TensorType]:
+        return {"rows": (INDEX, (self.out_h,)), "columns": (INDEX, (self.out_w,))}
 
-    def propagate(self, x: Array | None, to_input: bool) -> None:
+    def draw(self, images: int) -> dict[str, Array]:
+        top, left = self.random.integers([self.h - self.out_h + 1, self.w - self.out_w + 1])
+        rows, columns = top + np.arange(self.out_h), left + np.arange(self.out_w)
+        if self.flip and self.random.integers(2):
+            columns = self.w - 1 - columns
+        return {"rows": rows, "columns": columns}
+
+    def deltas(
+        self, y: Node, delta: Node, xs: Sequence[Node], inputs: Sequence[Node]
+    ) -> list[Node | None]:
         """As in Darknet, nothing goes back."""
+        return [None]
 
 
 class Upsample(Layer):
@@ -86,9 +96,9 @@ class Reorg(Layer):
 
 
 class Dropout(Layer):
-    """A cell is dropped where `rand` is below `probability`."""
+    """An element is dropped where `rand` is below `probability`."""
 
-    draws = True
+    draws_per_image = True
 
     def configure(self, section: Section, context: Context) -> Sizes:
         section.lack_in_training("dropblock")
@@ -98,6 +108,12 @@ class Dropout(Layer):
             raise ValueError(f"{section.about('probability')}, expected at least 0 and below 1")
         self.scale = 1 / (1 - self.probability)
         return context.shape
+
+    def drawn_types(self) -> dict[str, TensorType]:
+        return {"rand": (FLOAT, (None, *self.out_shape))}
+
+    def draw(self, images: int) -> dict[str, Array]:
+        return {"rand": self.random.random((images, *self.out_shape), FLOAT)}
 
     def combine(self, inputs: Sequence[Node], given: Given) -> Node:
         if "rand" not in given:

@@ -9,16 +9,19 @@ import numpy as np
 from convolt.arrays import Array, Shape
 from convolt.darknet.activations import Activation, activate
 from convolt.darknet.cfg import Section
-from convolt.darknet.layers.layer import FLOAT, Built, Context, Given, Layer, Sizes, earlier_layer
+from convolt.darknet.layers.layer import Context, Layer, earlier_layer
+from convolt.darknet.layers.types import FLOAT, Built, Given, Sizes
 from convolt.darknet.layers.windows import read_strides, window_outputs
 from convolt.ir.node import Node, constant
 from convolt.ir.ops.convolution import Conv, Linear
 from convolt.ir.ops.elementwise import apply
 from convolt.ir.ops.identity import CustomGradient
 from convolt.ir.ops.normalization import batch_norm, inverse_deviation, moments
-from convolt.ir.ops.reduction import reduce
+from convolt.ir.ops.reduction import element_count, reduce
 from convolt.ir.ops.views import reshape
 from convolt.ir.windows import Window
+from convolt.train import initializers
+from convolt.train.running_statistics import move_towards, unbiased_variance
 
 _EPSILON = 1e-5
 # Batch norm's factors up to this, and down to its inverse, keep trained weights far inside
@@ -29,28 +32,32 @@ _NORM = "scales", "rolling_mean", "rolling_variance"
 
 
 def _normalized(x: Node, scales: Node, biases: Node) -> tuple[Node, Node, Node]:
-    """By the mini-batch's mean and unbiased variance, which follow the result."""
-    count = math.prod(map(x.size, _AXES))
+    """Returns `x` normalized by the mini-batch's mean and unbiased variance, and those two."""
+    count = element_count(x, _AXES)
     mean, variance = moments(x, _AXES)
-    variance = variance * (count / max(count - 1, 1))
+    variance = unbiased_variance(variance, count)
+    y = (x - mean) * (scales * inverse_deviation(variance, _EPSILON)) + biases
+    return CustomGradient(_delta, 3)(y, x, scales, biases, mean, variance, count), mean, variance
+
+
+def _delta(index: int, delta: Node, _y: Node, *inputs: Node) -> Node:
+    """Darknet's backward pass of batch norm, which is not quite the gradient."""
+    x, scales, _, mean, variance, count = inputs
     inverse = inverse_deviation(variance, _EPSILON)
-
-    def rule(index: int, delta: Node, *_: Node) -> Node:
-        """Darknet's, which is not quite the gradient."""
-        total, by_deviation = (reduce("add", one, _AXES) for one in (delta, delta * (x - mean)))
-        if index:
-            return by_deviation * inverse if index == 1 else total
-        own = delta * (scales / (apply("sqrt", variance) + _EPSILON))
-        factor = scales * inverse / count
-        return own - total * factor - (x - mean) * (by_deviation * factor * inverse * inverse)
-
-    y = (x - mean) * (scales * inverse) + biases
-    return CustomGradient(rule, 3)(y, x, scales, biases), mean, variance
+    total = reduce("add", delta, _AXES)
+    by_deviation = reduce("add", delta * (x - mean), _AXES)
+    if index == 1:
+        return by_deviation * inverse
+    if index == 2:
+        return total
+    own = delta * (scales / (apply("sqrt", variance) + _EPSILON))
+    factor = scales * inverse / count
+    return own - total * factor - (x - mean) * (by_deviation * factor * inverse * inverse)
 
 
 class Weighted(Layer):
     batch_share: ClassVar[float]
-    """Of a mini-batch in the rolling statistics."""
+    """The share of a mini-batch in the rolling statistics."""
     weight_shape: Shape
 
     def multiply(self, x: Node, weights: Node, biases: Node | None) -> Node:
@@ -67,8 +74,12 @@ class Weighted(Layer):
             y = batch_norm(raw, scales, given["biases"], mean, variance, _EPSILON)
             return Built(activate(self.activation, y), raw)
         factors = (reshape(one, (1, -1, 1, 1)) for one in (scales, given["biases"]))
-        y, mean, variance = _normalized(raw, *factors)
-        return Built(activate(self.activation, y), raw, (mean, variance))
+        y, *found = _normalized(raw, *factors)
+        rolling = {
+            name: move_towards(given[name], reshape(values, (-1,)), self.batch_share)
+            for name, values in zip(_NORM[1:], found, strict=True)
+        }
+        return Built(activate(self.activation, y), raw, rolling, tuple(found))
 
     @np.errstate(all="ignore")  # weights that are not finite show in the output
     def build_snapshot(self, inputs: Sequence[Node]) -> Node:
@@ -86,19 +97,17 @@ class Weighted(Layer):
         )
         return activate(self.activation, raw)
 
-    def observe(self, *statistics: Array) -> None:
-        for name, values in zip(_NORM[1:], statistics, strict=False):
-            rolling = self.buffer(name)
-            rolling += self.batch_share * (values - rolling)
-
     def _first_values(self, name: str) -> Array:
         if name != "weights":
             return super()._first_values(name)
-        draws = np.random.default_rng([self.seed, self.owner.index]).random(self.nweights, FLOAT)
-        return (draws * 2 - 1) * math.sqrt(2 * self.n / self.nweights)
+        # Darknet takes He's deviation as the limit of a uniform distribution.
+        fans = initializers.fans(self.weight_shape, input_axis=1, output_axis=0)
+        limit = initializers.variance_scaling(fans, scale=2, mode="fan_in", distribution="normal")
+        generator = np.random.default_rng([self.seed, self.owner.index])
+        return initializers.draw(generator, (self.nweights,), "uniform", limit, FLOAT)
 
     def _read_common(self, section: Section) -> dict[str, int]:
-        """Gives the sizes of batch norm's parameters."""
+        """Reads the options of both kinds, and returns the sizes of batch norm's parameters."""
         self.read_activation(Activation.LOGISTIC)
         self.batch_normalize = section.flag("batch_normalize")
         return dict.fromkeys(_NORM if self.batch_normalize else (), self.n)

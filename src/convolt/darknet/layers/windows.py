@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from convolt.darknet.cfg import Section
-from convolt.darknet.layers.layer import Context, Given, Layer, Sizes
+from convolt.darknet.layers.layer import Context, Layer
+from convolt.darknet.layers.types import Given, Sizes
 from convolt.ir.geometry import Dimension
 from convolt.ir.node import Node
 from convolt.ir.ops.pooling import Pool

@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from convolt.arrays import Array
-from convolt.darknet.layers.layer import UPDATES
+from convolt.darknet.layers.update import UPDATES
 from convolt.darknet.network import Network
 from convolt.darknet.training.record import RECORD, Record
 from convolt.errors import error_context
 from convolt.io.checkpoints import read_checkpoint, write_checkpoint
 from convolt.io.files import PARTIAL_NAMES
+from convolt.train.restoring import first_mismatch
 
 CHECKPOINT, FINAL = "checkpoint.safetensors", "final.weights"
 NAMES, CHART = "names.txt", "loss.png"
@@ -70,17 +71,13 @@ def save(folder: Path, network: Network, losses: Sequence[float], record: Record
 
 
 def restore(network: Network, checkpoint: Mapping[str, Array]) -> list[float]:
-    """Gives the losses so far."""
+    """Sets the network's state from a checkpoint, and returns the losses so far."""
     arrays, count = _buffers(network), np.zeros((), np.uint64)
     losses = np.zeros(np.size(checkpoint.get("losses", ())), np.float32)
     expected: dict[str, Array] = arrays | {"seed": count, "seen": count, "losses": losses}
-    for name in sorted(expected.keys() | (checkpoint.keys() - {RECORD})):
-        found, wanted = (
-            f"{one[name].dtype} {one[name].shape}" if name in one else "absent"
-            for one in (checkpoint, expected)
-        )
-        if found != wanted:
-            raise ValueError(f"it is of another network: {name} is {found}, expected {wanted}")
+    stored = {name: array for name, array in checkpoint.items() if name != RECORD}
+    if mismatch := first_mismatch(stored, expected):
+        raise ValueError(f"it is of another network: {mismatch}")
     for name, array in arrays.items():
         array[...] = checkpoint[name]
     network.seed, network.seen = int(checkpoint["seed"]), int(checkpoint["seen"])

@@ -1,4 +1,4 @@
-"""Ops that decide what a run computes, and in what order. A task settles them before any plan."""
+"""Ops that decide what a run computes, and in what order. They are gone before compiling."""
 
 from dataclasses import dataclass
 from typing import ClassVar

@@ -1,44 +1,37 @@
-"""Layers with weights: convolution, its transpose, and the matrix product.
-
-Each takes x, a weight, a bias that is a vector or a scalar, and perhaps a residual.
-"""
+"""Ops with weights: convolution, its transpose and the matrix product, and a weight's gradient."""
 
 import functools
-import math
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-import numpy as np
-
-from convolt._core import Function
-from convolt.arrays import Shape
-from convolt.backends.cpu import maps
-from convolt.backends.cpu.buffers import CHANNELS_LAST, BufferView, Order
-from convolt.backends.cpu.convolution import activate, convolve, weight_gradient
-from convolt.backends.cpu.emitter import Emitter
-from convolt.conv.options import NO_ACTIVATION, Activation
 from convolt.errors import ShapeError
 from convolt.ir import shapes
-from convolt.ir.geometry import Dimension, Geometry, check_input, check_parameters
+from convolt.ir.activation import NO_ACTIVATION, Activation
+from convolt.ir.geometry import check_input, check_parameters
 from convolt.ir.node import Node, Op, TensorType, common_dtype, constant
-from convolt.ir.ops.views import along_axis, full_like, reshape, transpose, unbroadcast
-from convolt.ir.phases import phases
+from convolt.ir.ops.reduction import sum_to_shape
+from convolt.ir.ops.views import along_axis, full_like, reshape, transpose
 from convolt.ir.shapes import PartialShape, Size, Sizes
 from convolt.ir.windows import Window
 
 
 @dataclass(frozen=True)
 class WeightedOp(Op):
-    """activation(x * weight + bias + residual)"""
+    """activation(x * weight + bias + residual), of inputs in that order.
+
+    The bias is a vector or a scalar. Only a pass adds the residual and the activation.
+    """
 
     activation: Activation = field(default=NO_ACTIVATION, kw_only=True)
-    channel_axis: ClassVar[int] = -3
+    channel_axis: ClassVar[int] = 1
     takes_residual: ClassVar[bool] = True
 
     def of(self, x: Node, weight: Node, bias: Node | None = None) -> Node:
-        if bias is not None:
-            shapes.of_rank("bias", bias.shape, 1)
-        return self(x, weight, constant(0, x.dtype) if bias is None else bias)
+        """The op's result, with a bias that may be left out."""
+        if bias is None:
+            return self(x, weight, constant(0, x.dtype))
+        shapes.of_rank("bias", bias.shape, 1)
+        return self(x, weight, bias)
 
     def infer(self, *inputs: Node) -> TensorType:
         x, weight, bias, *_ = inputs
@@ -56,13 +49,14 @@ class WeightedOp(Op):
         raise NotImplementedError
 
     def gradient(self, index: int, grad: Node, y: Node, *inputs: Node) -> Node:
-        assert self.activation == NO_ACTIVATION, "only a plan fuses"
+        assert self.activation == NO_ACTIVATION, "gradients are taken before any fusion"
         x, weight, bias = inputs
-        if index == 2:
-            return reshape(
-                unbroadcast(grad, along_axis(bias, self.channel_axis, y.rank)), bias.sizes
-            )
-        return (self.weight_gradient if index else self.input_gradient)(grad, x, weight)
+        if index == 0:
+            return self.input_gradient(grad, x, weight)
+        if index == 1:
+            return self.weight_gradient(grad, x, weight)
+        along_channels = along_axis(bias, self.channel_axis, y.rank)
+        return reshape(sum_to_shape(grad, along_channels.sizes), bias.sizes)
 
     def input_gradient(self, grad: Node, x: Node, weight: Node) -> Node:
         raise NotImplementedError
@@ -74,31 +68,31 @@ class WeightedOp(Op):
         """The weight, with each filter multiplied or divided by its factor."""
         return function(weight, along_axis(factors, 0, weight.rank))
 
-    def order(self, shape: Shape, *inputs: BufferView) -> Order | None:
-        return CHANNELS_LAST
 
-
-def _check_images(
-    x: PartialShape, weight: PartialShape, groups: int, *, transposed: bool
+def _checked_shapes(
+    x: PartialShape, weight: PartialShape, window: Window, groups: int, *, transposed: bool
 ) -> tuple[Sizes, Sizes]:
-    x, weight = shapes.of_rank("x", x, 4), shapes.of_rank("weight", weight, 4)
+    """The shapes of a convolution's input and weight, each with its rank."""
+    rank = 2 + window.rank
+    x, weight = shapes.of_rank("x", x, rank), shapes.of_rank("weight", weight, rank)
     known = tuple(size for size in weight if size is not None)
     if known == weight:
-        check_parameters(known, None, groups, transposed=transposed)
-        check_input(x, known, groups, "NCHW", transposed=transposed)
+        check_parameters(known, None, groups, transposed=transposed, rank=window.rank)
+        layout = "NC" + "DHW".rjust(window.rank, "D")[-window.rank :]
+        check_input(x, known, groups, layout, transposed=transposed)
     return x, weight
 
 
-# Each pass builds a layer again if anything before it has changed. A network has few kinds.
+# Each pass builds a convolution again if anything before it has changed. A network has few kinds.
 @functools.lru_cache(256)
 def _convolved_shape(x: PartialShape, weight: PartialShape, window: Window, groups: int) -> Sizes:
-    x, weight = _check_images(x, weight, groups, transposed=False)
-    return x[0], weight[0], *map(window.outputs, (0, 1), x[2:], weight[2:])
+    x, weight = _checked_shapes(x, weight, window, groups, transposed=False)
+    return x[0], weight[0], *map(window.outputs, range(window.rank), x[2:], weight[2:])
 
 
 @dataclass(frozen=True)
 class Conv(WeightedOp):
-    """The weight is (filters, channels / groups, height, width)."""
+    """Cross-correlation of (N, C, ...). The weight is (filters, channels / groups, ...)."""
 
     window: Window = field(default_factory=Window)
     groups: int = 1
@@ -107,27 +101,22 @@ class Conv(WeightedOp):
         return _convolved_shape(x, weight, self.window, self.groups)
 
     def input_gradient(self, grad: Node, x: Node, weight: Node) -> Node:
-        rows, columns = (
-            self.window.dimension(axis, x.size(2 + axis), weight.size(2 + axis)) for axis in (0, 1)
+        padding = tuple(
+            self.window.dimension(axis, x.size(2 + axis), weight.size(2 + axis)).exact_padding
+            for axis in range(self.window.rank)
         )
-        window = self.window._replace(padding=(rows.exact_padding, columns.exact_padding))
-        return ConvTranspose(window, self.groups).of(grad, weight)
+        return ConvTranspose(self.window._replace(padding=padding), self.groups).of(grad, weight)
 
     def weight_gradient(self, grad: Node, x: Node, weight: Node) -> Node:
         return WeightGradient(self.window, self.groups)(x, grad, weight)
 
-    def geometry(self, x: Shape, weight: Shape) -> Geometry:
-        rows, columns = map(self.window.dimension, (0, 1), x[2:], weight[2:])
-        return Geometry(x[0], x[1], weight[0], self.groups, rows, columns, True)
-
-    def record(self, emitter: Emitter, out: BufferView, *inputs: BufferView) -> None:
-        geometry = self.geometry(inputs[0].shape, inputs[1].shape)
-        convolve(emitter, geometry, out, *inputs, activation=self.activation)
-
 
 @dataclass(frozen=True)
 class WeightGradient(Op):
-    """Takes a convolution's input, its result's gradient, and its weight for shape and layout."""
+    """The gradient of a convolution's weight.
+
+    It takes that convolution's input, its result's gradient, and the weight for shape and layout.
+    """
 
     window: Window = field(default_factory=Window)
     groups: int = 1
@@ -150,22 +139,17 @@ class WeightGradient(Op):
         return index < 2
 
     def gradient(self, index: int, grad: Node, y: Node, *inputs: Node) -> Node:
-        x, given, _ = inputs
-        return self.forward.of(x, grad) if index else self.forward.input_gradient(given, x, grad)
-
-    def order(self, shape: Shape, *inputs: BufferView) -> Order | None:
-        return inputs[2].order
-
-    def record(self, emitter: Emitter, out: BufferView, *inputs: BufferView) -> None:
-        x, grad, _ = inputs
-        weight_gradient(emitter, self.forward.geometry(x.shape, out.shape), out, x, grad)
+        x, result_gradient, _ = inputs
+        if index == 0:
+            return self.forward.input_gradient(result_gradient, x, grad)
+        return self.forward.of(x, grad)
 
 
 @dataclass(frozen=True)
 class ConvTranspose(WeightedOp):
-    """The weight is (channels, filters / groups, height, width).
+    """The transposed convolution. The weight is (channels, filters / groups, ...).
 
-    Padding is in numbers. It crops the result, or extends it where it is negative.
+    The window's padding is in numbers. It crops the result, or extends it where it is negative.
     """
 
     window: Window = field(default_factory=Window)
@@ -173,16 +157,14 @@ class ConvTranspose(WeightedOp):
     takes_residual: ClassVar[bool] = False
 
     def output_shape(self, x: PartialShape, weight: PartialShape) -> PartialShape:
-        def outputs(axis: int, size: Size, taps: Size) -> Size:
-            return (
-                None
-                if size is None or taps is None
-                else self.window.from_outputs(axis, size, taps).size
-            )
+        def output_size(axis: int, size: Size, taps: Size) -> Size:
+            if size is None or taps is None:
+                return None
+            return self.window.dimension_for_outputs(axis, size, taps).size
 
-        x, weight = _check_images(x, weight, self.groups, transposed=True)
+        x, weight = _checked_shapes(x, weight, self.window, self.groups, transposed=True)
         filters = shapes.product([weight[1], self.groups])
-        return x[0], filters, *map(outputs, (0, 1), x[2:], weight[2:])
+        return x[0], filters, *map(output_size, range(self.window.rank), x[2:], weight[2:])
 
     def input_gradient(self, grad: Node, x: Node, weight: Node) -> Node:
         return Conv(self.window, self.groups).of(grad, weight)
@@ -193,56 +175,26 @@ class ConvTranspose(WeightedOp):
     def scaled(self, weight: Node, function: Op, factors: Node) -> Node:
         _, filters, *taps = weight.sizes
         grouped = reshape(weight, (self.groups, -1, filters, *taps))
-        by_group = reshape(factors, (self.groups, 1, filters, 1, 1))
+        by_group = reshape(factors, (self.groups, 1, filters, *(1 for _ in taps)))
         return reshape(function(grouped, by_group), weight.sizes)
-
-    def record(self, emitter: Emitter, out: BufferView, *inputs: BufferView) -> None:
-        x, weight, bias = inputs
-        rows, columns = map(self.window.from_outputs, (0, 1), x.shape[2:], weight.shape[2:])
-        forward = Geometry(x.shape[0], out.shape[1], x.shape[1], self.groups, rows, columns, True)
-        found, reaches_all = phases(forward)
-        if not reaches_all:
-            shifts = maps.reshaped(emitter, bias, (bias.size, 1, 1))
-            activate(emitter, out, self.activation, 0, shifts)
-        for phase in found:
-            part = out.sliced(2, phase.rows.outputs).sliced(3, phase.columns.outputs)
-            convolve(
-                emitter,
-                phase.geometry,
-                part,
-                x,
-                weight,
-                bias,
-                activation=self.activation,
-                view=phase.weight_view(weight.strides),
-            )
-
-
-def _is_worth_exchanging(pixels: int, weight: BufferView) -> bool:
-    """Whether to pack the input in place of a weight that would have to be packed on every run.
-
-    It pays for a weight far larger than the input and the second cache, whose rows can be read
-    where they lie, if there are pixels enough to fill a vector. float16 would be rounded twice.
-    """
-    is_large = weight.size >= 1 << 19 and weight.shape[0] >= 4 * pixels >= 64
-    changes = weight.buffer.constant is None
-    return changes and is_large and weight.adjacent_axis == 1 and weight.dtype != np.float16
 
 
 @dataclass(frozen=True)
 class Linear(WeightedOp):
-    """A 1x1 convolution over the last axis. The weight is (filters, channels)."""
+    """A matrix product over the last axis. The weight is (filters, channels)."""
 
     channel_axis: ClassVar[int] = -1
 
     def output_shape(self, x: PartialShape, weight: PartialShape) -> PartialShape:
         filters, channels = shapes.of_rank("weight", weight, 2)
-        if x is not None and not shapes.compatible(x[-1:], (channels,)):
+        if x is None:
+            return None
+        if not shapes.compatible(x[-1:], (channels,)):
             raise ShapeError(
                 f"shapes {shapes.describe(x)} and {shapes.describe((channels, filters))} cannot "
                 "be multiplied as matrices"
             )
-        return None if x is None else (*x[:-1], filters)
+        return *x[:-1], filters
 
     def input_gradient(self, grad: Node, x: Node, weight: Node) -> Node:
         return self.of(grad, transpose(weight, (1, 0)))
@@ -250,47 +202,9 @@ class Linear(WeightedOp):
     def weight_gradient(self, grad: Node, x: Node, weight: Node) -> Node:
         if 0 in (*x.sizes, *weight.sizes):
             return full_like(weight, 0)
-        rows = (
-            transpose(reshape(one, (1, 1, -1, one.size(-1))), (0, 3, 1, 2)) for one in (x, grad)
-        )
-        return reshape(
-            WeightGradient()(*rows, reshape(weight, (*weight.sizes, 1, 1))), weight.sizes
-        )
 
-    def order(self, shape: Shape, *inputs: BufferView) -> Order | None:
-        return None
+        def as_image(rows: Node) -> Node:
+            return transpose(reshape(rows, (1, 1, -1, rows.size(-1))), (0, 3, 1, 2))
 
-    def record(self, emitter: Emitter, out: BufferView, *inputs: BufferView) -> None:
-        x, weight, bias, *residual = inputs
-        filters, channels = weight.shape
-        pixels = math.prod(x.shape[:-1])
-        if not channels:
-            sums: maps.Expression = (Function.add, 0, 1) if residual else 0
-            return activate(emitter, out, self.activation, sums, bias, *residual)
-
-        if _is_worth_exchanging(pixels, weight):
-            rows = maps.reshaped(emitter, x, (pixels, channels))
-            products = emitter.scratch((filters, pixels), out.dtype)
-            Linear().record(emitter, products, weight, rows, BufferView.of(np.zeros((), out.dtype)))
-            found = maps.reshaped(emitter, products.transpose((1, 0)), out.shape)
-            sums = (Function.add, (Function.add, 0, 1), 2) if residual else (Function.add, 0, 1)
-            return activate(emitter, out, self.activation, sums, found, bias, *residual)
-
-        def as_image(place: BufferView) -> BufferView:
-            flat = maps.reshaped(emitter, place, (1, 1, pixels, place.shape[-1]))
-            return flat.transpose((0, 3, 1, 2))
-
-        direct = out.reshaped((pixels, filters)) is not None
-        target = out if direct else emitter.scratch(out.shape, out.dtype)
-        row, column = Dimension(1, 1, 1, 1, 0, 0), Dimension(pixels, 1, 1, 1, 0, 0)
-        convolve(
-            emitter,
-            Geometry(1, channels, filters, 1, row, column, True),
-            as_image(target),
-            as_image(x),
-            maps.reshaped(emitter, weight, (filters, channels, 1, 1)),
-            bias,
-            *map(as_image, residual),
-            activation=self.activation,
-        )
-        return maps.copy(emitter, out, target)
+        pointwise = reshape(weight, (*weight.sizes, 1, 1))
+        return reshape(WeightGradient()(as_image(x), as_image(grad), pointwise), weight.sizes)

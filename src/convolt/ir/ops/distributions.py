@@ -1,4 +1,4 @@
-"""What random tensors are drawn from."""
+"""What random nodes are drawn from."""
 
 import math
 

@@ -12,7 +12,7 @@ from convolt.ir.ops.views import transpose
 
 
 def dropout(x: Node, rate: Node | float, key: Node, seed: int = 0) -> Node:
-    """Zeroes this share of the cells, and scales the others up. `key` holds whole numbers."""
+    """Zeroes this share of the elements, and scales the others up. `key` holds whole numbers."""
 
     def build(like: Node, numbers: Node) -> list[Node]:
         # Drawn with the channels last, as layers store them.

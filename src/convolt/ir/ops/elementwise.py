@@ -1,187 +1,90 @@
-"""Functions that are applied cell by cell, with broadcasting."""
+"""Functions that are applied to each element, with their derivatives.
 
-from collections.abc import Callable
+Where the result tells as much as the input, a derivative reads the result. A convolution can then
+apply the function as it stores, and its own result need not be kept.
+"""
+
+import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from convolt._core import Function
-from convolt.arrays import Array, DType, Shape, accumulator_dtype
-from convolt.backends.cpu import maps
-from convolt.backends.cpu.buffers import BufferView, Order
-from convolt.backends.cpu.emitter import Emitter
-from convolt.conv.options import ACTIVATIONS
+from convolt.arrays import Array, DType
 from convolt.ir import shapes
-from convolt.ir.node import Node, Op, TensorType, common_dtype, constant
-from convolt.ir.ops.views import unbroadcast
+from convolt.ir.node import (
+    ADD,
+    DIVIDE,
+    MULTIPLY,
+    SUBTRACT,
+    Derivative,
+    Elementwise,
+    Node,
+    Op,
+    TensorType,
+    as_nodes,
+    common_dtype,
+)
+from convolt.ir.node import Cast as Cast
+from convolt.ir.node import cast as cast
 
-_BOOL, _HALF = np.dtype(bool), np.dtype(np.float16)
-
-
-class _Rule(NamedTuple):
-    kinds: str
-    """NumPy's letters for the dtypes that it takes."""
-    numpy: Callable[..., Any] | None
-    compares: bool = False
-
-
-def _truncating_divide(a: Array, b: Array, out: Array) -> None:
-    np.floor_divide(a - np.fmod(a, b), b, out=out)
-
-
-def _from_numpy(kinds: str, names: str, *, compares: bool = False) -> dict[str, _Rule]:
-    return {name: _Rule(kinds, getattr(np, name), compares) for name in names.split()}
+_FLOAT16 = np.dtype(np.float16)
 
 
-# On floats, a name that the core has runs there. leaky_relu and elu take their parameter second,
-# and gate passes its first input where the second is above zero.
-RULES = {
-    **{name: _Rule("f", None) for name in (*ACTIVATIONS, "erf", "gate")},
-    **_from_numpy("f", "divide sqrt exp expm1 log log1p floor ceil rint"),
-    **_from_numpy("f", "sin cos tan sinh cosh arcsin arccos arctan arcsinh arccosh arctanh"),
-    **_from_numpy("iuf", "add subtract multiply absolute sign power floor_divide remainder fmod"),
-    **_from_numpy("biuf", "maximum minimum"),
-    **_from_numpy("b", "logical_and logical_or logical_xor logical_not"),
-    **_from_numpy("f", "isnan isinf", compares=True),
-    **_from_numpy("iuf", "less less_equal greater greater_equal", compares=True),
-    **_from_numpy("", "equal", compares=True),
-    "truncating_divide": _Rule("iu", _truncating_divide),
-}
+def apply(function: str, *operands: Node | float) -> Node:
+    """The function of this name in `FUNCTIONS`, of nodes and plain numbers."""
+    return FUNCTIONS[function].of(*operands)
 
 
-@dataclass(frozen=True)
-class Broadcasting(Op):
-    def order(self, shape: Shape, *inputs: BufferView) -> Order | None:
-        """That of the largest input. On a tie, a layout that some kernel chose goes before C's."""
-        places = [place.broadcast(shape) for place in inputs]
-        return max(places, key=lambda place: (place.stored, place.buffer.in_arena)).order
+def clip(x: Node, low: Node | float | None, high: Node | float | None) -> Node:
+    """`x` within the bounds. A bound of None is left out."""
+    if low is not None:
+        x = apply("maximum", x, low)
+    if high is not None:
+        x = apply("minimum", x, high)
+    return x
+
+
+def scalar(x: Node) -> float | None:
+    """The value of a constant with one element, or None for any other node."""
+    return x.value.item() if x.value is not None and x.value.size == 1 else None
 
 
 @dataclass(frozen=True)
-class Elementwise(Broadcasting):
-    function: str
+class Where(Op):
+    """As `np.where`."""
 
-    @property
-    def name(self) -> str:
-        return self.function
+    broadcasts: ClassVar[bool] = True
 
-    def expression(self, inputs: int) -> maps.Expression | None:
-        native = Function.__members__.get(self.function)
-        return None if native is None else (native, 0, inputs - 1)
-
-    def infer(self, *inputs: Node) -> TensorType:
-        rule = RULES[self.function]
-        dtype = common_dtype(self.function, rule.kinds, *inputs)
-        return _BOOL if rule.compares else dtype, shapes.broadcast(*(x.shape for x in inputs))
-
-    def _slopes(self) -> tuple[Callable[..., Node], ...]:
-        from convolt.ir.ops.derivatives import DERIVATIVES  # which is built on this module
-
-        return DERIVATIVES.get(self.function, ())
-
-    def differentiable(self, index: int) -> bool:
-        return index < len(self._slopes())
-
-    def gradient(self, index: int, grad: Node, y: Node, *inputs: Node) -> Node:
-        return unbroadcast(self._slopes()[index](grad, y, *inputs), inputs[index])
-
-    def compute(self, out: Array, *inputs: Array) -> None:
-        if function := RULES[self.function].numpy:
-            function(*inputs, out=out)
-        elif out.size:
-            super().compute(out, *inputs)
-
-    def record(self, emitter: Emitter, out: BufferView, *inputs: BufferView) -> None:
-        expression = self.expression(len(inputs))
-        if expression is not None and maps.is_native(out):
-            maps.apply(emitter, out, expression, *inputs)
-        else:
-            super().record(emitter, out, *inputs)
-
-
-@dataclass(frozen=True)
-class FusedElementwise(Broadcasting):
-    """Several native functions in one pass over memory. Only a plan makes one."""
-
-    expression: maps.Expression
-
-    def infer(self, *inputs: Node) -> TensorType:
-        return inputs[0].dtype, shapes.broadcast(*(x.shape for x in inputs))
-
-    def record(self, emitter: Emitter, out: BufferView, *inputs: BufferView) -> None:
-        maps.apply(emitter, out, self.expression, *inputs)
-
-
-@dataclass(frozen=True)
-class Cast(Broadcasting):
-    dtype: DType
-
-    def infer(self, *inputs: Node) -> TensorType:
-        return self.dtype, inputs[0].shape
-
-    def gradient(self, index: int, grad: Node, y: Node, *inputs: Node) -> Node:
-        return cast(grad, inputs[0].dtype)
-
-    def compute(self, out: Array, *inputs: Array) -> None:
-        np.copyto(out, inputs[0], "unsafe")
-
-    def record(self, emitter: Emitter, out: BufferView, *inputs: BufferView) -> None:
-        maps.copy(emitter, out, *inputs)
-
-
-@dataclass(frozen=True)
-class Round(Cast):
-    """A cast to float16 that always rounds. After a plain one, other ops still read float32."""
-
-    dtype: DType = _HALF
-
-
-@dataclass(frozen=True)
-class Where(Broadcasting):
     def infer(self, *inputs: Node) -> TensorType:
         condition, *choices = inputs
         common_dtype("the condition of where", "b", condition)
         return common_dtype("where", "", *choices), shapes.broadcast(*(x.shape for x in inputs))
 
     def gradient(self, index: int, grad: Node, y: Node, *inputs: Node) -> Node:
-        chosen = where(inputs[0], grad, 0) if index == 1 else where(inputs[0], 0, grad)
-        return unbroadcast(chosen, inputs[index])
+        return where(inputs[0], grad, 0) if index == 1 else where(inputs[0], 0, grad)
 
-    def compute(self, out: Array, *inputs: Array) -> None:
-        condition, chosen, otherwise = inputs
+    def compute(self, out: Array, condition: Array, chosen: Array, otherwise: Array) -> None:
         np.copyto(out, otherwise)
         np.copyto(out, chosen, where=condition)
 
 
-def _tensors(*inputs: Node | float) -> list[Node]:
-    """Numbers take the dtype of the tensors beside them."""
-    dtype = next(x.dtype for x in inputs if isinstance(x, Node))
-
-    def of_number(number: float) -> Node:
-        # By way of float32, so that a plan still has a small epsilon that float16 would lose.
-        with np.errstate(over="ignore"):
-            return cast(constant(np.array(number).astype(accumulator_dtype(dtype))), dtype)
-
-    return [x if isinstance(x, Node) else of_number(x) for x in inputs]
-
-
-def apply(function: str, *inputs: Node | float) -> Node:
-    return Elementwise(function)(*_tensors(*inputs))
-
-
 def where(condition: Node, chosen: Node | float, otherwise: Node | float) -> Node:
-    return Where()(condition, *_tensors(chosen, otherwise))
+    """`chosen` where the condition holds, and `otherwise` elsewhere."""
+    return Where()(condition, *as_nodes(chosen, otherwise))
 
 
-def cast(x: Node, dtype: DTypeLike) -> Node:
-    return x if x.dtype == dtype else Cast(np.dtype(dtype))(x)
+@dataclass(frozen=True)
+class Round(Cast):
+    """A cast to float16 that always rounds. After a plain one, other ops still read float32."""
+
+    dtype: DType = _FLOAT16
 
 
 def rounded(x: Node) -> Node:
-    """If `x` is float16, its readers get that precision and no more."""
-    return Round()(x) if x.dtype == _HALF else x
+    """`x`, whose readers get no more than float16's precision if that is its dtype."""
+    return Round()(x) if x.dtype == _FLOAT16 else x
 
 
 def strict_cast(x: Node, dtype: DTypeLike) -> Node:
@@ -189,11 +92,143 @@ def strict_cast(x: Node, dtype: DTypeLike) -> Node:
     return x if x.dtype == dtype else rounded(cast(x, dtype))
 
 
-def clip(x: Node, low: Node | float | None, high: Node | float | None) -> Node:
-    x = x if low is None else apply("maximum", x, low)
-    return x if high is None else apply("minimum", x, high)
+def _gate(values: Node, condition: Node) -> Node:
+    return apply("gate", values, condition)
 
 
-def scalar(x: Node) -> float | None:
-    """The value of a constant with one cell."""
-    return x.value.item() if x.value is not None and x.value.size == 1 else None
+def _two_sided_gradient(grad: Node, y: Node, x: Node, parameter: Node, below: Node) -> Node:
+    """For a function that is `x` above zero, and has the derivative `below` under it."""
+    keeps_sign = (scalar(parameter) or 0) > 0
+    above = _gate(grad, y if keeps_sign else x)
+    return above + (grad - above) * below
+
+
+def _hard_swish_gradient(grad: Node, y: Node, x: Node) -> Node:
+    below_three = _gate(grad, 3 - x)
+    return _gate(below_three, x + 3) * (x / 3 + 0.5) + (grad - below_three)
+
+
+def _swish_gradient(grad: Node, y: Node, x: Node) -> Node:
+    sigmoid = apply("sigmoid", x)
+    return grad * sigmoid * (1 + x * (1 - sigmoid))
+
+
+def _mish_gradient(grad: Node, y: Node, x: Node) -> Node:
+    tanh = apply("tanh", apply("softplus", x))
+    return grad * (tanh + x * (1 - tanh * tanh) * apply("sigmoid", x))
+
+
+def _gelu_gradient(grad: Node, y: Node, x: Node) -> Node:
+    density = apply("exp", x * x * -0.5) * (1 / math.sqrt(2 * math.pi))
+    return grad * (apply("erf", x * math.sqrt(0.5)) * 0.5 + 0.5 + x * density)
+
+
+def _base_gradient(grad: Node, y: Node, base: Node, exponent: Node) -> Node:
+    lowered = where(apply("equal", exponent, 0), 1, exponent - 1)
+    return grad * exponent * apply("power", base, lowered)
+
+
+def _exponent_gradient(grad: Node, y: Node, base: Node, exponent: Node) -> Node:
+    positive_base = where(apply("greater", base, 0), base, 1)
+    return _gate(grad * y * apply("log", positive_base), base)
+
+
+def _divisor_gradient(grad: Node, y: Node, dividend: Node, divisor: Node) -> Node:
+    return grad * apply("rint", (y - dividend) / divisor)
+
+
+def _truncating_divide(a: Array, b: Array, out: Array) -> None:
+    np.floor_divide(a - np.fmod(a, b), b, out=out)
+
+
+def _from_numpy(name: str, kinds: str, *derivatives: Derivative) -> Elementwise:
+    return Elementwise(name, kinds, getattr(np, name), derivatives)
+
+
+def _comparison(name: str, kinds: str) -> Elementwise:
+    return Elementwise(name, kinds, getattr(np, name), is_comparison=True)
+
+
+def _not_in_numpy(name: str, *derivatives: Derivative) -> Elementwise:
+    return Elementwise(name, "f", None, derivatives)
+
+
+_ARITHMETIC = [
+    ADD,
+    SUBTRACT,
+    MULTIPLY,
+    DIVIDE,
+    # On a tie, the first input takes all of the gradient.
+    _from_numpy(
+        "maximum",
+        "biuf",
+        lambda g, y, a, b: g - _gate(g, b - a),
+        lambda g, y, a, b: _gate(g, b - a),
+    ),
+    _from_numpy(
+        "minimum",
+        "biuf",
+        lambda g, y, a, b: g - _gate(g, a - b),
+        lambda g, y, a, b: _gate(g, a - b),
+    ),
+    _from_numpy("power", "iuf", _base_gradient, _exponent_gradient),
+    _from_numpy("remainder", "iuf", lambda g, y, a, b: g, _divisor_gradient),
+    _from_numpy("fmod", "iuf", lambda g, y, a, b: g, _divisor_gradient),
+    _from_numpy("absolute", "iuf", lambda g, y, x: _gate(g, x) - _gate(g, -x)),
+    # The first input where the second is above zero, and zero elsewhere.
+    _not_in_numpy("gate", lambda g, y, a, b: _gate(g, b)),
+]
+_ACTIVATIONS = [
+    _not_in_numpy("relu", lambda g, y, x: _gate(g, y)),
+    _not_in_numpy("relu6", lambda g, y, x: _gate(_gate(g, y), 6 - y)),
+    _not_in_numpy(
+        "leaky_relu",
+        lambda g, y, x, slope: _two_sided_gradient(g, y, x, slope, slope),
+        lambda g, y, x, slope: g * apply("minimum", x, 0),
+    ),
+    _not_in_numpy(
+        "elu",
+        lambda g, y, x, scale: _two_sided_gradient(g, y, x, scale, y + scale),
+        lambda g, y, x, scale: g * apply("expm1", apply("minimum", x, 0)),
+    ),
+    _not_in_numpy("sigmoid", lambda g, y, x: g * y * (1 - y)),
+    _not_in_numpy("tanh", lambda g, y, x: g * (1 - y * y)),
+    _not_in_numpy("swish", _swish_gradient),
+    _not_in_numpy("hard_swish", _hard_swish_gradient),
+    _not_in_numpy("mish", _mish_gradient),
+    _not_in_numpy("gelu", _gelu_gradient),
+    _not_in_numpy("softplus", lambda g, y, x: g * apply("sigmoid", x)),
+]
+_TRANSCENDENTAL = [
+    _not_in_numpy("erf", lambda g, y, x: g * apply("exp", -x * x) * (2 / math.sqrt(math.pi))),
+    _from_numpy("sqrt", "f", lambda g, y, x: g * 0.5 / y),
+    _from_numpy("exp", "f", lambda g, y, x: g * y),
+    _from_numpy("expm1", "f", lambda g, y, x: g * apply("exp", x)),
+    _from_numpy("log", "f", lambda g, y, x: g / x),
+    _from_numpy("log1p", "f", lambda g, y, x: g / (x + 1)),
+    _from_numpy("sin", "f", lambda g, y, x: g * apply("cos", x)),
+    _from_numpy("cos", "f", lambda g, y, x: -g * apply("sin", x)),
+    _from_numpy("tan", "f", lambda g, y, x: g * (1 + y * y)),
+    _from_numpy("sinh", "f", lambda g, y, x: g * apply("cosh", x)),
+    _from_numpy("cosh", "f", lambda g, y, x: g * apply("sinh", x)),
+    _from_numpy("arcsin", "f", lambda g, y, x: g / apply("sqrt", 1 - x * x)),
+    _from_numpy("arccos", "f", lambda g, y, x: -g / apply("sqrt", 1 - x * x)),
+    _from_numpy("arctan", "f", lambda g, y, x: g / (1 + x * x)),
+    _from_numpy("arcsinh", "f", lambda g, y, x: g / apply("sqrt", x * x + 1)),
+    _from_numpy("arccosh", "f", lambda g, y, x: g / apply("sqrt", x * x - 1)),
+    _from_numpy("arctanh", "f", lambda g, y, x: g / (1 - x * x)),
+]
+# These are flat wherever they have a derivative, so no gradient passes them.
+_PIECEWISE_CONSTANT = [
+    *(_from_numpy(name, "f") for name in ("floor", "ceil", "rint")),
+    *(_from_numpy(name, "iuf") for name in ("sign", "floor_divide")),
+    *(_from_numpy(f"logical_{name}", "b") for name in ("and", "or", "xor", "not")),
+    *(_comparison(name, "f") for name in ("isnan", "isinf")),
+    *(_comparison(name, "iuf") for name in ("less", "less_equal", "greater", "greater_equal")),
+    _comparison("equal", ""),
+    Elementwise("truncating_divide", "iu", _truncating_divide),
+]
+
+FUNCTIONS = {
+    op.function: op for op in (*_ARITHMETIC, *_ACTIVATIONS, *_TRANSCENDENTAL, *_PIECEWISE_CONSTANT)
+}

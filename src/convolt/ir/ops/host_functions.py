@@ -30,7 +30,7 @@ def checked_indices(name: str, indices: Node, count: int) -> Node:
     return HostFunction(_range_check(name, count), (indices.dtype, indices.sizes))(indices)
 
 
-@functools.lru_cache  # equal checks are then one op, which a plan runs once
+@functools.lru_cache  # equal checks are then one op, which is computed once
 def _range_check(name: str, count: int) -> Callable[[Array], Array]:
     def check(indices: Array) -> Array:
         if (wrong := indices[(indices < 0) | (indices >= count)]).size:

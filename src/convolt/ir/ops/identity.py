@@ -1,4 +1,4 @@
-"""Ops that pass a value on, and change only how its gradient flows. A plan drops them."""
+"""Ops that pass a value on, and change only how its gradient flows. A pass drops them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import ClassVar
 from convolt.ir.node import Node, Op, TensorType
 
 GradientRule = Callable[..., Node]
-"""Takes what `Op.gradient` takes."""
+"""Takes what `Op.gradient` takes, and may give a gradient of a broadcast shape."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Identity(Op):
 
 @dataclass(frozen=True)
 class StopGradient(Identity):
+    """Has the value of its input, and passes no gradient on to it."""
+
     def differentiable(self, index: int) -> bool:
         return False
 
@@ -36,12 +38,13 @@ class StopGradient(Identity):
 class CustomGradient(Identity):
     """Gives a result that is made of many ops a shorter gradient than the sum of theirs.
 
-    The result is followed by the `count` tensors that it depends on, and then by others that the
+    The result is followed by the `count` nodes that it depends on, and then by others that the
     rule wants.
     """
 
     rule: GradientRule
     count: int = 1
+    broadcasts: ClassVar[bool] = True
 
     def differentiable(self, index: int) -> bool:
         return 1 <= index <= self.count

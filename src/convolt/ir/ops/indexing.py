@@ -1,4 +1,4 @@
-"""Reading and writing cells by index, and finding the indices of the largest. All are NumPy's."""
+"""Reading and writing elements by index, and finding the indices of the largest."""
 
 from dataclasses import dataclass
 
@@ -49,7 +49,7 @@ def _check_indices(x: Node, indices: tuple[Node, ...]) -> shapes.PartialShape:
 
 @dataclass(frozen=True)
 class Index(Op):
-    """x[i, j, ...], for one tensor of indices per leading axis."""
+    """x[i, j, ...], for one node of indices per leading axis."""
 
     def infer(self, *inputs: Node) -> TensorType:
         return inputs[0].dtype, _check_indices(inputs[0], inputs[1:])
@@ -97,7 +97,7 @@ class Scatter(Op):
 
 
 def scattered(values: Node, axis: int, indices: Node, size: int) -> Node:
-    """The reverse of a gather: each cell of an axis of this size sums the values that it gave."""
+    """The reverse of a gather: each position on an axis of this size sums what it gave."""
     after = axis + indices.rank
     front = transpose(values, [*range(axis, after), *range(axis), *range(after, values.rank)])
     zeros = Broadcast((size, *front.sizes[indices.rank :]))(constant(0, values.dtype))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,12 +11,14 @@ from convolt.errors import ShapeError
 from convolt.ir import shapes
 from convolt.ir.node import Node, Op, TensorType, common_dtype
 from convolt.ir.ops.convolution import Conv, Linear
-from convolt.ir.ops.views import Broadcast, Squeeze, Unsqueeze, reshape, transpose, unbroadcast
+from convolt.ir.ops.views import Broadcast, Squeeze, Unsqueeze, reshape, transpose
 
 
 @dataclass(frozen=True)
 class MatMul(Op):
-    """For integers and for empty matrices. Both inputs have at least two axes."""
+    """`np.matmul` for integers and for empty matrices. Both inputs have at least two axes."""
+
+    broadcasts: ClassVar[bool] = True
 
     def infer(self, *inputs: Node) -> TensorType:
         a, b = (x.sizes for x in inputs)
@@ -26,15 +29,16 @@ class MatMul(Op):
 
     def gradient(self, index: int, grad: Node, y: Node, *inputs: Node) -> Node:
         a, b = inputs
-        product = matmul(matrix_transpose(a), grad) if index else matmul(grad, matrix_transpose(b))
-        return unbroadcast(product, inputs[index])
+        if index == 0:
+            return matmul(grad, matrix_transpose(b))
+        return matmul(matrix_transpose(a), grad)
 
-    def compute(self, out: Array, *inputs: Array) -> None:
-        np.matmul(inputs[0], inputs[1], out=out)
+    def compute(self, out: Array, a: Array, b: Array) -> None:
+        np.matmul(a, b, out=out)
 
 
 def matrix_transpose(x: Node) -> Node:
-    """With each matrix transposed."""
+    """`x` with its last two axes exchanged."""
     return transpose(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2))
 
 

@@ -8,7 +8,7 @@ from convolt.ir.ops.elementwise import apply, cast, scalar, where
 from convolt.ir.ops.identity import CustomGradient, StopGradient
 from convolt.ir.ops.joining import Pad
 from convolt.ir.ops.reduction import element_count, mean, reduce
-from convolt.ir.ops.views import Broadcast, Slice, along_axis, reshape, unbroadcast
+from convolt.ir.ops.views import Broadcast, Slice, along_axis, reshape
 
 
 def widened(x: Node) -> Node:
@@ -82,7 +82,7 @@ def normalize(
 ) -> tuple[Node, Node, Node]:
     """Batch norm while training, with the mean and the variance that it found.
 
-    The scale and the shift have one cell along the axes.
+    The scale and the shift have one element along the axes.
     """
     center, variance = moments(x, axes)
     inverse = inverse_deviation(variance, epsilon)
@@ -93,7 +93,7 @@ def normalize(
         by_shift = reduce("add", grad, axes)
         by_scale = reduce("add", grad * (x - center), axes) * inverse
         if index:
-            return unbroadcast(by_scale if index == 1 else by_shift, inputs[index])
+            return by_scale if index == 1 else by_shift
         count = element_count(x, axes)
         rest = grad - by_shift / count - (x - center) * (by_scale * inverse / count)
         return rest * (scale * inverse)
@@ -120,7 +120,7 @@ def standardize_groups(x: Node, groups: int, epsilon: float) -> Node:
 
 
 def scale_and_shift(x: Node, scale: Node, shift: Node, axis: int) -> Node:
-    """By one number for each cell of an axis."""
+    """By one number for each element of an axis."""
     scale, shift = (along_axis(cast(vector, x.dtype), axis, x.rank) for vector in (scale, shift))
     return x * scale + shift
 
@@ -144,7 +144,7 @@ def batch_norm(
 def local_response_norm(
     x: Node, before: int, after: int, bias: float, alpha: float, beta: float
 ) -> Node:
-    """x / (bias + alpha * the sum of squares over neighbouring cells of axis 1) ** beta"""
+    """x / (bias + alpha * the sum of squares over neighbouring elements of axis 1) ** beta"""
     wide, channels = widened(x), x.size(1)
     before, after = min(before, channels), min(after, channels)
     widths = ((0, 0), (before, after)) + ((0, 0),) * (x.rank - 2)

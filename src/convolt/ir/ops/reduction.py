@@ -5,32 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from convolt._core import Function
-from convolt.arrays import Array, accumulator_dtype
-from convolt.backends.cpu import maps
-from convolt.backends.cpu.buffers import BufferView
-from convolt.backends.cpu.emitter import Emitter
+from convolt.arrays import Array, DType, Shape, accumulator_dtype
 from convolt.ir import shapes
 from convolt.ir.node import Node, Op, TensorType, common_dtype, constant
-from convolt.ir.ops.elementwise import Broadcasting, apply, cast, where
+from convolt.ir.ops.elementwise import apply, cast, where
 from convolt.ir.ops.indexing import Gather
 from convolt.ir.ops.sources import ShapeOf
-from convolt.ir.ops.views import Broadcast, Slice, Squeeze
+from convolt.ir.ops.views import Broadcast, Slice, Squeeze, reshape
 
 
 @dataclass(frozen=True)
-class Reduce(Broadcasting):
-    """The axes are kept, with one cell each."""
+class Reduce(Op):
+    """A fold along some axes, which are kept with one element each."""
 
     function: str
     """"add", "multiply", "maximum" or "minimum"."""
     axes: tuple[int, ...]
-    expression: maps.Expression = 0
-    """What is folded. A pass moves element-wise functions of floats in here."""
-
-    @property
-    def native(self) -> bool:
-        return self.function in ("add", "maximum")
 
     def infer(self, *inputs: Node) -> TensorType:
         dtype = common_dtype("a reduction", "biuf", *inputs)
@@ -48,31 +38,29 @@ class Reduce(Broadcasting):
             zero = cast(apply("equal", x, 0), x.dtype)
             alone = apply("equal", reduce("add", zero, self.axes), zero)
             return where(alone, grad * self(x + zero) / (x + zero), 0)
-        winners = cast(apply("equal", x, y), x.dtype)  # who share it
-        return winners * (grad / reduce("add", winners, self.axes))
+        is_extreme = cast(apply("equal", x, y), x.dtype)  # ties share the gradient
+        return is_extreme * (grad / reduce("add", is_extreme, self.axes))
 
-    def compute(self, out: Array, *inputs: Array) -> None:
-        if self.expression:
-            return super().compute(out, *inputs)
-        (x,) = inputs
-        initial: float = {"add": 0, "multiply": 1}.get(self.function, np.inf)
-        if self.function in ("maximum", "minimum"):
-            limits = (-np.inf, np.inf) if x.dtype.kind == "f" else (False, True)
-            if x.dtype.kind in "iu":
-                limits = np.iinfo(x.dtype).min, np.iinfo(x.dtype).max
-            initial = limits[self.function == "minimum"]
-        fold = getattr(np, self.function).reduce
+    def compute(self, out: Array, x: Array) -> None:
+        fold, initial = getattr(np, self.function).reduce, self._neutral_element(x.dtype)
         out[...] = fold(x, self.axes, accumulator_dtype(x.dtype), keepdims=True, initial=initial)
 
-    def record(self, emitter: Emitter, out: BufferView, *inputs: BufferView) -> None:
-        if self.native and maps.is_native(*inputs):
-            maps.reduce(emitter, out, Function[self.function], self.expression, *inputs)
-        else:
-            super().record(emitter, out, *inputs)
+    def _neutral_element(self, dtype: DType) -> float:
+        if self.function in ("add", "multiply"):
+            return 0 if self.function == "add" else 1
+        lowest: float = -np.inf
+        highest: float = np.inf
+        if dtype.kind == "b":
+            lowest, highest = False, True
+        elif dtype.kind in "iu":
+            lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
+        return lowest if self.function == "maximum" else highest
 
 
 @dataclass(frozen=True)
 class CumulativeSum(Op):
+    """As `np.cumsum`."""
+
     axis: int
 
     def infer(self, *inputs: Node) -> TensorType:
@@ -85,23 +73,31 @@ class CumulativeSum(Op):
         backwards = Slice(self.axis, None, None, -1)
         return backwards(self(backwards(grad)))
 
-    def compute(self, out: Array, *inputs: Array) -> None:
-        out[...] = np.cumsum(inputs[0], self.axis, accumulator_dtype(out.dtype))
+    def compute(self, out: Array, x: Array) -> None:
+        out[...] = np.cumsum(x, self.axis, accumulator_dtype(out.dtype))
 
 
 def reduce(function: str, x: Node, axes: Sequence[int], *, keep: bool = True) -> Node:
+    """A `Reduce`. Without `keep`, the axes are dropped."""
     folded = Reduce(function, tuple(axes))(x)
     return folded if keep else Squeeze(tuple(axes))(folded)
 
 
+def sum_to_shape(x: Node, shape: Shape) -> Node:
+    """`x`, summed over the axes along which an array of this shape would be broadcast to it."""
+    aligned = (1,) * (x.rank - len(shape)) + shape
+    axes = [axis for axis, size in enumerate(x.sizes) if size != aligned[axis]]
+    return reshape(reduce("add", x, axes) if axes else x, shape)
+
+
 def element_count(x: Node, axes: Sequence[int]) -> Node:
-    """Along these axes, in the dtype of `x`."""
+    """The number of elements along these axes, in the dtype of `x`."""
     sizes = Gather(0)(ShapeOf()(x), constant(axes, np.int64))
     return cast(reduce("multiply", sizes, [0], keep=False), x.dtype)
 
 
 def mean(x: Node, axes: Sequence[int], *, keep: bool = True) -> Node:
-    """That of integers is rounded towards zero."""
+    """The mean along the axes. That of integers is rounded towards zero."""
     wide = cast(x, accumulator_dtype(x.dtype))
     total = reduce("add", wide, axes, keep=keep)
     count = element_count(wide, axes)

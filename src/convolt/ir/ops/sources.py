@@ -1,4 +1,4 @@
-"""Tensors that come from outside the graph, or from its shapes: feeds, state and randomness."""
+"""Nodes that come from outside the graph, or from its shapes: feeds, state and randomness."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -33,10 +33,8 @@ class IsSet(Variable):
 
 
 def _source(op: Op, dtype: DTypeLike, shape: PartialShape, label: str) -> Node:
-    tensor = Node(op, (), np.dtype(dtype), shape)
-    check_size(tensor.dtype, shape)
-    tensor.label = label
-    return tensor
+    check_size(np.dtype(dtype), shape)
+    return Node(op, (), np.dtype(dtype), shape, label=label)
 
 
 def placeholder(dtype: DTypeLike, shape: PartialShape = None, label: str = "") -> Node:
@@ -77,9 +75,9 @@ class ShapeOf(Op):
         shape = inputs[0].shape
         return INDEX, (None if shape is None else len(shape),)
 
-    def fold(self, tensor: Node) -> Array | None:
-        shape = tensor.inputs[0].shape
-        return None if shape is None or None in shape else np.array(shape, INDEX)
+    def fold(self, dtype: DType, shape: PartialShape, inputs: tuple[Node, ...]) -> Array | None:
+        sizes = inputs[0].shape
+        return None if sizes is None or None in sizes else np.array(sizes, INDEX)
 
 
 @dataclass(frozen=True)

@@ -3,60 +3,57 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
-from convolt.arrays import Array, Shape
-from convolt.backends.cpu import maps
-from convolt.backends.cpu.buffers import BufferView
-from convolt.backends.cpu.emitter import Emitter
+from convolt.arrays import Array, DType, Shape
 from convolt.errors import ShapeError
 from convolt.ir import shapes
 from convolt.ir.node import Node, Op, TensorType, constant
+from convolt.ir.strides import reshaped_strides
 
 
 @dataclass(frozen=True)
 class View(Op):
-    def view(self, x: BufferView, shape: Shape) -> BufferView | None:
-        """The result, which has this shape. None asks for `record` to make a copy."""
+    """An op whose result can usually share its input's memory, as that of a constant does."""
+
+    def array_view(self, x: Array, shape: Shape) -> Array | None:
+        """The result, which has this shape, on the memory of `x`. None if that needs a copy."""
         raise NotImplementedError
 
-    def source(self, out: BufferView, shape: Shape) -> BufferView | None:
-        """Where an input of this shape would have to lie for its view to be `out`."""
-        return None
-
-    def fold(self, tensor: Node) -> Array | None:
-        value = tensor.inputs[0].value
+    def fold(
+        self, dtype: DType, shape: shapes.PartialShape, inputs: tuple[Node, ...]
+    ) -> Array | None:
+        value = inputs[0].value
         if value is None:
             return None
-        place = self.view(BufferView.of(value), tensor.sizes)
-        return super().fold(tensor) if place is None else place.values()
+        view = self.array_view(value, shape)  # type: ignore[arg-type]
+        return super().fold(dtype, shape, inputs) if view is None else view
 
 
 @dataclass(frozen=True)
 class Reshaping(View):
-    """Subclasses differ only in how they find the shape."""
-
-    def view(self, x: BufferView, shape: Shape) -> BufferView | None:
-        return x.reshaped(shape)
-
-    def source(self, out: BufferView, shape: Shape) -> BufferView | None:
-        return out.reshaped(shape)
+    """The same elements in another shape. Subclasses differ only in how they find that shape."""
 
     def gradient(self, index: int, grad: Node, y: Node, *inputs: Node) -> Node:
         return reshape(grad, inputs[0].sizes)
 
-    def record(self, emitter: Emitter, out: BufferView, *inputs: BufferView) -> None:
-        (x,) = inputs
-        if target := out.reshaped(x.shape):
-            maps.copy(emitter, target, x)
-        else:
-            maps.copy(emitter, out, maps.reshaped(emitter, x, out.shape))
+    def array_view(self, x: Array, shape: Shape) -> Array | None:
+        if x.flags.c_contiguous:
+            return x.reshape(shape)
+        strides = reshaped_strides(x.shape, x.strides, shape)
+        return None if strides is None else as_strided(x, shape, strides)
+
+    def compute(self, out: Array, x: Array) -> None:
+        out[...] = x.reshape(out.shape)
 
 
 @dataclass(frozen=True)
 class Reshape(Reshaping):
+    """As `np.reshape`."""
+
     shape: Shape
     """One size may be -1, for whatever is left."""
 
@@ -75,6 +72,8 @@ class Reshape(Reshaping):
 
 @dataclass(frozen=True)
 class Squeeze(Reshaping):
+    """Drops axes of one element."""
+
     axes: tuple[int, ...]
 
     def infer(self, *inputs: Node) -> TensorType:
@@ -89,8 +88,10 @@ class Squeeze(Reshaping):
 
 @dataclass(frozen=True)
 class Unsqueeze(Reshaping):
+    """Inserts axes of one element."""
+
     axes: tuple[int, ...]
-    """Of the result."""
+    """Counted in the result."""
 
     def infer(self, *inputs: Node) -> TensorType:
         (x,) = inputs
@@ -119,6 +120,8 @@ class EnsureShape(Reshaping):
 
 @dataclass(frozen=True)
 class Transpose(View):
+    """As `np.transpose`."""
+
     axes: tuple[int, ...]
 
     @property
@@ -135,16 +138,13 @@ class Transpose(View):
     def gradient(self, index: int, grad: Node, y: Node, *inputs: Node) -> Node:
         return self.inverse(grad)
 
-    def view(self, x: BufferView, shape: Shape) -> BufferView | None:
+    def array_view(self, x: Array, shape: Shape) -> Array | None:
         return x.transpose(self.axes)
-
-    def source(self, out: BufferView, shape: Shape) -> BufferView | None:
-        return out.transpose(self.inverse.axes)
 
 
 @dataclass(frozen=True)
 class Slice(View):
-    """As Python slices."""
+    """A part of one axis, as Python slices it."""
 
     axis: int
     start: int | None
@@ -166,49 +166,73 @@ class Slice(View):
         return x.dtype, shapes.replaced(x.shape, self.axis, kept)
 
     def gradient(self, index: int, grad: Node, y: Node, *inputs: Node) -> Node:
-        from convolt.ir.ops.joining import unsliced  # which is built on this module
+        return SliceGradient(self, inputs[0].size(self.axis))(grad)
 
-        return unsliced(grad, self.axis, range(inputs[0].size(self.axis))[self.part], inputs[0])
+    def of_array(self, x: Array) -> Array:
+        return x[(slice(None),) * (self.axis % x.ndim) + (self.part,)]
 
-    def view(self, x: BufferView, shape: Shape) -> BufferView | None:
-        return x.sliced(self.axis, self.part) if self.step > 0 else None  # kernels go forwards
+    def array_view(self, x: Array, shape: Shape) -> Array | None:
+        return self.of_array(x) if self.step > 0 else None  # kernels read only forwards
 
-    def compute(self, out: Array, *inputs: Array) -> None:
-        np.moveaxis(out, self.axis, 0)[...] = np.moveaxis(inputs[0], self.axis, 0)[self.part]
+    def compute(self, out: Array, x: Array) -> None:
+        out[...] = self.of_array(x)
+
+
+@dataclass(frozen=True)
+class SliceGradient(Op):
+    """Zeros, with the input in the place that a slice was taken from."""
+
+    slice: Slice
+    size: int
+    """The result's size along the slice's axis."""
+
+    def infer(self, *inputs: Node) -> TensorType:
+        (x,) = inputs
+        if x.shape is None:
+            return x.dtype, None
+        return x.dtype, shapes.replaced(x.shape, self.slice.axis, self.size)
+
+    def gradient(self, index: int, grad: Node, y: Node, *inputs: Node) -> Node:
+        return self.slice(grad)
+
+    def compute(self, out: Array, x: Array) -> None:
+        out[...] = 0
+        self.slice.of_array(out)[...] = x
 
 
 @dataclass(frozen=True)
 class Broadcast(View):
-    """Against a shape, as arithmetic would."""
+    """Repeats its input to meet a shape, as arithmetic would."""
 
     shape: Shape
+    broadcasts: ClassVar[bool] = True
 
     def infer(self, *inputs: Node) -> TensorType:
         return inputs[0].dtype, shapes.broadcast(inputs[0].shape, self.shape)
 
     def gradient(self, index: int, grad: Node, y: Node, *inputs: Node) -> Node:
-        return unbroadcast(grad, inputs[0])
+        return grad
 
-    def view(self, x: BufferView, shape: Shape) -> BufferView | None:
-        return x.broadcast(shape)
+    def array_view(self, x: Array, shape: Shape) -> Array | None:
+        return np.broadcast_to(x, shape)
 
 
 def ensure_shape(x: Node, shape: shapes.PartialShape) -> Node:
+    """`x` with what the shape adds to its own. A run checks what is not known yet."""
     checked = EnsureShape(shape)(x)
     return x if checked.shape == x.shape else checked
 
 
 def full_like(x: Node, value: float) -> Node:
+    """One value, in the dtype and the shape of `x`."""
     return Broadcast(x.sizes)(constant(value, x.dtype))
 
 
-def unbroadcast(grad: Node, x: Node) -> Node:
-    """Summed over the axes along which `x` was repeated."""
-    from convolt.ir.ops.reduction import reduce  # which is built on this module
-
-    sizes = (1,) * (grad.rank - x.rank) + x.sizes
-    axes = [axis for axis, size in enumerate(grad.sizes) if size != sizes[axis]]
-    return reshape(reduce("add", grad, axes) if axes else grad, x.sizes)
+def viewed_node(x: Node) -> Node:
+    """The node whose memory `x` shows, through any number of views."""
+    while isinstance(x.op, View):
+        (x,) = x.inputs
+    return x
 
 
 def reshape(x: Node, shape: Sequence[int]) -> Node:
@@ -226,6 +250,7 @@ def along_axis(x: Node, axis: int, rank: int) -> Node:
 
 
 def split(x: Node, axis: int, sizes: Sequence[int]) -> list[Node]:
+    """Consecutive parts of these sizes, which must cover the axis."""
     whole = x.size(axis)
     if min(sizes, default=0) < 0 or sum(sizes) != whole:
         raise ShapeError(f"an axis of {whole} cannot be split into {tuple(sizes)}")
@@ -236,10 +261,12 @@ def split(x: Node, axis: int, sizes: Sequence[int]) -> list[Node]:
 def for_each_axis(items: Sequence[Any], rank: int) -> list[Any]:
     """An index, with whole slices for its ellipsis and for the axes that it leaves out."""
     spare = rank - sum(item is not None and item is not Ellipsis for item in items)
-    at, *others = [at for at, item in enumerate(items) if item is Ellipsis] or [len(items)]
-    if spare < 0 or others:
+    ellipses = [position for position, item in enumerate(items) if item is Ellipsis]
+    if spare < 0 or len(ellipses) > 1:
         raise ShapeError(f"an index has too many items or ellipses for {rank} axes")
-    return [*items[:at], *[slice(None)] * spare, *items[at + 1 :]]
+    gap = ellipses[0] if ellipses else len(items)
+    whole_axes = [slice(None)] * spare
+    return [*items[:gap], *whole_axes, *items[gap + 1 :]]
 
 
 def indexed(x: Node, items: Sequence[Any]) -> Node:
@@ -249,10 +276,10 @@ def indexed(x: Node, items: Sequence[Any]) -> Node:
         if item is None:
             x = Unsqueeze((axis,))(x)
         elif not isinstance(item, slice):
-            cell = Slice(axis, item, item + 1 or None)(x)
-            if (cell.shape or ())[axis] == 0:
+            chosen = Slice(axis, item, item + 1 or None)(x)
+            if (chosen.shape or ())[axis] == 0:
                 raise ShapeError(f"index {item} is outside an axis of {x.size(axis)}")
-            x = Squeeze((axis,))(cell)
+            x = Squeeze((axis,))(chosen)
             continue
         elif item != slice(None):
             x = Slice(axis, item.start, item.stop, 1 if item.step is None else item.step)(x)
@@ -261,6 +288,7 @@ def indexed(x: Node, items: Sequence[Any]) -> Node:
 
 
 def tile(x: Node, repeats: Sequence[int]) -> Node:
+    """As `np.tile`, with one count for each axis."""
     if len(repeats) != x.rank:
         raise ShapeError(f"repeats are {tuple(repeats)}, expected one for each of {x.rank} axes")
     pairs = list(zip(repeats, x.sizes, strict=True))

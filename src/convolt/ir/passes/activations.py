@@ -5,8 +5,8 @@ from collections.abc import Container
 
 import numpy as np
 
-from convolt.ir.node import Node
-from convolt.ir.ops.elementwise import Elementwise, apply, scalar
+from convolt.ir.node import Elementwise, Node
+from convolt.ir.ops.elementwise import apply, scalar
 
 # The input, a number, or a function's name with its arguments.
 Pattern = str | float | tuple["Pattern", ...]
@@ -38,49 +38,51 @@ _PATTERNS: dict[str, list[Pattern]] = {
 _LAST_FUNCTIONS = "maximum", "minimum", "multiply", "divide"
 
 
-def find_activation(tensor: Node, _shared: Container[Node]) -> Node | None:
-    is_float_function = isinstance(tensor.op, Elementwise) and tensor.dtype.kind == "f"
-    if not is_float_function or tensor.op.name not in _LAST_FUNCTIONS:
+def find_activation(node: Node, _shared: Container[Node]) -> Node | None:
+    """A rule that replaces the last op of such a pattern by the activation."""
+    is_float_function = isinstance(node.op, Elementwise) and node.dtype.kind == "f"
+    if not is_float_function or node.op.name not in _LAST_FUNCTIONS:
         return None
-    # The input is at most two steps up, and the patterns are tried with each candidate.
-    candidates = [*tensor.inputs, *(far for near in tensor.inputs for far in near.inputs[:2])]
+    # The input is at most two nodes up, and the patterns are tried with each candidate.
+    candidates = [*node.inputs, *(far for near in node.inputs for far in near.inputs[:2])]
     for name, patterns in _PATTERNS.items():
         for x in candidates:
-            if x.shape == tensor.shape and any(_matches(one, tensor, x) for one in patterns):
+            if x.shape == node.shape and any(_matches(one, node, x) for one in patterns):
                 return apply(name, x)
     return None
 
 
-def _is_number(number: float, tensor: Node, x: Node) -> bool:
-    """Whether the tensor is this constant, and can be dropped without changing the shape of `x`."""
-    if (value := scalar(tensor)) is None:
+def _is_number(number: float, node: Node, x: Node) -> bool:
+    """Whether the node is this constant, and can be dropped without changing the shape of `x`."""
+    if (value := scalar(node)) is None:
         return False
-    # With a known rank, the caller has compared the shapes. Otherwise a plan tries again.
-    if x.shape is None and tensor.rank > 0:
+    # With a known rank, the caller has compared the shapes. Otherwise it is tried again later.
+    if x.shape is None and node.rank > 0:
         return False
     # A bound such as 6 must be met exactly. 1/6 and the root of 2 are rounded in any file.
     is_exact = (2 * number).is_integer()
-    tolerance = 0 if is_exact else _ROUNDINGS * float(np.finfo(tensor.dtype).eps)
+    tolerance = 0 if is_exact else _ROUNDINGS * float(np.finfo(node.dtype).eps)
     return math.isclose(number, value, rel_tol=tolerance)
 
 
-def _matches(pattern: Pattern, tensor: Node, x: Node) -> bool:
+def _matches(pattern: Pattern, node: Node, x: Node) -> bool:
     if isinstance(pattern, str):
-        return tensor is x
+        return node is x
     if not isinstance(pattern, tuple):
-        return _is_number(pattern, tensor, x)
-    if not isinstance(tensor.op, Elementwise):
+        return _is_number(pattern, node, x)
+    if not isinstance(node.op, Elementwise):
         return False
     name, *arguments = pattern
-    if (name, tensor.op.function) == ("multiply", "divide"):
-        dividend, divisor = tensor.inputs
+    if (name, node.op.function) == ("multiply", "divide"):
+        dividend, divisor = node.inputs
         return any(
             isinstance(factor, float)
             and _is_number(1 / factor, divisor, x)
             and _matches(other, dividend, x)
             for other, factor in (arguments, arguments[::-1])
         )
-    return name == tensor.op.function and any(
-        all(_matches(part, source, x) for part, source in zip(order, tensor.inputs, strict=True))
-        for order in ([arguments, arguments[::-1]] if name in _COMMUTATIVE else [arguments])
+    orders = [arguments, arguments[::-1]] if name in _COMMUTATIVE else [arguments]
+    return name == node.op.function and any(
+        all(_matches(part, source, x) for part, source in zip(order, node.inputs, strict=True))
+        for order in orders
     )

@@ -1,46 +1,63 @@
-"""Constant and shape folding. An op folds itself as it is applied; these rules finish the job."""
+"""Constant and shape folding. An op with a NumPy reference folds itself. These do the rest."""
 
 import functools
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 
 import numpy as np
 
+from convolt.arrays import Array
 from convolt.ir.deferred import Builder, Deferred
-from convolt.ir.node import Constant, Node
+from convolt.ir.node import Constant, Node, is_worth_folding
 from convolt.ir.ops.identity import Identity
-from convolt.ir.walk import rewrite, walk
+from convolt.ir.walk import Rule, rewrite, walk
+
+Evaluator = Callable[[Node], Array]
+"""A backend's function that computes a node whose inputs are all constants."""
 
 
-def drop_history(tensor: Node, _shared: Container[Node]) -> Node | None:
-    """A constant forgets what it was made from, which frees that.
+def constant_folder(evaluate: Evaluator) -> Rule:
+    """A rule that replaces what depends on constants alone by its value, which frees its inputs."""
 
-    One of float16 does not, since a deferred part may yet want the value before it was rounded.
+    def rule(node: Node, _shared: Container[Node]) -> Node | None:
+        # A deferred part may yet want a float16 value as it was before it was rounded.
+        if not node.inputs or node.dtype == np.float16:
+            return None
+        value = node.value
+        if value is None and is_worth_folding(node.op, node.dtype, node.shape, node.inputs):
+            value = evaluate(node)
+        return None if value is None else Node(Constant(), (), node.dtype, node.shape, value)
+
+    return rule
+
+
+def drop_identity(node: Node, _shared: Container[Node]) -> Node | None:
+    """A rule that removes the ops which only matter to gradients."""
+    return node.inputs[0] if isinstance(node.op, Identity) else None
+
+
+def specialize(
+    outputs: Sequence[Node], given: Mapping[Node, Node], evaluate: Evaluator
+) -> list[Node]:
+    """Replaces the sources by ones of known shape, and builds all that was deferred.
+
+    Raises:
+        NotKnownError: A deferred part needs a value that only a run has.
     """
-    if tensor.value is None or not tensor.inputs or tensor.dtype == np.float16:
-        return None
-    return Node(Constant(), (), tensor.dtype, tensor.shape, tensor.value)
-
-
-def drop_identity(tensor: Node, _shared: Container[Node]) -> Node | None:
-    return tensor.inputs[0] if isinstance(tensor.op, Identity) else None
-
-
-def specialize(outputs: Sequence[Node], given: Mapping[Node, Node]) -> list[Node]:
-    """Replaces the sources with ones of known shape, and builds all that was deferred."""
+    fold_constant = constant_folder(evaluate)
 
     @functools.cache
     def built(build: Builder, inputs: tuple[Node, ...]) -> Sequence[Node]:
         results = build(*inputs)
         # With all shapes known, only a missing value can have deferred a part again. Its builder
-        # then raises, and names the tensor.
-        for tensor in walk(results, set(inputs).__contains__):
-            if isinstance(tensor.op, Deferred):
-                tensor.op.build(*tensor.inputs)
+        # then raises, and names the node.
+        for node in walk(results, set(inputs).__contains__):
+            if isinstance(node.op, Deferred):
+                node.op.build(*node.inputs)
         return results
 
-    def rule(tensor: Node, _shared: Container[Node]) -> Node | None:
-        if isinstance(tensor.op, Deferred):
-            return built(tensor.op.build, tensor.inputs)[tensor.op.index]
-        return None
+    def rule(node: Node, shared: Container[Node]) -> Node | None:
+        if isinstance(node.op, Deferred):
+            node = built(node.op.build, node.inputs)[node.op.index]
+        return node if node.value is not None else fold_constant(node, shared) or node
 
     return rewrite(outputs, rule, given)

@@ -1,4 +1,4 @@
-"""Moves the work around a layer into the layer."""
+"""Moves the work around a convolution or a matrix product into that layer."""
 
 from collections.abc import Container, Iterator
 from dataclasses import replace
@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from convolt.arrays import Array
-from convolt.conv.options import ACTIVATIONS, NO_ACTIVATION
-from convolt.ir.node import Node, Op, constant
+from convolt.ir.activation import ACTIVATIONS, NO_ACTIVATION
+from convolt.ir.labels import labelled
+from convolt.ir.node import ADD, DIVIDE, MULTIPLY, SUBTRACT, Elementwise, Node, Op, constant
 from convolt.ir.ops.convolution import Conv, WeightedOp
-from convolt.ir.ops.elementwise import Elementwise, scalar
+from convolt.ir.ops.elementwise import scalar
 from convolt.ir.ops.joining import Pad
 from convolt.ir.ops.views import Broadcast, reshape
 
@@ -18,43 +19,59 @@ from convolt.ir.ops.views import Broadcast, reshape
 _LARGEST_NUMBER = 2.0**20
 
 
-def fold_into_layer(tensor: Node, shared: Container[Node]) -> Node | None:
-    """Padding before a convolution, and a scale or a shift per filter after any layer.
+def fold_into_layer(node: Node, shared: Container[Node]) -> Node | None:
+    """A rule that folds padding into a convolution, and a scale or shift per filter into any layer.
 
     Batch norm is a scale and a shift. Nothing is folded that would cost more than a rounding.
     """
-    if isinstance(tensor.op, Conv):
-        return _fold_padding(tensor.op, *tensor.inputs)
-    if tensor.op.name not in ("add", "subtract", "multiply", "divide"):
+    function = node.op
+    if isinstance(function, Conv):
+        return _fold_padding(function, *node.inputs)
+    if function not in (ADD, SUBTRACT, MULTIPLY, DIVIDE):
         return None
-    for layer, op, (other,) in _open_layers(tensor, shared):
+    for layer, op, (other,) in _open_layers(node, shared):
         x, weight, bias, *residual = layer.inputs
         if residual or (vector := _per_filter(other, layer, op)) is None:
             continue
-        if vector.value is not None and not _is_moderate(tensor.op, vector.value):
-            continue
-        is_shift = tensor.op.name in ("add", "subtract")
-        new_weight = weight if is_shift else _scaled_weight(op, weight, tensor.op, vector)
-        if new_weight is None:
-            continue
-        new_bias = tensor.op(bias, vector)
-        # Sums of whole numbers are exact. A count of 9, divided by 9, must not become 0.99999994.
-        if _are_whole(weight, bias) and not _are_whole(new_weight, new_bias):
-            continue
-        return _like(layer, op(x, new_weight, new_bias))
+        if vector.value is None:
+            # A bias that each run computes would have the weights packed again on each run.
+            can_become_bias = function is ADD and scalar(bias) == 0 and weight.value is None
+            folded = (weight, vector) if can_become_bias else None
+        else:
+            folded = _fold_constant(op, weight, bias, function, vector)
+        if folded:
+            with labelled(layer.label):
+                return op(x, *folded)
     return None
 
 
+def _fold_constant(
+    op: WeightedOp, weight: Node, bias: Node, function: Op, vector: Node
+) -> tuple[Node, Node] | None:
+    """The new weight and bias, or None if the result would be less accurate."""
+    if not _is_moderate(function, vector.known()):
+        return None
+    is_shift = function in (ADD, SUBTRACT)
+    new_weight = weight if is_shift else _scaled_weight(op, weight, function, vector)
+    if new_weight is None:
+        return None
+    new_bias = function(bias, vector)
+    # Sums of whole numbers are exact. A count of 9, divided by 9, must not become 0.99999994.
+    if _are_whole(weight, bias) and not _are_whole(new_weight, new_bias):
+        return None
+    return new_weight, new_bias
+
+
 def _is_moderate(function: Op, numbers: Array) -> bool:
-    """NaN is not."""
-    if function.name == "divide":
+    """Whether none of the numbers is NaN, or could make a term huge."""
+    if function is DIVIDE:
         return bool(np.all(np.abs(numbers) >= 1 / _LARGEST_NUMBER))
     return bool(np.all(np.abs(numbers) <= _LARGEST_NUMBER))
 
 
 def _scaled_weight(op: WeightedOp, weight: Node, function: Op, vector: Node) -> Node | None:
     """Each filter multiplied or divided by its number, or None if that leaves the dtype's range."""
-    if weight.value is None or vector.value is None:
+    if weight.value is None:
         return None
     scaled = op.scaled(weight, function, vector)
     if scaled.value is None:
@@ -66,8 +83,8 @@ def _scaled_weight(op: WeightedOp, weight: Node, function: Op, vector: Node) -> 
         return scaled
     # The kernels take subnormal numbers for zero. That is right only where a factor is zero too.
     is_normal = constant(np.abs(weight.value) >= limits.smallest_normal, weight.dtype)
-    is_kept = constant(vector.value != 0, weight.dtype)
-    must_be_normal = op.scaled(is_normal, Elementwise("multiply"), is_kept).known() > 0
+    is_kept = constant(vector.known() != 0, weight.dtype)
+    must_be_normal = op.scaled(is_normal, MULTIPLY, is_kept).known() > 0
     underflows = must_be_normal & (magnitudes < limits.smallest_normal)
     return None if underflows.any() else scaled
 
@@ -80,44 +97,47 @@ def _are_whole(weight: Node, bias: Node) -> bool:
     return all(np.array_equal(array, np.rint(array)) for array in arrays)
 
 
-def fuse_into_store(tensor: Node, shared: Container[Node]) -> Node | None:
-    """A residual, and then an activation."""
-    for layer, op, others in _open_layers(tensor, shared):
-        name = tensor.op.name
-        if name == "add" and op.takes_residual and len(layer.inputs) == 3:
-            if others[0].shape == layer.shape:
-                return _like(layer, op(*layer.inputs, others[0]))
-        elif name in ACTIVATIONS and (parameter := scalar(others[0]) if others else 0) is not None:
-            return _like(layer, replace(op, activation=(name, parameter))(*layer.inputs))
+def fuse_epilogue(node: Node, shared: Container[Node]) -> Node | None:
+    """A rule that moves a residual, and then an activation, into a layer's epilogue."""
+    for layer, op, others in _open_layers(node, shared):
+        with labelled(layer.label):
+            if node.op is ADD:
+                has_residual = len(layer.inputs) > 3
+                if op.takes_residual and not has_residual and others[0].shape == layer.shape:
+                    return op(*layer.inputs, others[0])
+            elif node.op.name in ACTIVATIONS:
+                parameter = scalar(others[0]) if others else 0
+                if parameter is not None:
+                    return replace(op, activation=(node.op.name, parameter))(*layer.inputs)
     return None
 
 
 def _open_layers(
-    tensor: Node, shared: Container[Node]
+    node: Node, shared: Container[Node]
 ) -> Iterator[tuple[Node, WeightedOp, tuple[Node, ...]]]:
     """The layers that an element-wise function could become a part of, with its other input."""
-    if not isinstance(tensor.op, Elementwise) or len(set(tensor.inputs)) < len(tensor.inputs):
+    reads_one_twice = len(set(node.inputs)) < len(node.inputs)
+    if not isinstance(node.op, Elementwise) or reads_one_twice:
         return
-    commutes = tensor.op.function in ("add", "multiply")
-    for layer, *others in [tensor.inputs, tensor.inputs[::-1]][: 1 + commutes]:
+    orders = [node.inputs]
+    if node.op in (ADD, MULTIPLY):
+        orders.append(node.inputs[::-1])
+    for layer, *others in orders:
         op = layer.op
-        alone = layer not in shared and layer.shape == tensor.shape
-        if alone and isinstance(op, WeightedOp) and op.activation == NO_ACTIVATION:
+        is_read_only_here = layer not in shared and layer.shape == node.shape
+        if is_read_only_here and isinstance(op, WeightedOp) and op.activation == NO_ACTIVATION:
             yield layer, op, tuple(others)
 
 
-def _like(layer: Node, result: Node) -> Node:
-    result.label = layer.label
-    return result
-
-
 def _per_filter(values: Node, layer: Node, op: WeightedOp) -> Node | None:
-    """As a vector, if they vary along no other axis of the layer's result."""
+    """The values as a vector, or None unless they vary along the layer's filters alone."""
     if values.shape is None or layer.shape is None:
         return None
-    filters = layer.shape[op.channel_axis]
-    sizes = dict(enumerate(values.shape, -values.rank))
-    if filters is None or sizes.pop(op.channel_axis, 1) is None or set(sizes.values()) - {1}:
+    channel_axis = op.channel_axis % layer.rank
+    filters = layer.shape[channel_axis]
+    other_sizes = [1] * (layer.rank - values.rank) + list(values.shape)
+    channels = other_sizes.pop(channel_axis)
+    if filters is None or channels is None or any(size != 1 for size in other_sizes):
         return None
     return Broadcast((filters,))(reshape(values, (-1,)))
 
@@ -131,8 +151,8 @@ def _fold_padding(op: Conv, x: Node, *others: Node) -> Node | None:
         return None
     if source.shape is None or not all(source.shape[2:]):  # a layer refuses an empty image
         return None
-    rows, columns = (
+    joined = tuple(
         (own[0] + added[0], own[1] + added[1])
         for own, added in zip(padding, pad.widths[2:], strict=True)
     )
-    return replace(op, window=op.window._replace(padding=(rows, columns)))(source, *others)
+    return replace(op, window=op.window._replace(padding=joined))(source, *others)

@@ -11,7 +11,7 @@ import numpy as np
 
 from convolt.ir.deferred import Deferred
 from convolt.ir.node import Node, Op
-from convolt.ir.ops.elementwise import Cast, Elementwise, Round, cast
+from convolt.ir.ops.elementwise import FUNCTIONS, Cast, Round, cast
 from convolt.ir.ops.host_functions import HostFunction
 from convolt.ir.ops.indexing import Gather, Index
 from convolt.ir.ops.joining import Concat
@@ -23,7 +23,7 @@ _MOVES = View, Cast, Concat, Gather, Index
 
 
 def float16_widener() -> Rule:
-    """A rule for one rewrite, which widens each tensor once for all its readers."""
+    """A rule for one rewrite, which widens each node once for all its readers."""
 
     @functools.cache
     def widened(x: Node) -> Node:
@@ -31,18 +31,18 @@ def float16_widener() -> Rule:
             return x
         return cast(x.inputs[0] if _is_narrowed(x) else x, np.float32)
 
-    def rule(tensor: Node, _shared: Container[Node]) -> Node | None:
-        op, halves = tensor.op, [x for x in tensor.inputs if x.dtype == np.float16]
+    def rule(node: Node, _shared: Container[Node]) -> Node | None:
+        op, halves = node.op, [x for x in node.inputs if x.dtype == np.float16]
         if not halves:
-            is_front_ends_own = _is_narrowed(tensor) and type(op) is not Cast
-            return cast(tensor.inputs[0], np.float16) if is_front_ends_own else None
+            is_front_ends_own = _is_narrowed(node) and type(op) is not Cast
+            return cast(node.inputs[0], np.float16) if is_front_ends_own else None
         if isinstance(op, Round) and _is_narrowed(halves[0]):
             return op(halves[0].inputs[0])  # one pass over memory in place of two
         only_moves = isinstance(op, _MOVES) and not any(map(_is_narrowed, halves))
         if only_moves or _needs_float16(op):
             return None
-        inputs = [widened(x) for x in tensor.inputs]
-        return cast(inputs[0] if isinstance(op, Cast) else op(*inputs), tensor.dtype)
+        inputs = [widened(x) for x in node.inputs]
+        return cast(inputs[0] if isinstance(op, Cast) else op(*inputs), node.dtype)
 
     return rule
 
@@ -53,4 +53,4 @@ def _is_narrowed(x: Node) -> bool:
 
 def _needs_float16(op: Op) -> bool:
     """A deferred part is widened once it is built. `isinf` tells whether a result overflows."""
-    return isinstance(op, Round | HostFunction | Deferred) or op == Elementwise("isinf")
+    return isinstance(op, Round | HostFunction | Deferred) or op is FUNCTIONS["isinf"]

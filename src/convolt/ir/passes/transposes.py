@@ -2,24 +2,23 @@
 
 from collections.abc import Container
 
-from convolt.ir.node import Node
+from convolt.ir.node import Elementwise, Node
 from convolt.ir.ops.convolution import WeightedOp
-from convolt.ir.ops.elementwise import Elementwise
 from convolt.ir.ops.views import Transpose, Unsqueeze, transpose
 
 
-def sink_transpose(tensor: Node, _shared: Container[Node]) -> Node | None:
+def sink_transpose(node: Node, _shared: Container[Node]) -> Node | None:
     """Joins two transposes, and moves one below an element-wise function."""
-    if isinstance(tensor.op, Transpose) and isinstance(tensor.inputs[0].op, Transpose):
-        return _transposed(tensor.inputs[0], tensor.op)
-    if not isinstance(tensor.op, Elementwise) or tensor.shape is None:
+    if isinstance(node.op, Transpose) and isinstance(node.inputs[0].op, Transpose):
+        return _transposed(node.inputs[0], node.op)
+    if not isinstance(node.op, Elementwise) or node.shape is None:
         return None
-    if any(isinstance(x.op, WeightedOp) for x in tensor.inputs):
+    if any(isinstance(x.op, WeightedOp) for x in node.inputs):
         return None
-    for x in tensor.inputs:
+    for x in node.inputs:
         # What is broadcast, or only stored, follows the others. It would lead them back again.
-        if isinstance(x.op, Transpose) and x.shape == tensor.shape and x.inputs[0].inputs:
-            return x.op(tensor.op(*(_transposed(one, x.op.inverse) for one in tensor.inputs)))
+        if isinstance(x.op, Transpose) and x.shape == node.shape and x.inputs[0].inputs:
+            return x.op(node.op(*(_transposed(one, x.op.inverse) for one in node.inputs)))
     return None
 
 

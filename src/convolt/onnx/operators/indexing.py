@@ -1,4 +1,4 @@
-"""The operators that read or write cells by index, or that find indices."""
+"""The operators that read or write elements by index, or that find indices."""
 
 from collections.abc import Sequence
 

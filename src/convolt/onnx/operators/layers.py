@@ -1,11 +1,12 @@
-"""Convolution, pooling and matrix products. One-dimensional ones become images of a single row."""
+"""Convolution, pooling and matrix products."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from convolt.arguments import one_of, whole_number
-from convolt.conv.options import Pair
+from convolt.arrays import Pair
 from convolt.errors import ShapeError
 from convolt.ir.node import Node
 from convolt.ir.ops.convolution import Conv, ConvTranspose
@@ -14,7 +15,7 @@ from convolt.ir.ops.indexing import INDEX
 from convolt.ir.ops.matrix import matmul
 from convolt.ir.ops.pooling import MaxPoolIndices, Pool
 from convolt.ir.ops.reduction import mean, reduce
-from convolt.ir.ops.views import Squeeze, Unsqueeze, ensure_shape, transpose
+from convolt.ir.ops.views import ensure_shape, transpose
 from convolt.ir.windows import Window
 from convolt.onnx.operators.indexing import positions
 from convolt.onnx.operators.registry import translates
@@ -29,33 +30,25 @@ def _check_axes(axes: int) -> int:
     return axes
 
 
-def _pair(name: str, values: _Sizes, axes: int, least: int) -> Pair:
-    """The default, and the value for the rows of a signal, is the least."""
+def _per_axis(name: str, values: _Sizes, axes: int, minimum: int) -> tuple[int, ...]:
+    """Checks an attribute that has one number for each spatial axis. The default is the minimum."""
     if values and len(values) != axes:
         raise ValueError(f"{name} is {values}, expected {axes} numbers")
-    rows, columns = (least, least, *(values or ()))[-2:]
-    return whole_number(name, rows, minimum=least), whole_number(name, columns, minimum=least)
+    return tuple(whole_number(name, value, minimum=minimum) for value in values or [minimum] * axes)
 
 
 def _window(axes: int, auto_pad: str, pads: _Sizes, strides: _Sizes, dilations: _Sizes) -> Window:
-    padding = _AUTO_PADS[one_of("auto_pad", auto_pad or "NOTSET", _AUTO_PADS)]
-    if pads and (len(pads) != 2 * axes or (auto_pad not in ("", "NOTSET") and any(pads))):
+    automatic = _AUTO_PADS[one_of("auto_pad", auto_pad or "NOTSET", _AUTO_PADS)]
+    pads = pads or [0] * (2 * axes)
+    conflicts = auto_pad not in ("", "NOTSET") and any(pads)
+    if len(pads) != 2 * axes or conflicts:
         raise ValueError(f"pads is {pads}, expected {2 * axes} numbers, and none beside auto_pad")
-    top, left = _pair("pads", pads and pads[:axes], axes, 0)
-    bottom, right = _pair("pads", pads and pads[axes:], axes, 0)
+    widths = _per_axis("pads", pads, 2 * axes, 0)
     return Window(
-        _pair("strides", strides, axes, 1),
-        padding or ((top, bottom), (left, right)),
-        _pair("dilations", dilations, axes, 1),
+        _per_axis("strides", strides, axes, 1),
+        automatic or tuple(zip(widths[:axes], widths[axes:], strict=True)),
+        _per_axis("dilations", dilations, axes, 1),
     )
-
-
-def _as_image(x: Node, axes: int) -> Node:
-    return x if axes == 2 else Unsqueeze((2,))(ensure_shape(x, (None,) * 3))
-
-
-def _from_image(y: Node, axes: int) -> Node:
-    return y if axes == 2 else Squeeze((2,))(y)
 
 
 def _kernel_axes(weight: Node, kernel_shape: _Sizes) -> int:
@@ -81,7 +74,7 @@ def _convolve(
     axes = _kernel_axes(weight, kernel_shape)
     window = _window(axes, auto_pad, pads, strides, dilations)
     layer = Conv(window, whole_number("group", group, minimum=1))
-    return _from_image(layer.of(_as_image(x, axes), _as_image(weight, axes), bias), axes)
+    return layer.of(x, weight, bias)
 
 
 @translates("ConvTranspose")
@@ -101,10 +94,9 @@ def _convolve_transposed(
 ) -> Node:
     axes = _kernel_axes(weight, kernel_shape)
     window = _window(axes, auto_pad, pads, strides, dilations)
-    extra = _pair("output_padding", output_padding, axes, 0)
-    wanted = _pair("output_shape", output_shape and output_shape[-axes:], axes, 1)
+    extra = _per_axis("output_padding", output_padding, axes, 0)
+    wanted = _per_axis("output_shape", output_shape and output_shape[-axes:], axes, 1)
     groups = whole_number("group", group, minimum=1)
-    x, weight = _as_image(x, axes), _as_image(weight, axes)
 
     def padding(axis: int) -> Pair:
         if not output_shape and not isinstance(window.padding, str):
@@ -117,8 +109,8 @@ def _convolve_transposed(
         before = max(0, total // 2 if window.padding == "same" else total - total // 2)
         return before, total - before - extra[axis]
 
-    layer = ConvTranspose(window._replace(padding=(padding(0), padding(1))), groups)
-    return _from_image(layer.of(x, weight, bias), axes)
+    layer = ConvTranspose(window._replace(padding=tuple(map(padding, range(axes)))), groups)
+    return layer.of(x, weight, bias)
 
 
 def _pool(
@@ -129,11 +121,11 @@ def _pool(
     strides: _Sizes,
     dilations: _Sizes,
     ceil_mode: int,
-) -> tuple[Pool, int]:
+) -> Pool:
     axes = _check_axes(len(kernel_shape))
     window = _window(axes, auto_pad, pads, strides, dilations)
     ceil = bool(ceil_mode) and auto_pad in ("", "NOTSET")
-    return Pool(kind, _pair("kernel_shape", kernel_shape, axes, 1), window, ceil), axes
+    return Pool(kind, _per_axis("kernel_shape", kernel_shape, axes, 1), window, ceil)
 
 
 @translates("AveragePool")
@@ -149,8 +141,8 @@ def _average_pool(
     strides: _Sizes = None,
 ) -> Node:
     kind = "padded_average" if count_include_pad else "average"
-    pool, axes = _pool(kind, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
-    return _from_image(pool(_as_image(x, axes)), axes)
+    pool = _pool(kind, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
+    return pool(x)
 
 
 @translates("MaxPool", dtypes=[0, INDEX])
@@ -166,17 +158,26 @@ def _max_pool(
     strides: _Sizes = None,
     outputs: int,
 ) -> list[Node]:
-    pool, axes = _pool("max", kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
-    image = _as_image(cast(x, np.float32) if x.dtype.itemsize == 1 else x, axes)
-    results = [cast(pool(image), x.dtype)]
+    pool = _pool("max", kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
+    floats = cast(x, np.float32) if x.dtype.itemsize == 1 else x
+    results = [cast(pool(floats), x.dtype)]
     if outputs > 1:
-        cells = MaxPoolIndices(pool)(image)
-        images, channels, height, width = image.sizes
+        images, channels, *sizes = floats.sizes
+        indices = MaxPoolIndices(pool)(floats)
         if storage_order:
-            cells = apply("remainder", cells, width) * height + apply("floor_divide", cells, width)
-        planes = positions(images, 0, 4) * channels + positions(channels, 1, 4)
-        results.append(cells + planes * (height * width))
-    return [_from_image(result, axes) for result in results]
+            indices = _column_major(indices, sizes)
+        planes = positions(images, 0, x.rank) * channels + positions(channels, 1, x.rank)
+        results.append(indices + planes * math.prod(sizes))
+    return results
+
+
+def _column_major(indices: Node, sizes: Sequence[int]) -> Node:
+    """Converts flat indices into an array of these sizes from C's order to Fortran's."""
+    converted = indices * 0
+    for size in reversed(sizes):
+        converted = converted * size + apply("remainder", indices, size)
+        indices = apply("floor_divide", indices, size)
+    return converted
 
 
 def _globally(fold: Callable[[Node, Sequence[int]], Node]) -> Callable[[Node], Node]:

@@ -2,7 +2,7 @@
 
 A translator's signature says what a node may have: inputs by position, and attributes by name and
 type. It checks its attributes first, so that a wrong one is refused at load. Then it may ask for
-any size or value: if that is not known yet, it is called again when a plan is made.
+any size or value: if that is not known yet, it is called again when the graph is compiled.
 """
 
 import functools

@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from convolt.arguments import one_of, whole_number
-from convolt.arrays import Array
-from convolt.conv.options import Pair
+from convolt.arrays import Array, Pair
 from convolt.errors import ShapeError
 from convolt.ir import shapes
 from convolt.ir.node import Node, common_dtype, constant
@@ -128,7 +127,7 @@ def _slice(
     if not len(firsts) == len(lasts) == len(chosen) == len(strides):
         raise ShapeError("starts, ends, axes and steps differ in length")
     for axis, first, last, step in zip(chosen, firsts, lasts, strides, strict=True):
-        if step < 0 and first < 0:  # unlike Python, ONNX still takes the first cell
+        if step < 0 and first < 0:  # unlike Python, ONNX still takes the first element
             first = max(first, -x.size(axis))
         x = Slice(axis, first, last, step)(x)
     return x

@@ -3,7 +3,16 @@
 # ruff: noqa: F401, F403
 from convolt.compat.namespaces import namespace, public_names
 from convolt.compat.refusals import refuse_other_names
-from convolt.paddle import backward, building, initializers, modes, places, programs, saving, scopes
+from convolt.paddle import (
+    backward,
+    functions,
+    initializers,
+    places,
+    programs,
+    saving,
+    scopes,
+    unique_names,
+)
 from convolt.paddle import executor as _executor
 from convolt.paddle.backward import gradients
 from convolt.paddle.executor import CompiledProgram, Executor
@@ -23,7 +32,7 @@ def _spelled_twice(suffix: str, **members: object) -> dict[str, object]:
     return members | {name + suffix: member for name, member in members.items()}
 
 
-data = modes.in_static_mode(building.data)
+data = functions.data
 save, load = saving.save_program_state, saving.load_program_state
 
 core = namespace(f"{__name__}.core", LoDTensor=LoDTensor, **public_names(places, scopes))
@@ -33,7 +42,7 @@ framework = namespace(f"{__name__}.framework", Variable=Variable, **public_names
 backward = namespace(f"{__name__}.backward", **public_names(backward))
 param_attr = namespace(f"{__name__}.param_attr", ParamAttr=ParamAttr)
 data_feeder = namespace(f"{__name__}.data_feeder", DataFeeder=DataFeeder)
-unique_name = namespace(f"{__name__}.unique_name", generate=modes.generate, guard=modes.guard)
+unique_name = namespace(f"{__name__}.unique_name", **public_names(unique_names))
 regularizer = namespace(
     f"{__name__}.regularizer", **_spelled_twice("Regularizer", L1Decay=_L1Decay, L2Decay=_L2Decay)
 )

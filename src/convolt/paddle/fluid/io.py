@@ -5,7 +5,7 @@ from typing import Any
 
 from convolt.compat.refusals import refuse_other_names
 from convolt.paddle import saving
-from convolt.paddle.executor import checked_program
+from convolt.paddle.programs import checked_program
 from convolt.paddle.readers import batch, shuffle, xmap_readers
 from convolt.paddle.saving import PathLike
 

@@ -11,12 +11,13 @@ from convolt.arguments import one_of
 from convolt.compat.data_format import Layout
 from convolt.compat.refusals import refuse_arguments, refuse_other_names
 from convolt.paddle import building, functions, parameters, static_layers
-from convolt.paddle.building import apply
+from convolt.paddle.building import Name, apply
 from convolt.paddle.fluid import rates
-from convolt.paddle.functions import Name, activated
 from convolt.paddle.modes import in_static_mode
 from convolt.paddle.nn import functional
-from convolt.paddle.primitives.arithmetic import FUNCTIONS, defaults
+from convolt.paddle.operations import reductions
+from convolt.paddle.operations.elementwise import activated
+from convolt.paddle.primitives.activations import FUNCTIONS, setting_names
 from convolt.paddle.tensors import Tensor
 
 __all__: list[str] = []
@@ -39,8 +40,10 @@ def data(
     stop_gradient: bool = True,
 ) -> Tensor:
     """It gets a batch axis unless a size is free already. What is fed may have any shape."""
-    adds = append_batch_size and not {None, -1}.intersection(shape)
-    variable = building.data(name, [*[None] * adds, *shape], dtype, lod_level)
+    has_unknown_size = bool({None, -1}.intersection(shape))
+    if append_batch_size and not has_unknown_size:
+        shape = [None, *shape]
+    variable = functions.data(name, list(shape), dtype, lod_level)
     variable.checks_feed, variable.stop_gradient = False, stop_gradient
     return variable
 
@@ -147,7 +150,7 @@ def dropout(
     name: Name = None,
     dropout_implementation: str = "downgrade_in_infer",
 ) -> Tensor:
-    """With a seed, every run drops the same cells, as in Paddle."""
+    """With a seed, every run drops the same elements, as in Paddle."""
     key, stream = (Tensor.holding(np.array([seed, 0])), 0) if seed else building.random_key(x)
     settings = {"rate": dropout_prob, "mode": dropout_implementation, "stream": stream}
     return apply("dropout", x, key, name=name, is_test=bool(is_test), **settings)
@@ -163,7 +166,7 @@ def _activation(function: str) -> Callable[..., Tensor]:
     """It takes its settings by position or by name."""
 
     def call(x: Tensor, *given: Any, name: Name = None, **named: Any) -> Tensor:
-        keys = [*defaults(function), "name"][: len(given)]
+        keys = [*setting_names(function), "name"][: len(given)]
         settings = {"name": name} | dict(zip(keys, given, strict=True))
         return apply("unary", x, function=function, **settings, **named)
 
@@ -181,7 +184,7 @@ def _as_vector(x: Tensor) -> Tensor:
 
 def _reduction(function: str) -> Callable[..., Tensor]:
     return lambda input, dim=None, keep_dim=False, name=None: _as_vector(
-        functions.reduction(function)(input, dim, keep_dim, name)
+        reductions.reduce(function, input, dim, keep_dim, name)
     )
 
 
@@ -228,7 +231,7 @@ def reshape(
 
 @_offer
 def flatten(x: Tensor, axis: int = 1, name: Name = None) -> Tensor:
-    """To a matrix, whose columns begin with this axis."""
+    """Flattens to a matrix, whose columns begin with this axis."""
     padded = functions.unsqueeze(x, [0, -1])
     return functions.flatten(functions.flatten(padded, axis + 1), 0, axis, name)
 
@@ -262,7 +265,7 @@ def fill_constant(
 
 @_offer
 def one_hot(input: Tensor, depth: int) -> Tensor:
-    """In place of the last axis, which has one cell."""
+    """The classes replace the last axis, which has size 1."""
     return functional.one_hot(functions.squeeze(input, -1), depth)
 
 
@@ -270,7 +273,7 @@ def one_hot(input: Tensor, depth: int) -> Tensor:
 def cross_entropy(
     input: Tensor, label: Tensor, soft_label: bool = False, ignore_index: int = -100
 ) -> Tensor:
-    """Of probabilities."""
+    """Takes probabilities, not logits."""
     wanted = functional.targets(input, label, soft_label, -1, ignore_index)
     each = apply("entropy", input, wanted, axis=-1, of_logarithms=False)
     return each if label.ndim == input.ndim else functions.squeeze(each, -1)

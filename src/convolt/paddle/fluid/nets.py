@@ -5,7 +5,7 @@ from typing import Any
 
 from convolt.compat.refusals import refuse_other_names
 from convolt.paddle.fluid import layers
-from convolt.paddle.functions import activated
+from convolt.paddle.operations.elementwise import activated
 from convolt.paddle.static_layers import batch_norm, conv2d
 from convolt.paddle.tensors import Tensor
 

@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from convolt.errors import ShapeError
-from convolt.paddle.modes import generate
 from convolt.paddle.parameters import parameter
 from convolt.paddle.tensors import Tensor
+from convolt.paddle.unique_names import generate
+from convolt.train.restoring import first_mismatch
 
 __all__ = ["Layer", "LayerList", "Sequential"]
 
@@ -62,7 +63,8 @@ class Layer:
             yield from child._descendants(f"{prefix}{name}.")
 
     def sublayers(self, include_self: bool = False) -> list["Layer"]:
-        return list(dict.fromkeys(layer for _, layer in self._descendants()))[not include_self :]
+        layers = list(dict.fromkeys(layer for _, layer in self._descendants()))
+        return layers if include_self else layers[1:]
 
     def state_dict(self) -> dict[str, Tensor]:
         return {
@@ -73,7 +75,7 @@ class Layer:
         }
 
     def named_parameters(self) -> Iterator[tuple[str, Tensor]]:
-        """One that is shared comes once."""
+        """Yields each parameter with its name. A shared one comes once."""
         first: dict[int, tuple[str, Tensor]] = {}
         for name, x in self.state_dict().items():
             first.setdefault(id(x), (name, x))
@@ -83,14 +85,17 @@ class Layer:
         return [x for _, x in self.named_parameters()]
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> tuple[list[str], list[str]]:
-        """Gives the names that are missing, and those that are left over."""
+        """Sets the parameters. Returns the missing names, and those that are left over."""
         own = self.state_dict()
         shared = [name for name in own if name in state_dict]
+        offered = {name: np.asarray(state_dict[name]) for name in shared}
+        if mismatch := first_mismatch(offered, own, allow_missing=True, allow_cast=True):
+            name = mismatch.name
+            raise ShapeError(
+                f"{name} has shape {own[name].sizes}, but the value {offered[name].shape}"
+            )
         for name in shared:
-            if (shape := np.shape(state_dict[name])) and tuple(shape) != own[name].sizes:
-                raise ShapeError(f"{name} has shape {own[name].sizes}, but the value {shape}")
-        for name in shared:
-            own[name].set_value(state_dict[name])
+            own[name].set_value(offered[name])
         missing = [name for name in own if name not in state_dict]
         if missing:
             warnings.warn(f"the state has no {', '.join(missing)}", stacklevel=2)
@@ -148,7 +153,10 @@ class Sequential(LayerList):
     def __init__(self, *layers: Layer | tuple[str, Layer]) -> None:
         super().__init__()
         for item in layers:
-            self.append(item) if isinstance(item, Layer) else self.add_sublayer(*item)
+            if isinstance(item, Layer):
+                self.append(item)
+            else:
+                self.add_sublayer(*item)
 
     def forward(self, input: Any) -> Any:
         for layer in self:

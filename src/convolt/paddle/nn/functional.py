@@ -6,8 +6,8 @@ from convolt.arguments import one_of
 from convolt.compat.data_format import Layout
 from convolt.compat.refusals import refuse_arguments, refuse_other_names
 from convolt.paddle import functions
-from convolt.paddle.building import apply, apply_all, random_key
-from convolt.paddle.functions import Name, unary
+from convolt.paddle.building import Name, apply, apply_call, random_key
+from convolt.paddle.operations.elementwise import unary
 from convolt.paddle.primitives import Call
 from convolt.paddle.tensors import Tensor
 
@@ -20,32 +20,65 @@ __all__ = [
     "tanh",
 ]  # fmt: skip
 
-relu, relu6, sigmoid, tanh, mish = map(unary, ("relu", "relu6", "sigmoid", "tanh", "mish"))
-hardswish, softplus, silu, swish = map(unary, ("hard_swish", "softplus", "silu", "silu"))
+
+def relu(x: Tensor, name: Name = None) -> Tensor:
+    return unary("relu", x, name)
+
+
+def relu6(x: Tensor, name: Name = None) -> Tensor:
+    return unary("relu6", x, name)
+
+
+def sigmoid(x: Tensor, name: Name = None) -> Tensor:
+    return unary("sigmoid", x, name)
+
+
+def tanh(x: Tensor, name: Name = None) -> Tensor:
+    return unary("tanh", x, name)
+
+
+def mish(x: Tensor, name: Name = None) -> Tensor:
+    return unary("mish", x, name)
+
+
+def softplus(x: Tensor, name: Name = None) -> Tensor:
+    return unary("softplus", x, name)
+
+
+def silu(x: Tensor, name: Name = None) -> Tensor:
+    return unary("silu", x, name)
+
+
+def swish(x: Tensor, name: Name = None) -> Tensor:
+    return unary("silu", x, name)
+
+
+def hardswish(x: Tensor, name: Name = None) -> Tensor:
+    return unary("hard_swish", x, name)
 
 
 def leaky_relu(x: Tensor, negative_slope: float = 0.01, name: Name = None) -> Tensor:
-    return apply("unary", x, name=name, function="leaky_relu", alpha=negative_slope)
+    return unary("leaky_relu", x, name, alpha=negative_slope)
 
 
 def elu(x: Tensor, alpha: float = 1.0, name: Name = None) -> Tensor:
-    return apply("unary", x, name=name, function="elu", alpha=alpha)
+    return unary("elu", x, name, alpha=alpha)
 
 
 def gelu(x: Tensor, approximate: bool | str = False, name: Name = None) -> Tensor:
-    return apply("unary", x, name=name, function="gelu", approximate=approximate)
+    return unary("gelu", x, name, approximate=approximate)
 
 
 def hardsigmoid(x: Tensor, slope: float = 1 / 6, offset: float = 0.5, name: Name = None) -> Tensor:
-    return apply("unary", x, name=name, function="hard_sigmoid", slope=slope, offset=offset)
+    return unary("hard_sigmoid", x, name, slope=slope, offset=offset)
 
 
 def softmax(x: Tensor, axis: int = -1, *, name: Name = None) -> Tensor:
-    return apply("unary", x, name=name, function="softmax", axis=axis)
+    return unary("softmax", x, name, axis=axis)
 
 
 def log_softmax(x: Tensor, axis: int = -1, *, name: Name = None) -> Tensor:
-    return apply("unary", x, name=name, function="log_softmax", axis=axis)
+    return unary("log_softmax", x, name, axis=axis)
 
 
 def _present(*tensors: Tensor | None) -> list[Tensor]:
@@ -209,7 +242,7 @@ def batch_norm(
     shift = functions.zeros_like(running_mean) if bias is None else bias
     running = [running_mean, running_var]
     call = Call.of("batch_norm", settings)
-    return apply_all(call, [x, scale, shift, *running], name, [None, *running])[0]
+    return apply_call(call, [x, scale, shift, *running], name, [None, *running])[0]
 
 
 def dropout(

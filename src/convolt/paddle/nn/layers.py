@@ -12,7 +12,7 @@ from convolt.paddle.initializers import Constant
 from convolt.paddle.nn import functional
 from convolt.paddle.nn.containers import Layer
 from convolt.paddle.parameters import filter_initializer, filter_shape, statistics
-from convolt.paddle.primitives.images import window
+from convolt.paddle.primitives.windows import parse_window
 from convolt.paddle.tensors import Tensor
 
 __all__ = [
@@ -41,7 +41,7 @@ class Conv2D(Layer):
     ) -> None:
         super().__init__()
         layout = Layout(data_format)
-        found, self._widths = window(layout, stride, padding, dilation), None
+        found, self._widths = parse_window(layout, stride, padding, dilation), None
         self._mode = one_of(
             "padding_mode", padding_mode, ("zeros", "reflect", "replicate", "circular")
         )
@@ -77,7 +77,7 @@ class Conv2DTranspose(Layer):
         data_format: str = "NCHW",
     ) -> None:
         super().__init__()
-        window(Layout(data_format), stride, padding, dilation)
+        parse_window(Layout(data_format), stride, padding, dilation)
         self._settings = {"stride": stride, "padding": padding, "dilation": dilation}
         self._settings |= {"groups": groups, "data_format": data_format}
         self._extra = output_padding
@@ -147,7 +147,7 @@ class Dropout(Layer):
         return functional.dropout(input, self.p, training=self.training, mode=self.mode)
 
 
-def _around(name: str, function: Callable[..., Tensor], tensors: int = 1) -> type[Layer]:
+def _layer_class(name: str, function: Callable[..., Tensor], tensors: int = 1) -> type[Layer]:
     """A layer without parameters. It is made with the function's arguments after the tensors."""
 
     class Calling(Layer):
@@ -166,24 +166,30 @@ def _flatten(x: Tensor, start_axis: int = 1, stop_axis: int = -1) -> Tensor:
     return functions.flatten(x, start_axis, stop_axis)
 
 
-AdaptiveAvgPool2D = _around("AdaptiveAvgPool2D", functional.adaptive_avg_pool2d)
-AdaptiveMaxPool2D = _around("AdaptiveMaxPool2D", functional.adaptive_max_pool2d)
-AvgPool2D = _around("AvgPool2D", functional.avg_pool2d)
-BCEWithLogitsLoss = _around("BCEWithLogitsLoss", functional.binary_cross_entropy_with_logits, 2)
-CrossEntropyLoss = _around("CrossEntropyLoss", functional.cross_entropy, 2)
-ELU, GELU = _around("ELU", functional.elu), _around("GELU", functional.gelu)
-Flatten, Identity = _around("Flatten", _flatten), _around("Identity", lambda x: x)
-Hardsigmoid = _around("Hardsigmoid", functional.hardsigmoid)
-Hardswish = _around("Hardswish", functional.hardswish)
-L1Loss, MSELoss = (
-    _around("L1Loss", functional.l1_loss, 2),
-    _around("MSELoss", functional.mse_loss, 2),
+AdaptiveAvgPool2D = _layer_class("AdaptiveAvgPool2D", functional.adaptive_avg_pool2d)
+AdaptiveMaxPool2D = _layer_class("AdaptiveMaxPool2D", functional.adaptive_max_pool2d)
+AvgPool2D = _layer_class("AvgPool2D", functional.avg_pool2d)
+BCEWithLogitsLoss = _layer_class(
+    "BCEWithLogitsLoss", functional.binary_cross_entropy_with_logits, 2
 )
-LeakyReLU = _around("LeakyReLU", functional.leaky_relu)
-LogSoftmax = _around("LogSoftmax", functional.log_softmax)
-MaxPool2D = _around("MaxPool2D", functional.max_pool2d)
-Mish, Tanh = _around("Mish", functional.mish), _around("Tanh", functional.tanh)
-ReLU, ReLU6 = _around("ReLU", functional.relu), _around("ReLU6", functional.relu6)
-Sigmoid, Softmax = _around("Sigmoid", functional.sigmoid), _around("Softmax", functional.softmax)
-Silu, Swish = _around("Silu", functional.silu), _around("Swish", functional.swish)
-Upsample = _around("Upsample", functional.interpolate)
+CrossEntropyLoss = _layer_class("CrossEntropyLoss", functional.cross_entropy, 2)
+ELU = _layer_class("ELU", functional.elu)
+GELU = _layer_class("GELU", functional.gelu)
+Flatten = _layer_class("Flatten", _flatten)
+Identity = _layer_class("Identity", lambda x: x)
+Hardsigmoid = _layer_class("Hardsigmoid", functional.hardsigmoid)
+Hardswish = _layer_class("Hardswish", functional.hardswish)
+L1Loss = _layer_class("L1Loss", functional.l1_loss, 2)
+MSELoss = _layer_class("MSELoss", functional.mse_loss, 2)
+LeakyReLU = _layer_class("LeakyReLU", functional.leaky_relu)
+LogSoftmax = _layer_class("LogSoftmax", functional.log_softmax)
+MaxPool2D = _layer_class("MaxPool2D", functional.max_pool2d)
+Mish = _layer_class("Mish", functional.mish)
+Tanh = _layer_class("Tanh", functional.tanh)
+ReLU = _layer_class("ReLU", functional.relu)
+ReLU6 = _layer_class("ReLU6", functional.relu6)
+Sigmoid = _layer_class("Sigmoid", functional.sigmoid)
+Softmax = _layer_class("Softmax", functional.softmax)
+Silu = _layer_class("Silu", functional.silu)
+Swish = _layer_class("Swish", functional.swish)
+Upsample = _layer_class("Upsample", functional.interpolate)

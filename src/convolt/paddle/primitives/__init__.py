@@ -1,10 +1,27 @@
-"""What programs and eager calls are made of: named builders of the engine's tensors.
+"""Primitives: the named builders of engine nodes that programs and eager calls are made of.
 
-A primitive takes tensors by position, and plain values by name. It checks those itself, since they
-may come from a file.
+A primitive takes nodes by position and plain values, its settings, by name. Stored programs hold
+the names of both, so neither may change. A primitive checks its settings itself, since they may
+come from a file.
+
+While a program is built, an input may have unknown sizes. A primitive that needs one first checks
+all that it can, and then returns a deferred node with every size that is already certain.
 """
 
-from convolt.paddle.primitives import arithmetic, images, learning, losses, shapes
+from convolt.paddle.primitives import (
+    activations,
+    arithmetic,
+    convolution,
+    losses,
+    normalization,
+    pooling,
+    resizing,
+    shapes,
+    training,
+)
 from convolt.paddle.primitives.registry import Call
 
-__all__ = ["Call", "arithmetic", "images", "learning", "losses", "shapes"]
+__all__ = [
+    "Call", "activations", "arithmetic", "convolution", "losses", "normalization", "pooling",
+    "resizing", "shapes", "training",
+]  # fmt: skip

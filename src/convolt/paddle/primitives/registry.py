@@ -6,57 +6,65 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convolt.arguments import one_of
+from convolt.arrays import DType
 from convolt.errors import error_context
-from convolt.ir.node import Node, NotKnownError, TensorType
+from convolt.ir.deferred import deferred
+from convolt.ir.node import Node
 from convolt.ir.ops.sources import placeholder
-from convolt.ir.shapes import common
+from convolt.ir.shapes import Sizes
 
 Builder = Callable[..., Node | Sequence[Node]]
+VariableType = tuple[DType, Sizes]
 
 _PRIMITIVES: dict[str, Builder] = {}
-# Stand-ins for an unknown size. They have many divisors, and an image of them is still small.
-_TRIAL_SIZES = 48, 96
 
 
 def primitive(build: Builder) -> Builder:
+    """Registers a function as the primitive of the same name."""
     _PRIMITIVES[build.__name__] = build
     return build
 
 
 def frozen(value: Any) -> Any:
-    """With tuples and Python's own numbers, so that it can be a key and be written as JSON."""
+    """Converts a setting to tuples and Python numbers, which can be hashed and written as JSON."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
-    return tuple(map(frozen, value)) if isinstance(value, list | tuple | range) else value
+    if isinstance(value, list | tuple | range):
+        return tuple(map(frozen, value))
+    return value
+
+
+def partial_sizes(x: Node) -> Sizes:
+    """Returns the shape of a node, with None for an unknown size. Its rank is always known."""
+    assert x.shape is not None
+    return x.shape
+
+
+def build_or_defer(build: Callable[..., Node], inputs: Sequence[Node], type: VariableType) -> Node:
+    """Returns `build(*inputs)`, or a deferred node of this type if that needs an unknown size."""
+    return deferred(lambda *nodes: [build(*nodes)], inputs, [type])[0]
 
 
 class Call(NamedTuple):
+    """A primitive with its settings, but without its inputs. It can be a cache's key."""
+
     kind: str
+    """The name of the primitive."""
     settings: tuple[tuple[str, Any], ...]
 
     @classmethod
     def of(cls, kind: str, settings: Mapping[str, Any]) -> "Call":
+        """Makes a call from settings that may hold lists and arrays."""
         return cls(kind, tuple((name, frozen(value)) for name, value in settings.items()))
 
     def build(self, inputs: Sequence[Node]) -> list[Node]:
+        """Applies the primitive to the nodes, and returns its results."""
         builder = _PRIMITIVES[one_of("an op", self.kind, _PRIMITIVES)]
         with error_context(self.kind):
             results = builder(*inputs, **dict(self.settings))
         return [results] if isinstance(results, Node) else list(results)
 
-    def infer(self, inputs: Sequence[TensorType]) -> list[TensorType]:
-        """If it needs a size that is unknown, two are tried, and what then differs is unknown."""
-
-        def tried(unknown: int | None) -> list[TensorType]:
-            nodes = [
-                placeholder(dtype, tuple(unknown if size is None else size for size in shape or ()))
-                for dtype, shape in inputs
-            ]
-            results = self.build(nodes)
-            return [(y.dtype, y.shape if y.rank else ()) for y in results]
-
-        try:
-            return tried(None)
-        except NotKnownError:
-            first, second = map(tried, _TRIAL_SIZES)
-        return [(dtype, common(a, b)) for (dtype, a), (_, b) in zip(first, second, strict=True)]
+    def infer(self, inputs: Sequence[VariableType]) -> list[VariableType]:
+        """Returns the types of the results, and raises for whatever is known to be wrong."""
+        results = self.build([placeholder(dtype, sizes) for dtype, sizes in inputs])
+        return [(y.dtype, partial_sizes(y)) for y in results]

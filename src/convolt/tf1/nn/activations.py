@@ -199,9 +199,9 @@ def top_k(input: Any, k: Any = 1, sorted: bool = True, name: str | None = None) 
     def build(x: Node, count: Node) -> list[Node]:
         (kept,) = known_integers(count)
         if not 0 <= kept <= x.size(-1):
-            raise ShapeError(f"k is {kept}, but the last axis has {x.size(-1)} cells")
+            raise ShapeError(f"k is {kept}, but the last axis has {x.size(-1)} elements")
         order = views.Slice(-1, 0, kept)(ArgSort(-1, True)(x))
-        rows = [constant(cells) for cells in np.indices((*x.sizes[:-1], 1), sparse=True)[:-1]]
+        rows = [constant(indices) for indices in np.indices((*x.sizes[:-1], 1), sparse=True)[:-1]]
         return [Index()(x, *rows, order), cast(order, _INT32)]
 
     x, count = convert(input), convert_integers("k", k)

@@ -31,8 +31,9 @@ def _entropy(logits: Node, labels: Node, axis: int) -> Node:
 
     def rule(index: int, grad: Node, _: Node, logits: Node, labels: Node) -> Node:
         logarithms, spread = log_softmax(logits, [axis]), views.Unsqueeze((axis,))(grad)
-        share = -logarithms * spread if index else (apply("exp", logarithms) - labels) * spread
-        return views.unbroadcast(share, labels if index else logits)
+        if index == 0:
+            return (apply("exp", logarithms) - labels) * spread
+        return -logarithms * spread
 
     wide = widened(logits), widened(labels)
     return cast(

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from convolt.arguments import whole_number
-from convolt.ir import shapes
 from convolt.ir.node import Node
-from convolt.ir.ops import normalization, reduction, views
+from convolt.ir.ops import normalization, views
 from convolt.ir.ops.elementwise import apply, cast
 from convolt.tf1.arguments import aliased
 from convolt.tf1.arithmetic import maximum, multiply, rsqrt, square
@@ -15,6 +14,7 @@ from convolt.tf1.graphs import name_scope
 from convolt.tf1.nn.windows import DataFormat
 from convolt.tf1.reductions import reduce_sum
 from convolt.tf1.tensors import Tensor, add_multi_output_op, add_op, convert, convert_alike
+from convolt.train.running_statistics import normalize_batch
 
 __all__ = [
     "batch_normalization", "fused_batch_norm", "l2_normalize", "local_response_normalization",
@@ -84,17 +84,8 @@ def by_batch(
 ) -> list[Tensor]:
     """Batch norm by the batch's own mean and variance along one axis, followed by those two."""
 
-    def build(x: Node, *factors: Node) -> list[Node]:
-        wide, at = normalization.widened(x), shapes.positive_axis(axis, x.rank)
-        axes = [other for other in range(x.rank) if other != at]
-        spread = (
-            views.along_axis(views.ensure_shape(one, (x.size(at),)), at, x.rank) for one in factors
-        )
-        y, mean, variance = normalization.normalize(wide, axes, epsilon, *spread)
-        if unbiased:
-            count = reduction.element_count(wide, axes)
-            variance = variance * (count / apply("maximum", count - 1, 1))
-        return [cast(y, x.dtype), *map(views.Squeeze(tuple(axes)), (mean, variance))]
+    def build(x: Node, scale: Node, offset: Node) -> list[Node]:
+        return [*normalize_batch(x, scale, offset, axis=axis, epsilon=epsilon, unbiased=unbiased)]
 
     types = [(one.node.dtype, one.node.shape) for one in (x, scale, scale)]
     return add_multi_output_op("FusedBatchNormV3", name, build, [x, scale, offset], types)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from convolt.arguments import one_of
+from convolt.arguments import one_of, parse_pair
+from convolt.arrays import Pair
 from convolt.compat.data_format import Layout
-from convolt.conv.options import Pair, parse_pair
 from convolt.ir.node import Node
 from convolt.ir.shapes import Sizes
 from convolt.ir.windows import Window

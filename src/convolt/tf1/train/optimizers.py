@@ -5,7 +5,7 @@ from typing import Any
 
 from convolt.ir.node import Node
 from convolt.ir.ops.control import ReadVariable
-from convolt.ir.ops.elementwise import apply, cast
+from convolt.ir.ops.elementwise import cast
 from convolt.ir.ops.identity import Identity
 from convolt.ir.ops.sources import Assign
 from convolt.ir.ops.views import ensure_shape
@@ -15,24 +15,26 @@ from convolt.tf1.differentiation import gradients
 from convolt.tf1.graphs import Graph, GraphKeys, graph_of, name_scope
 from convolt.tf1.tensors import Operation, Tensor, add_no_op, add_op_for_node, convert
 from convolt.tf1.variables import Variable, assign_add
+from convolt.train import update_rules
+from convolt.train.update_rules import Update
 
 __all__ = [
     "AdadeltaOptimizer", "AdagradOptimizer", "AdamOptimizer", "GradientDescentOptimizer",
     "MomentumOptimizer", "Optimizer", "RMSPropOptimizer",
 ]  # fmt: skip
 
-Remember = Callable[[str, Callable[[Node], Node]], Node]
-"""Takes a slot's name and how to advance it, and gives its new value."""
-
 
 def shadow(x: Any, name: str, initial: Callable[[], Any]) -> Variable:
-    """A variable that belongs to a tensor or to another variable, and is named after it."""
+    """Makes a variable that belongs to a tensor or to another variable, and is named after it."""
     with x.graph.as_default(), x.graph.name_scope(None):
         return Variable(initial, trainable=False, name=f"{x.op.name}/{name}")
 
 
 class Optimizer:
-    """A subclass has `_updated`. `use_locking` changes nothing, since a run's updates never mix."""
+    """The base of the optimizers. `use_locking` changes nothing, since updates never mix."""
+
+    _rule_slots: tuple[str, ...] = ()
+    """The slots in the order in which the rule takes them, if they are made in another."""
 
     GATE_NONE, GATE_OP, GATE_GRAPH = range(3)
 
@@ -125,29 +127,27 @@ class Optimizer:
                     self._slots[x, slot] = shadow(x, self._name, _filled(x, first))
 
     def _prepare(self, graph: Graph, settings: dict[str, Node], ready: Node) -> list[Node]:
-        """Once for a step. It may change the settings, and gives its own assignments."""
+        """Runs once for each step. It may change the settings, and returns its own assignments."""
         return []
 
     def _changes(
         self, x: Variable, gradient: Node, settings: dict[str, Node], ready: Node
     ) -> list[Node]:
-        changes = []
-
-        def remember(slot: str, advance: Callable[[Node], Node]) -> Node:
-            stored = self._slots[x, slot].node
-            changes.append(Assign(stored)(advance(ReadVariable()(stored, ready))))
-            return changes[-1]
-
+        """Returns the assignments that update one variable and its slots."""
+        slots = [self._slots[x, name].node for name in self._rule_slots or self._first_values]
         numbers = {
             key: cast(ensure_shape(node, ()), x.node.dtype) for key, node in settings.items()
         }
-        new = ReadVariable()(x.node, ready) - self._step(gradient, remember, **numbers)
+        old_slots = [ReadVariable()(slot, ready) for slot in slots]
+        change, new_slots = self._rule(gradient, *old_slots, **numbers)
+        new = ReadVariable()(x.node, ready) - change
         if x.constraint:
             new = convert(x.constraint(add_op_for_node("Identity", None, new, [x.read()]))).node
-        return [*changes, Assign(x.node)(new)]
+        pairs = zip([*slots, x.node], [*new_slots, new], strict=True)
+        return [Assign(variable)(value) for variable, value in pairs]
 
-    def _step(self, gradient: Node, remember: Remember, **settings: Node) -> Node:
-        """What is subtracted from the variable."""
+    def _rule(self, gradient: Node, *slots: Node, **settings: Node) -> Update:
+        """Applies the optimizer's function of `update_rules`."""
         raise NotImplementedError
 
 
@@ -161,8 +161,8 @@ class GradientDescentOptimizer(Optimizer):
     ) -> None:
         super().__init__(name, {}, rate=learning_rate)
 
-    def _step(self, gradient: Node, remember: Remember, **settings: Node) -> Node:
-        return gradient * settings["rate"]
+    def _rule(self, gradient: Node, *slots: Node, **settings: Node) -> Update:
+        return update_rules.sgd(gradient, **settings)
 
 
 class MomentumOptimizer(Optimizer):
@@ -177,10 +177,8 @@ class MomentumOptimizer(Optimizer):
         super().__init__(name, {"momentum": 0}, rate=learning_rate, momentum=momentum)
         self._nesterov = use_nesterov
 
-    def _step(self, gradient: Node, remember: Remember, **settings: Node) -> Node:
-        rate, momentum = settings.values()
-        velocity = remember("momentum", lambda old: old * momentum + gradient)
-        return (gradient + velocity * momentum if self._nesterov else velocity) * rate
+    def _rule(self, gradient: Node, *slots: Node, **settings: Node) -> Update:
+        return update_rules.momentum_sgd(gradient, *slots, **settings, nesterov=self._nesterov)
 
 
 class AdamOptimizer(Optimizer):
@@ -218,14 +216,20 @@ class AdamOptimizer(Optimizer):
             cast(1 - power, rate.dtype if rate.dtype.kind == "f" else "float32")
             for power in old.values()
         )
-        settings["rate"] = cast(rate, first.dtype) * apply("sqrt", second) / first
+        settings["rate"] = update_rules.corrected_rate(cast(rate, first.dtype), (first, second))
         return [Assign(stored[key])(old[key] * settings[key]) for key in stored]
 
-    def _step(self, gradient: Node, remember: Remember, **settings: Node) -> Node:
-        rate, beta1, beta2, epsilon = settings.values()
-        mean = remember("m", lambda old: old + (gradient - old) * (1 - beta1))
-        square = remember("v", lambda old: old + (gradient * gradient - old) * (1 - beta2))
-        return mean * rate / (apply("sqrt", square) + epsilon)
+    def _rule(self, gradient: Node, *slots: Node, **settings: Node) -> Update:
+        rate, *betas, epsilon = settings.values()
+        return update_rules.adam(
+            gradient,
+            *slots,
+            rate=rate,
+            betas=betas,
+            epsilon=epsilon,
+            corrections=None,
+            interpolates=True,
+        )
 
 
 class RMSPropOptimizer(Optimizer):
@@ -243,15 +247,11 @@ class RMSPropOptimizer(Optimizer):
         super().__init__(
             name, slots, rate=learning_rate, decay=decay, momentum=momentum, epsilon=epsilon
         )
+        if centered:
+            self._rule_slots = "rms", "momentum", "mg"
 
-    def _step(self, gradient: Node, remember: Remember, **settings: Node) -> Node:
-        rate, decay, momentum, epsilon = settings.values()
-        square = remember("rms", lambda old: old + (gradient * gradient - old) * (1 - decay))
-        if "mg" in self._first_values:
-            mean = remember("mg", lambda old: old + (gradient - old) * (1 - decay))
-            square = square - mean * mean
-        scaled = gradient * rate / apply("sqrt", square + epsilon)
-        return remember("momentum", lambda old: old * momentum + scaled)
+    def _rule(self, gradient: Node, *slots: Node, **settings: Node) -> Update:
+        return update_rules.rmsprop(gradient, *slots, **settings)
 
 
 class AdagradOptimizer(Optimizer):
@@ -268,9 +268,8 @@ class AdagradOptimizer(Optimizer):
             )
         super().__init__(name, {"accumulator": initial_accumulator_value}, rate=learning_rate)
 
-    def _step(self, gradient: Node, remember: Remember, **settings: Node) -> Node:
-        total = remember("accumulator", lambda old: old + gradient * gradient)
-        return gradient * settings["rate"] / apply("sqrt", total)
+    def _rule(self, gradient: Node, *slots: Node, **settings: Node) -> Update:
+        return update_rules.adagrad(gradient, *slots, **settings)
 
 
 class AdadeltaOptimizer(Optimizer):
@@ -283,16 +282,7 @@ class AdadeltaOptimizer(Optimizer):
         name: str = "Adadelta",
     ) -> None:
         slots: dict[str, float] = {"accum": 0, "accum_update": 0}
-        super().__init__(name, slots, rate=learning_rate, rho=rho, epsilon=epsilon)
+        super().__init__(name, slots, rate=learning_rate, decay=rho, epsilon=epsilon)
 
-    def _step(self, gradient: Node, remember: Remember, **settings: Node) -> Node:
-        rate, rho, epsilon = settings.values()
-        square = remember("accum", lambda old: old * rho + gradient * gradient * (1 - rho))
-        steps = []
-
-        def advance(old: Node) -> Node:
-            steps.append(apply("sqrt", old + epsilon) / apply("sqrt", square + epsilon) * gradient)
-            return old * rho + steps[0] * steps[0] * (1 - rho)
-
-        remember("accum_update", advance)
-        return steps[0] * rate
+    def _rule(self, gradient: Node, *slots: Node, **settings: Node) -> Update:
+        return update_rules.adadelta(gradient, *slots, **settings)

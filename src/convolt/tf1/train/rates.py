@@ -1,16 +1,18 @@
 """The global step, and learning rates that follow it."""
 
-import math
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from convolt.compat.refusals import refuse_arguments
-from convolt.tf1 import arithmetic, initializers
+from convolt.ir.node import Node
+from convolt.tf1 import initializers
 from convolt.tf1.dtypes import int64
 from convolt.tf1.graphs import Graph, GraphKeys, get_default_graph, name_scope
 from convolt.tf1.reshaping import cast
 from convolt.tf1.scopes import get_variable
-from convolt.tf1.tensors import Tensor, convert, convert_alike
+from convolt.tf1.tensors import Operand, Tensor, add_op, convert, convert_alike
+from convolt.train import rate_curves
 
 __all__ = [
     "cosine_decay", "create_global_step", "exponential_decay", "get_global_step",
@@ -45,11 +47,32 @@ def global_step(sess: Any, global_step_tensor: Any) -> int:
     return int(sess.run(global_step_tensor))
 
 
-def _progress(learning_rate: Any, step: Any, steps: Any) -> tuple[Tensor, Tensor]:
+def _decayed_rate(
+    op_type: str,
+    name: str | None,
+    curve: Callable[..., Node],
+    step: Any,
+    steps: Any,
+    learning_rate: Any,
+    *settings: Any,
+) -> Tensor:
+    """Adds curve(step / steps, learning_rate, *settings), all in the dtype of the rate."""
     if step is None:
         raise ValueError("global_step is required")
-    rate = convert(learning_rate)
-    return rate, cast(step, rate.dtype) / cast(steps, rate.dtype)
+
+    def build(step: Node, steps: Node, *others: Node) -> Node:
+        return curve(step / steps, *others)
+
+    with name_scope(name, op_type, [step]) as scope:
+        rate = convert(learning_rate)
+        inputs = [_in_dtype(value, rate) for value in (step, steps, rate, *settings)]
+        return add_op(op_type, scope, build, inputs)
+
+
+def _in_dtype(value: Any, like: Tensor) -> Tensor:
+    return (
+        cast(value, like.dtype) if isinstance(value, Operand) else convert(value, like.node.dtype)
+    )
 
 
 def exponential_decay(
@@ -60,10 +83,10 @@ def exponential_decay(
     staircase: bool = False,
     name: str | None = None,
 ) -> Tensor:
-    with name_scope(name, "ExponentialDecay", [global_step]) as scope:
-        rate, progress = _progress(learning_rate, global_step, decay_steps)
-        exponent = arithmetic.floor(progress) if staircase else progress
-        return arithmetic.multiply(rate, cast(decay_rate, rate.dtype) ** exponent, scope)
+    curve = functools.partial(rate_curves.exponential, staircase=staircase)
+    return _decayed_rate(
+        "ExponentialDecay", name, curve, global_step, decay_steps, learning_rate, decay_rate
+    )
 
 
 def polynomial_decay(
@@ -76,10 +99,10 @@ def polynomial_decay(
     name: str | None = None,
 ) -> Tensor:
     refuse_arguments("polynomial_decay", cycle=cycle)
-    with name_scope(name, "PolynomialDecay", [global_step]) as scope:
-        rate, progress = _progress(learning_rate, global_step, decay_steps)
-        left = arithmetic.maximum(1 - progress, 0) ** power
-        return arithmetic.add((rate - end_learning_rate) * left, end_learning_rate, scope)
+    settings = learning_rate, end_learning_rate, power
+    return _decayed_rate(
+        "PolynomialDecay", name, rate_curves.polynomial, global_step, decay_steps, *settings
+    )
 
 
 def cosine_decay(
@@ -89,23 +112,26 @@ def cosine_decay(
     alpha: Any = 0.0,
     name: str | None = None,
 ) -> Tensor:
-    with name_scope(name, "CosineDecay", [global_step]) as scope:
-        rate, progress = _progress(learning_rate, global_step, decay_steps)
-        left = (1 + arithmetic.cos(arithmetic.minimum(progress, 1) * math.pi)) / 2
-        return arithmetic.multiply(rate, (1 - alpha) * left + alpha, scope)
+    def curve(progress: Node, rate: Node, final_share: Node) -> Node:
+        return rate_curves.cosine(progress, rate, rate * final_share)
+
+    return _decayed_rate("CosineDecay", name, curve, global_step, decay_steps, learning_rate, alpha)
 
 
 def piecewise_constant(
     x: Any, boundaries: Sequence[Any], values: Sequence[Any], name: str | None = None
 ) -> Tensor:
     """Each value holds up to its boundary, which is included."""
-    if len(values) != len(boundaries) + 1:
-        raise ValueError(f"there are {len(values)} values, expected one more than the boundaries")
-    with name_scope(name, "PiecewiseConstant", [x]):
-        rate, *later = convert_alike(*values)
-        for boundary, value in zip(boundaries, later, strict=True):
-            rate = arithmetic.where(convert(x) > boundary, value, rate)
-        return rate
+    rate_curves.check_piecewise(boundaries, values)
+
+    def build(step: Node, *others: Node) -> Node:
+        limits, rates = others[: len(boundaries)], others[len(boundaries) :]
+        return rate_curves.piecewise(step, limits, rates, changes_at_boundary=False)
+
+    with name_scope(name, "PiecewiseConstant", [x]) as scope:
+        rates = convert_alike(*values)
+        inputs = [*convert_alike(convert(x), *boundaries), *rates]
+        return add_op("PiecewiseConstant", scope, build, inputs, dtype=rates[0].node.dtype)
 
 
 piecewise_constant_decay = piecewise_constant

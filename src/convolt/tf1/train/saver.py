@@ -16,6 +16,7 @@ from convolt.tf1 import errors
 from convolt.tf1.sessions import Session
 from convolt.tf1.tensors import Operand
 from convolt.tf1.variables import Variable, global_variables
+from convolt.train.restoring import first_mismatch
 
 __all__ = [
     "Saver", "checkpoint_exists", "get_checkpoint_state", "latest_checkpoint", "list_variables",
@@ -112,13 +113,14 @@ def list_variables(ckpt_dir_or_file: PathLike) -> list[tuple[str, list[int]]]:
 
 
 def load_variable(ckpt_dir_or_file: PathLike, name: str) -> Any:
-    return _entry(_read_latest(ckpt_dir_or_file), name.removesuffix(":0"), ckpt_dir_or_file)
-
-
-def _entry(arrays: Mapping[str, Any], name: str, path: PathLike) -> Any:
+    arrays, name = _read_latest(ckpt_dir_or_file), name.removesuffix(":0")
     if name not in arrays:
-        raise errors.NotFoundError(None, None, f"Key {name} not found in checkpoint {path}")
+        raise _not_found(name, ckpt_dir_or_file)
     return arrays[name]
+
+
+def _not_found(name: str, path: PathLike) -> Exception:
+    return errors.NotFoundError(None, None, f"Key {name} not found in checkpoint {path}")
 
 
 class Saver:
@@ -137,11 +139,12 @@ class Saver:
     ) -> None:
         refuse_arguments("Saver", reshape=reshape, sharded=sharded)
         given = global_variables() if var_list is None else var_list
-        for x in given.values() if isinstance(given, Mapping) else (given := list(given)):
+        variables = list(given.values() if isinstance(given, Mapping) else given)
+        for x in variables:
             if not isinstance(x, Variable) or x.node.dtype.hasobject:
                 raise TypeError(f"{x!r} is not a variable of numbers, so it cannot be saved")
         self._variables = (
-            dict(given) if isinstance(given, Mapping) else {x.op.name: x for x in given}
+            dict(given) if isinstance(given, Mapping) else {x.op.name: x for x in variables}
         )
         if not (self._variables or allow_empty):
             raise ValueError("No variables to save")
@@ -190,13 +193,15 @@ class Saver:
         return prefix
 
     def restore(self, sess: Session, save_path: PathLike) -> None:
-        """All the variables, or none if one does not fit."""
+        """Sets all the variables, or none if one does not fit."""
         arrays = _read(save_path)
-        for name, x in self._variables.items():
-            array = _entry(arrays, name, save_path)
-            if (array.dtype, array.shape) != (x.node.dtype, x.node.shape):
-                message = (
-                    f"{name} is {array.dtype} {array.shape} in {save_path}, but the graph has {x!r}"
-                )
-                raise errors.InvalidArgumentError(None, None, message)
+        nodes = {name: x.node for name, x in self._variables.items()}
+        if mismatch := first_mismatch(arrays, nodes, allow_extra=True):
+            name, found, _ = mismatch
+            if found is None:
+                raise _not_found(name, save_path)
+            message = (
+                f"{name} is {found} in {save_path}, but the graph has {self._variables[name]!r}"
+            )
+            raise errors.InvalidArgumentError(None, None, message)
         sess.set_variables({x: arrays[name] for name, x in self._variables.items()})

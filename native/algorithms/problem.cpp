@@ -1,0 +1,147 @@
+#include "algorithms/problem.h"
+
+#include <string>
+
+namespace convolt {
+namespace {
+
+// The combinations that the algorithms serve.
+constexpr DTypes kSupportedDTypes[] = {
+    {DType::float16, DType::float16, DType::float32, DType::float16},
+    {DType::float32, DType::float32, DType::float32, DType::float32},
+    {DType::float64, DType::float64, DType::float64, DType::float64},
+};
+
+std::string describe(DType input, DType weight, DType output) {
+  return std::string("(") + name_of(input) + ", " + name_of(weight) + ", " + name_of(output) + ")";
+}
+
+void require_positive(Index value, const std::string& name) {
+  if (value < 1) {
+    throw std::invalid_argument(name + " is " + std::to_string(value) + ", expected at least 1");
+  }
+}
+
+// No process has more than 2^47 bytes of addresses, so a larger array is a caller's mistake.
+void require_addressable(std::initializer_list<Index> factors) {
+  if (checked_product(factors) > Index{1} << 47) {
+    throw std::length_error("an array of this convolution is too large to address");
+  }
+}
+
+void validate_dimension(const Dimension& dimension, const std::string& name) {
+  require_positive(dimension.size, "input " + name);
+  require_positive(dimension.taps, "kernel " + name);
+  require_positive(dimension.stride, name + " stride");
+  require_positive(dimension.dilation, name + " dilation");
+  checked_product({dimension.taps, dimension.dilation});
+  const Index padded = dimension.size + dimension.before + dimension.after;
+  if (dimension.reach() > padded) {
+    throw std::invalid_argument("the kernel spans " + std::to_string(dimension.reach()) +
+                                " elements, but the padded input's " + name + " is only " +
+                                std::to_string(padded));
+  }
+}
+
+}  // namespace
+
+DTypes DTypes::of(DType input, DType weight, DType output) {
+  for (const DTypes& dtypes : kSupportedDTypes) {
+    if (dtypes.input == input && dtypes.weight == weight && dtypes.output == output) return dtypes;
+  }
+  std::string supported;
+  for (const DTypes& dtypes : kSupportedDTypes) {
+    if (!supported.empty()) supported += ", ";
+    supported += describe(dtypes.input, dtypes.weight, dtypes.output);
+  }
+  throw std::invalid_argument("the dtypes of the input, the weights and the output are " +
+                              describe(input, weight, output) + ", expected one of " + supported);
+}
+
+void Problem::validate() const {
+  require_positive(images, "batch");
+  require_positive(channels, "input channel count");
+  require_positive(filters, "output channel count");
+  require_positive(groups, "group count");
+  if (channels % groups || filters % groups) {
+    throw std::invalid_argument("the group count must divide both channel counts");
+  }
+  validate_dimension(rows, "height");
+  validate_dimension(columns, "width");
+  require_addressable({size_of(dtypes.input), images, channels, rows.size, columns.size});
+  require_addressable({size_of(dtypes.output), images, filters, rows.outputs(), columns.outputs()});
+  require_addressable({size_of(dtypes.weight), filters, group_channels(), rows.taps, columns.taps});
+}
+
+void Problem::make_contiguous(bool channels_last) {
+  validate();
+  const auto strides = channels_last ? interleaved_strides : planar_strides;
+  input_strides = strides(input_shape());
+  output_strides = strides(output_shape());
+  weight_strides = planar_strides({filters, group_channels(), rows.taps, columns.taps});
+  group_stride = group_filters() * weight_strides.image;
+}
+
+Region Problem::input_region(const Region& outputs) const {
+  const Range output_filters = outputs[1];
+  const Range input_channels{output_filters.begin / group_filters() * group_channels(),
+                             divide_up(output_filters.end, group_filters()) * group_channels()};
+  return {outputs[0], input_channels, rows.inputs_of(outputs[2]), columns.inputs_of(outputs[3])};
+}
+
+Axes Problem::tap_strides() const {
+  const Index sign = reverses_taps ? -1 : 1;
+  return {filters == groups ? group_stride : weight_strides.image, weight_strides.channel,
+          sign * weight_strides.row, sign * weight_strides.column};
+}
+
+Index Problem::weight_offset(const Axes& position) const {
+  Axes in_group = position;
+  in_group.image %= group_filters();
+  if (reverses_taps) in_group.row = rows.taps - 1 - in_group.row;
+  if (reverses_taps) in_group.column = columns.taps - 1 - in_group.column;
+  return position.image / group_filters() * group_stride + offset_of(in_group, weight_strides);
+}
+
+SimplifiedProblem::SimplifiedProblem(const Problem& original)
+    : Problem(original), original_columns_(original.columns.size) {
+  validate();
+  for (Dimension* dimension : {&rows, &columns}) {
+    if (dimension->taps == 1) dimension->dilation = 1;
+  }
+  const auto is_pointwise = [](const Dimension& dimension) {
+    return dimension.taps == 1 && dimension.stride == 1 && dimension.before == 0 &&
+           dimension.after == 0;
+  };
+  if (!is_pointwise(columns)) return;
+  const auto has_dense_rows = [&](const Axes& strides) {
+    return strides.row == checked_product({columns.size, strides.column});
+  };
+  if (columns.size == 1) {  // a signal stood on end
+    change_ = Change::swaps_axes;
+    std::swap(rows, columns);
+    for (Axes* strides : {&input_strides, &output_strides, &weight_strides}) {
+      std::swap(strides->row, strides->column);
+    }
+  } else if (is_pointwise(rows) && has_dense_rows(input_strides) &&
+             has_dense_rows(output_strides)) {
+    change_ = Change::joins_rows;
+    columns.size *= rows.size;
+    rows.size = 1;
+  }
+}
+
+Region SimplifiedProblem::original_region(Region outputs) const {
+  Range &down = outputs[2], &across = outputs[3];
+  if (change_ == Change::swaps_axes) std::swap(down, across);
+  if (change_ == Change::joins_rows) {
+    down = {across.begin / original_columns_, divide_up(across.end, original_columns_)};
+    const bool is_within_one_row = down.end - down.begin == 1;
+    const Index row_start = down.begin * original_columns_;
+    across = is_within_one_row ? Range{across.begin - row_start, across.end - row_start}
+                               : Range{0, original_columns_};
+  }
+  return outputs;
+}
+
+}  // namespace convolt

@@ -1,0 +1,120 @@
+// What a convolution computes, apart from how.
+#pragma once
+
+#include <algorithm>
+
+#include "algorithms/region.h"
+#include "kernels/epilogue.h"
+#include "kernels/view.h"
+
+namespace convolt {
+
+// The geometry along the rows or along the columns.
+struct Dimension {
+  Index size = 1, taps = 1, stride = 1, dilation = 1;
+  Index before = 0, after = 0;  // zero padding; negative padding crops
+
+  Index reach() const { return (taps - 1) * dilation + 1; }
+  Index outputs() const { return (size + before + after - reach()) / stride + 1; }
+  // The input position under the first tap of an output.
+  Index origin(Index output) const { return output * stride - before; }
+  bool reads_padding() const { return before > 0 || origin(outputs() - 1) + reach() > size; }
+  // The same input, of which only these outputs are wanted.
+  Dimension part(Index first, Index count) const {
+    const Index end = origin(first + count - 1) + reach();
+    return {size, taps, stride, dilation, -origin(first), end - size};
+  }
+  // The inputs that some outputs read, without the padding.
+  Range inputs_of(const Range& outputs) const {
+    return {std::clamp<Index>(origin(outputs.begin), 0, size),
+            std::clamp<Index>(origin(outputs.end - 1) + reach(), 0, size)};
+  }
+};
+
+// The bias has the weights' dtype, and a residual has the output's.
+struct DTypes {
+  DType input, weight, accumulator, output;
+
+  // Finds the accumulator. Throws if no kernel serves the combination.
+  static DTypes of(DType input, DType weight, DType output);
+
+  // Whether the input, or the output, must go through a copy that converts it.
+  bool converts_input() const { return input != accumulator; }
+  bool converts_output() const { return output != accumulator; }
+};
+
+struct Problem {
+  Index images = 1, channels = 1, filters = 1, groups = 1;
+  Dimension rows, columns;
+  DTypes dtypes{DType::float32, DType::float32, DType::float32, DType::float32};
+  Axes input_strides, output_strides;
+  // The weights' strides, with filters as images, within a group. Taps may be taken in reverse,
+  // which makes a transposed convolution's weights a view of the forward ones.
+  Axes weight_strides;
+  Index group_stride = 0;
+  bool reverses_taps = false;
+  Activation activation;
+  // The weights of the other layers, which pass through the caches between two runs of this one.
+  Index other_weight_bytes = 0;
+
+  Axes input_shape() const { return {images, channels, rows.size, columns.size}; }
+  Axes output_shape() const { return {images, filters, rows.outputs(), columns.outputs()}; }
+  Index group_channels() const { return channels / groups; }
+  Index group_filters() const { return filters / groups; }
+  bool depthwise() const { return groups == channels && groups == filters; }
+  Index taps() const { return rows.taps * columns.taps; }
+  // Whether it is more than 3x3. The taps of a phase of a transposed convolution are only some of
+  // its kernel's, whose width then shows in the step between their rows.
+  bool has_large_kernel() const {
+    const auto [near, far] = std::minmax(weight_strides.row, weight_strides.column);
+    return taps() > 9 || (reverses_taps && far > 3 * near);
+  }
+  // The number of products in one output.
+  Index depth() const { return group_channels() * taps(); }
+  double multiplies() const {
+    return double(images) * rows.outputs() * columns.outputs() * filters * depth();
+  }
+
+  View input_view(const void* data) const {
+    return {const_cast<void*>(data), dtypes.input, input_strides};
+  }
+  View output_view(const void* data) const {
+    return {const_cast<void*>(data), dtypes.output, output_strides};
+  }
+
+  // From one filter, channel or tap to the next.
+  Axes tap_strides() const;
+  Index weight_offset(const Axes& position) const;
+
+  // The inputs that some outputs read. Both have the axes (image, channel, row, column).
+  Region input_region(const Region& outputs) const;
+
+  // Throws unless the geometry is sound and every size can be addressed.
+  void validate() const;
+  // Validates, and makes all arrays C-contiguous, with the images in NCHW or NHWC.
+  void make_contiguous(bool channels_last);
+};
+
+// The same convolution on the same memory, in the form that the kernels serve best.
+class SimplifiedProblem : public Problem {
+ public:
+  // Throws unless the original is valid.
+  explicit SimplifiedProblem(const Problem& original);
+
+  // The smallest region of the original's output that holds a region of this one's.
+  Region original_region(Region outputs) const;
+
+ private:
+  enum class Change { none, swaps_axes, joins_rows };
+
+  Change change_ = Change::none;
+  Index original_columns_;
+};
+
+// The caller's own arrays.
+struct Parameters {
+  const void* weight = nullptr;  // filters x group channels x row taps x column taps
+  const void* bias = nullptr;    // one per filter, or null
+};
+
+}  // namespace convolt

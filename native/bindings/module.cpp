@@ -1,0 +1,62 @@
+// The module convolt._core. src/convolt/_core.pyi describes it.
+#include "bindings/gil.h"
+#include "kernels/dtype.h"
+#include "kernels/function.h"
+
+namespace convolt {
+namespace {
+
+void bind_enums(nb::module_& module) {
+  nb::enum_<DType>(module, "DType")
+      .value("float16", DType::float16)
+      .value("float32", DType::float32)
+      .value("float64", DType::float64);
+
+  nb::enum_<Function>(module, "Function")
+      .value("none", Function::none)
+      .value("relu", Function::relu)
+      .value("relu6", Function::relu6)
+      .value("leaky_relu", Function::leaky_relu)
+      .value("sigmoid", Function::sigmoid)
+      .value("tanh", Function::tanh)
+      .value("swish", Function::swish)
+      .value("hard_swish", Function::hard_swish)
+      .value("mish", Function::mish)
+      .value("gelu", Function::gelu)
+      .value("elu", Function::elu)
+      .value("softplus", Function::softplus)
+      .value("absolute", Function::absolute)
+      .value("erf", Function::erf)
+      .value("exp", Function::exp)
+      .value("sqrt", Function::sqrt)
+      .value("add", Function::add)
+      .value("subtract", Function::subtract)
+      .value("multiply", Function::multiply)
+      .value("divide", Function::divide)
+      .value("maximum", Function::maximum)
+      .value("minimum", Function::minimum)
+      .value("gate", Function::gate);
+}
+
+void translate_interrupted(const std::exception_ptr& error, void*) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const Interrupted&) {  // Python's own exception is set already
+  }
+}
+
+}  // namespace
+}  // namespace convolt
+
+NB_MODULE(_core, module) {
+  using namespace convolt;
+  // Daemon threads may hold arrays when the interpreter ends, and that is no leak.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate_interrupted);
+  find_main_thread();
+
+  bind_enums(module);
+  bind_convolution(module);
+  bind_program(module);
+  bind_system(module);
+}

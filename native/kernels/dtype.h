@@ -1,0 +1,27 @@
+// The types of elements.
+#pragma once
+
+#include "platform/sizes.h"
+
+namespace convolt {
+
+enum class DType { float16, float32, float64 };
+
+struct DTypeTraits {
+  const char* name;
+  Index bytes;
+  DType accumulator;  // what sums of such elements are kept in
+};
+
+// In the order of DType.
+constexpr DTypeTraits kDTypeTraits[] = {
+    {"float16", 2, DType::float32},
+    {"float32", 4, DType::float32},
+    {"float64", 8, DType::float64},
+};
+
+constexpr const char* name_of(DType dtype) { return kDTypeTraits[int(dtype)].name; }
+constexpr Index size_of(DType dtype) { return kDTypeTraits[int(dtype)].bytes; }
+constexpr DType accumulator_for(DType dtype) { return kDTypeTraits[int(dtype)].accumulator; }
+
+}  // namespace convolt

@@ -1,0 +1,32 @@
+// What this machine offers: CPU features, caches and CPUs.
+#pragma once
+
+#include <string>
+
+#include "platform/sizes.h"
+
+namespace convolt {
+
+// All are false on a CPU that is not x86.
+struct CpuFeatures {
+  bool avx2 = false;    // with FMA and F16C
+  bool avx512 = false;  // F and DQ, besides all of `avx2`
+};
+
+CpuFeatures cpu_features();
+
+// Sizes in bytes. L1 and L2 are one core's own.
+struct Caches {
+  Index l1, l2, last_level;
+};
+
+const Caches& caches();
+
+// The CPUs that the control groups of this process pay for, or 0 for no limit. `root` is where
+// /proc and /sys are found.
+int cpu_quota(const std::string& root = "");
+
+// The CPUs that this thread may run on, within the quota.
+int usable_cpus();
+
+}  // namespace convolt

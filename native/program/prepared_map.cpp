@@ -1,0 +1,271 @@
+// Runs all of a map's operations on one block of the last two axes, and then on the next, so that
+// the values between them stay in L1. An operand that the kernels cannot use where it is, for its
+// strides or for being float16, is copied a block at a time.
+#include <bitset>
+
+#include "kernels/instruction_sets.h"
+#include "platform/cpu.h"
+#include "program/prepared.h"
+
+namespace convolt {
+namespace {
+
+// Inputs and temporaries. Each has a slot on the stack, and a block in the workspace.
+constexpr Index kMaxValues = 64;
+
+// Returns the number of values.
+Index check_code(const MapInstruction& map) {
+  Index values = Index(map.inputs.size());
+  require(values >= 1, "a map has no input");
+  require(values <= kMaxValues, "a map has too many values");
+  std::bitset<kMaxValues> is_defined;
+  for (Index input = 0; input < values; ++input) is_defined.set(input);
+  for (const MapOperation& operation : map.code) {
+    for (const Index argument : {operation.first, operation.second}) {
+      const bool exists = argument >= 0 && argument < values && is_defined[argument];
+      require(exists, "a map reads a value that it has not computed");
+    }
+    require(operation.target >= 0 && operation.target < kMaxValues, "a map has too many values");
+    is_defined.set(operation.target);
+    values = std::max(values, operation.target + 1);
+  }
+  return values;
+}
+
+void check_operands(const MapInstruction& map, Requirements& requirements) {
+  require(map.shape.size() >= 2, "a map has fewer than two axes");
+  requirements.add(map.output, map.shape, Access::write);
+  for (const Operand& input : map.inputs) {
+    require(accumulator_for(input.dtype) == accumulator_for(map.output.dtype),
+            "a map can mix no dtypes but float16 and float32");
+    requirements.add(input, map.shape, Access::read);
+  }
+  const bool is_known = map.reduction == Function::none || map.reduction == Function::add ||
+                        map.reduction == Function::maximum;
+  require(is_known, "a map can reduce only by add or maximum");
+}
+
+Rows rows_of(const View& view) { return {view.data, view.strides.row, view.strides.column == 0}; }
+
+// A plane is one position along all axes but the last two, which are the rows and the columns.
+class PreparedMap final : public PreparedInstruction {
+ public:
+  PreparedMap(MapInstruction map, const InstructionSet& set)
+      : map_(std::move(map)), kernels_(kernels_for(set, accumulator_)) {
+    choose_blocks();
+    for (Index axis = 0; axis < row_axis_; ++axis) {
+      planes_ = checked_product({planes_, map_.shape[axis]});
+    }
+    // One task takes every block that adds to the same outputs, so the order of a sum is fixed.
+    tasks_down_ = folds_rows_ ? 1 : rows_.parts;
+    tasks_across_ = folds_columns_ ? 1 : columns_.parts;
+
+    const double vectors =
+        double(planes_) * rows_.total * divide_up(columns_.total, kernels_.lanes);
+    const double passes = 1 + map_.code.size();
+    const Index blocks = values_ + 1;  // the last holds a reduction's totals
+    tasks_ = {checked_product({planes_, tasks_down_, tasks_across_}),
+              vectors * passes * kCyclesPerVector, blocks * block_bytes_};
+  }
+
+  TaskSet tasks() const override { return tasks_; }
+
+  std::unique_ptr<Execution> start(const RunArguments& arguments, Team&) const override {
+    return std::make_unique<StatelessExecution<PreparedMap>>(*this, arguments.buffers);
+  }
+
+  void run_task(std::span<const Buffer> buffers, Index number, Workspace& workspace) const {
+    const Task task = locate(number);
+    Block block{*this, buffers, workspace.data(), task.plane};
+    if (map_.reduction == Function::none) {
+      block.map(task.row_part, task.column_part);
+    } else {
+      block.reduce(task.row_part, task.column_part);
+    }
+  }
+
+  Sizes output_shape() const override {
+    Sizes shape = map_.shape;
+    if (folds_rows_) shape[row_axis_] = 1;
+    if (folds_columns_) shape.back() = 1;
+    return shape;
+  }
+
+  Index input_count() const override { return Index(map_.inputs.size()); }
+
+  Region output_region(Index number) const override {
+    const Task task = locate(number);
+    Region region(map_.shape.size());
+    Index rest = task.plane;
+    for (Index axis = row_axis_ - 1; axis >= 0; --axis) {
+      region[axis] = Range::starting_at(rest % map_.shape[axis], 1);
+      rest /= map_.shape[axis];
+    }
+    region[row_axis_] = folds_rows_ ? Range{0, 1} : rows_.range(task.row_part);
+    region.back() = folds_columns_ ? Range{0, 1} : columns_.range(task.column_part);
+    return region;
+  }
+
+  Region input_region(const Region& output, Index) const override {
+    Region region = output;
+    if (folds_rows_) region[row_axis_] = {0, rows_.total};
+    if (folds_columns_) region.back() = {0, columns_.total};
+    return region;
+  }
+
+  bool is_fusible() const override { return true; }
+
+ private:
+  static constexpr double kCyclesPerVector = 3;  // two loads and a store
+
+  struct Task {
+    Index plane, row_part, column_part;
+  };
+
+  Task locate(Index number) const {
+    return {number / tasks_across_ / tasks_down_, number / tasks_across_ % tasks_down_,
+            number % tasks_across_};
+  }
+
+  bool is_usable_in_place(const Operand& operand) const {
+    return operand.dtype == accumulator_ && operand.strides.back() <= 1;
+  }
+
+  void choose_blocks() {
+    bool transposes = map_.output.strides.back() > 1;
+    Index held_values = values_ - Index(map_.inputs.size());
+    for (const Operand& input : map_.inputs) {
+      if (input.strides.back() > 1) transposes = true;
+      if (!is_usable_in_place(input)) ++held_values;
+    }
+    const Index element_bytes = size_of(accumulator_);
+    const Index elements = caches().l1 / 2 / element_bytes / std::clamp<Index>(held_values, 1, 8);
+    Index max_columns = elements;
+    if (transposes) {  // the copy wants whole cache lines on both sides
+      max_columns = std::max<Index>(64, elements / rows_.total);
+    } else if (folds_rows_) {  // only the columns can be cut into tasks
+      max_columns = 256;
+    }
+    columns_ = Split::into(columns_.total, kernels_.lanes, std::min(max_columns, elements));
+    rows_ = Split::into(rows_.total, transposes ? kernels_.lanes : 1,
+                        std::max<Index>(1, elements / columns_.largest()));
+    block_bytes_ = round_up(rows_.largest() * columns_.largest() * element_bytes, kCacheLine);
+  }
+
+  // The block that a task is working on.
+  struct Block {
+    const PreparedMap& owner;
+    std::span<const Buffer> buffers;
+    std::byte* workspace;
+    Index plane;
+    Index first_row = 0, first_column = 0, rows = 0, columns = 0;
+
+    void move_to(Index row_part, Index column_part) {
+      first_row = owner.rows_.start(row_part);
+      rows = owner.rows_.size(row_part);
+      first_column = owner.columns_.start(column_part);
+      columns = owner.columns_.size(column_part);
+    }
+
+    View view_of(const Operand& operand) const {
+      const Sizes& shape = owner.map_.shape;
+      const Index row_step = operand.strides[owner.row_axis_], column_step = operand.strides.back();
+      Index offset = first_row * row_step + first_column * column_step;
+      Index rest = plane;
+      for (Index axis = owner.row_axis_ - 1; axis >= 0; --axis) {
+        offset += rest % shape[axis] * operand.strides[axis];
+        rest /= shape[axis];
+      }
+      const View start{operand.address(buffers), operand.dtype, {0, 0, row_step, column_step}};
+      return start.shifted(offset);
+    }
+
+    View temporary(Index value, Index row_step) const {
+      return {workspace + value * owner.block_bytes_, owner.accumulator_, {0, 0, row_step, 1}};
+    }
+
+    // The copy kernel transposes between channels and columns, and is fastest with few channels.
+    void copy(View from, View to, Index height, Index width) const {
+      for (Axes* strides : {&from.strides, &to.strides}) {
+        *strides = height < width ? Axes{0, strides->row, 0, strides->column}
+                                  : Axes{0, strides->column, 0, strides->row};
+      }
+      owner.kernels_.copy(from, to, {1, std::min(height, width), 1, std::max(height, width)});
+    }
+
+    // Returns the result. The last operation writes to `target`, if there is one.
+    View evaluate(const View* target) const {
+      const MapInstruction& map = owner.map_;
+      Rows values[kMaxValues];
+      for (Index index = 0; index < Index(map.inputs.size()); ++index) {
+        View view = view_of(map.inputs[index]);
+        if (!owner.is_usable_in_place(map.inputs[index])) {
+          copy(view, temporary(index, columns), rows, columns);
+          view = temporary(index, columns);
+        }
+        values[index] = rows_of(view);
+      }
+      Rows result = values[0];
+      for (const MapOperation& operation : map.code) {
+        const bool writes_target = target && &operation == &map.code.back();
+        result = rows_of(writes_target ? *target : temporary(operation.target, columns));
+        owner.kernels_.map({operation.function, values[operation.first], values[operation.second],
+                            result, rows, columns});
+        values[operation.target] = result;
+      }
+      return {result.data, owner.accumulator_, {0, 0, result.step, result.repeats ? 0 : 1}};
+    }
+
+    void map(Index row_part, Index column_part) {
+      move_to(row_part, column_part);
+      const Operand &first = owner.map_.inputs[0], &output = owner.map_.output;
+      const View target = view_of(output);
+      // The copy kernel converts one side only.
+      const bool is_one_copy = owner.map_.code.empty() && (first.dtype == owner.accumulator_ ||
+                                                           output.dtype == owner.accumulator_);
+      if (is_one_copy) return copy(view_of(first), target, rows, columns);
+      const bool writes_in_place =
+          owner.is_usable_in_place(output) && (output.strides.back() == 1 || columns == 1);
+      const View result = evaluate(writes_in_place ? &target : nullptr);
+      if (result.data != target.data) copy(result, target, rows, columns);
+    }
+
+    void reduce(Index row_part, Index column_part) {
+      const bool down = owner.folds_rows_;
+      const View totals = temporary(owner.values_, down ? 0 : 1);
+      const Index parts = down ? owner.rows_.parts : owner.columns_.parts;
+      for (Index part = 0; part < parts; ++part) {
+        if (interrupted()) return;
+        move_to(down ? part : row_part, down ? column_part : part);
+        owner.kernels_.reduce({.function = owner.map_.reduction,
+                               .input = rows_of(evaluate(nullptr)),
+                               .totals = totals.data,
+                               .rows = rows,
+                               .columns = columns,
+                               .down = down,
+                               .continues = part > 0});
+      }
+      copy(totals, view_of(owner.map_.output), down ? 1 : rows, down ? columns : 1);
+    }
+  };
+
+  const MapInstruction map_;
+  const Index values_ = check_code(map_);
+  const DType accumulator_ = accumulator_for(map_.output.dtype);
+  const Kernels& kernels_;
+  const Index row_axis_ = Index(map_.shape.size()) - 2;
+  const bool folds_columns_ = map_.reduction != Function::none && map_.output.strides.back() == 0;
+  const bool folds_rows_ = map_.reduction != Function::none && !folds_columns_;
+  Split rows_{map_.shape[row_axis_]}, columns_{map_.shape.back()};
+  Index planes_ = 1, tasks_down_ = 1, tasks_across_ = 1, block_bytes_ = 0;
+  TaskSet tasks_;
+};
+
+}  // namespace
+
+PreparedPointer prepare(MapInstruction map, const InstructionSet& set, Requirements& requirements) {
+  check_operands(map, requirements);
+  return std::make_unique<PreparedMap>(std::move(map), set);
+}
+
+}  // namespace convolt

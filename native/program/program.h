@@ -1,0 +1,34 @@
+// Instructions that run one after another, in one parallel region.
+#pragma once
+
+#include "program/prepared.h"
+
+namespace convolt {
+
+// It never changes, so many threads may run it at once, each on its own buffers.
+class Program {
+ public:
+  // Throws if an instruction is malformed, or reaches outside a constant.
+  Program(std::vector<Instruction>, const InstructionSet&);
+  Program(Program&&) = default;
+
+  const Requirements& requirements() const { return requirements_; }
+
+  // Checks the arguments before it writes anything. If `timed`, returns each instruction's seconds.
+  std::vector<double> run(const RunArguments&, bool timed = false) const;
+
+  // These check their arguments, and then ask the PreparedInstruction at that index.
+  Index task_count(Index instruction) const;
+  Region output_region(Index instruction, Index task) const;
+  Region input_region(Index instruction, const Region& output, Index input) const;
+  bool is_fusible(Index instruction) const;
+
+ private:
+  const PreparedInstruction& at(Index instruction) const;
+
+  std::vector<PreparedPointer> instructions_;
+  Requirements requirements_;
+  bool expects_sharing_ = false;
+};
+
+}  // namespace convolt

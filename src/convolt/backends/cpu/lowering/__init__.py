@@ -1,0 +1,15 @@
+"""How each op becomes instructions. An op that no module here registers becomes a host call."""
+
+from convolt.backends.cpu.lowering import elementwise, movement, pooling, weighted
+from convolt.backends.cpu.lowering.rules import as_view, input_views, lower, preferred_order
+
+__all__ = [
+    "as_view",
+    "elementwise",
+    "input_views",
+    "lower",
+    "movement",
+    "pooling",
+    "preferred_order",
+    "weighted",
+]
