@@ -78,9 +78,10 @@ def test_python_blocks_and_links(files, page):
         assert (ROOT / path).exists(), path
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("code", blocks("sh"))
 def test_shell_blocks(files, tmp_path, code):
-    """make only plans its targets, one of which runs this test. Other tests run the examples."""
+    """make only prints its targets, one of which runs this test. Other tests run the examples."""
     start = f'make() {{ command make --dry-run -C "{ROOT}" "$@"; }}\n'
     settings = {
         "HOME": str(tmp_path),

@@ -315,6 +315,7 @@ def test_augmentation_stays_within_the_cfgs_ranges(tmp_path):
     assert 19 < np.degrees(np.arctan2(abs(down), across)).max() <= 20
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("data", ["digits.npz", "digits"])
 def test_the_lenet_example_learns_digits(tmp_path, data):
     subprocess.run([sys.executable, EXAMPLES / "darknet_digits.py", tmp_path], check=True)

@@ -100,6 +100,7 @@ def test_problems_of_many_blocks(any_build, kernels, shape, weight_shape, option
         check(kernel, any_build, normal(*shape), weight_shape, **options)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(("taps", "stride"), [(2, 1), (3, 1), (3, 2), (5, 1)])
 @pytest.mark.parametrize("kernel", ["dense", *WINOGRAD[1:]])
 def test_a_million_terms_keep_the_promised_accuracy(isa, kernel, taps, stride):

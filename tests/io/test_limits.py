@@ -85,6 +85,7 @@ PAST_A_LIMIT = {
 }
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("limit", PAST_A_LIMIT)
 def test_a_file_past_a_limit_is_named_and_takes_little_memory(limit):
     words, make, message = PAST_A_LIMIT[limit]

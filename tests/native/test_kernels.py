@@ -44,7 +44,7 @@ def test_nan_and_infinity_land_where_direct_sums_put_them(kernel, isa, data):
 @given(data=st.data(), activation=st.sampled_from(["relu", "softplus"]))
 def test_a_residual_is_added_before_the_activation(kernel, isa, data, activation):
     *arrays, options = data.draw(convolutions(kernel))
-    # Plans take none in float16, nor in planes under a dilation.
+    # A convolution takes none in float16, nor in planes under a dilation.
     x, weight, bias = (array.astype(np.promote_types(array.dtype, "f")) for array in arrays)
     for layout in reference.LAYOUTS if options["dilation"][1] == 1 else ["NHWC"]:
         given, options["layout"] = reference.in_layout(x, layout), layout

@@ -39,6 +39,7 @@ EXPORTERS = {
 }
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("exporter", EXPORTERS)
 @pytest.mark.parametrize("name", NETWORKS)
 def test_an_exported_network_matches_onnx_runtime_at_any_size(name, exporter, tmp_path):

@@ -71,7 +71,7 @@ ZERO = constant(0, np.float32)
 
 @settings(max_examples=300)
 @given(data=st.data())
-def test_a_plan_gives_what_its_ops_give_one_by_one(isa, data):
+def test_a_compiled_graph_gives_what_its_ops_give_one_by_one(isa, data):
     sizes = ([1, 2], [3, 16, 32], [1, 7, 30], [5, 28])
     x = normal(*(data.draw(st.sampled_from(choices)) for choices in sizes))
     tensors = [placeholder(x.dtype, x.shape)]
@@ -201,7 +201,7 @@ def network():
     return x, [mean(y, [2, 3])]
 
 
-def test_many_threads_get_the_same_bits_while_plans_come_and_go(network, monkeypatch):
+def test_many_threads_get_the_same_bits_while_compiled_graphs_come_and_go(network, monkeypatch):
     monkeypatch.setattr(footprint, "OWN_BYTES", 0)
     monkeypatch.setattr(footprint, "MIN_GRAPHS", 2)
     (x, fetches), shared = network, Executor()
@@ -220,7 +220,7 @@ def test_the_thread_count_never_changes_the_bits(network, set_threads):
     assert len(results) == 1
 
 
-def test_plans_share_their_weights(network):
+def test_compiled_graphs_share_their_weights(network):
     (x, fetches), session = network, Executor()
     first, second = (session.prepare(fetches, {x: np.zeros((n, 8, 2, 2))})[1] for n in (1, 2))
     assert first.instructions[1].packing is second.instructions[1].packing

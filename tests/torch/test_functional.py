@@ -285,6 +285,7 @@ def test_it_runs_on_pytorchs_threads_and_starts_none(fresh_python):
     assert printed.split() == ["True"] * 3
 
 
+@pytest.mark.extended
 def test_distributed_data_parallel(tmp_path, fresh_python):
     (tmp_path / "ranks.py").write_text(f"""if True:
     import copy, torch, convolt.torch

@@ -29,6 +29,7 @@ def check(tile, dtype, shapes, arrange=on_device, spoil=lambda x: None):
     assert_close(on_host(got), want, dtype)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(("dtype", "tile"), EVERY_TILE, ids=tile_name)
 def test_every_tile(dtype, tile):
     """Each dtype gets one of the layouts, which are only strides to a kernel."""
@@ -40,6 +41,7 @@ def test_every_tile(dtype, tile):
     check(tile, np.dtype(dtype), AWKWARD[tile.kernel], arrange)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("kernel", ONE_TILE_EACH)
 def test_nan_and_infinity_land_where_direct_summation_puts_them(kernel):
     def spoil(x):
@@ -77,6 +79,7 @@ def test_an_infinite_input_below_the_last_output_stays_out_of_the_weight_gradien
     )
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("size", "taps", "padding"),
     [(14, 13, (6, 6)), (5, 31, (15, 15)), (3, 37, (18, 18)), (3, 21, (0, 20)), (26, 11, (0, 0))],
