@@ -30,6 +30,7 @@ struct Operands {
   Output output;  // without the bias, which is among the packed weights
   // Takes the outputs that could not be computed well: a transform smears a NaN over its tile.
   RepairMask& repairs;
+  Index pieces = 1;  // into which each block is cut
 };
 
 class Algorithm : public Driver {
@@ -38,9 +39,12 @@ class Algorithm : public Driver {
 
   virtual Memory pack(const Parameters&, Team&) const = 0;
 
+  // With many threads, each block is cut into up to so many pieces, which multiplies the number of
+  // tasks. That changes no bit of the result.
+  virtual Index max_pieces() const { return 1; }
   virtual void run_task(const Operands&, Index task, Workspace&) const = 0;
   // The smallest region that holds a task's outputs.
-  virtual Region output_region(Index task) const = 0;
+  virtual Region output_region(Index task, Index pieces) const = 0;
   // Whether the residual may be the output itself.
   virtual bool adds_in_place() const { return false; }
 
@@ -51,7 +55,8 @@ class Algorithm : public Driver {
   Index packed_bytes() const { return packed_.bytes(); }
 
  protected:
-  // Writes the bias of `count` filters, then zeros up to `room`.
+  // Writes the bias of `count` filters, then zeros up to `room`. It is NaN for a filter that has an
+  // infinite or NaN weight among its dead taps, since that would meet a zero.
   void pack_bias(const Parameters&, Index first, Index count, const View& to, Index room) const;
 
   // Applies what is left of the epilogue to a block of sums, and moves the block to the output
@@ -62,6 +67,9 @@ class Algorithm : public Driver {
   bool weights_stay_in_l2(Index divisor) const;
 
   MemoryLayout packed_;
+
+ private:
+  bool has_finite_dead_taps(const Parameters&, Index filter) const;
 };
 
 using AlgorithmPointer = std::unique_ptr<const Algorithm>;

@@ -44,15 +44,21 @@ class Direct final : public Algorithm {
   // neighbours.
   Index task_count() const override { return tiling_.blocks() * chunks_; }
 
+  Index max_pieces() const override {
+    const Axes units = smallest_block_in_slots();
+    const Index longest = std::max({units.image, units.row, units.column});
+    return std::clamp<Index>(elements(units) / kMinPieceSlots, 1, longest);
+  }
+
   void run_task(const Operands& operands, Index task, Workspace& workspace) const override {
     const Sources& sources = operands.sources;
     Worker& worker = workspace.state<Worker>(*this, sources.packed, sources.input, operands.output,
-                                             workspace.data());
+                                             workspace.data(), operands.pieces);
     worker.compute(task / chunks_, panels_.chunk(task % chunks_));
   }
 
-  Region output_region(Index task) const override {
-    auto [first, shape] = tiling_.block(task / chunks_);
+  Region output_region(Index task, Index pieces) const override {
+    auto [first, shape] = locate_block(task / chunks_, pieces);
     const Chunk chunk = panels_.chunk(task % chunks_);
     first.channel = chunk.first_filter;
     shape.channel = chunk.filters;
@@ -78,7 +84,9 @@ class Direct final : public Algorithm {
   }
 
  private:
-  static constexpr Index kMaxPieces = 3;  // the inside of a block, and its two edges
+  static constexpr Index kMaxParts = 3;  // the inside of a block, and its two edges
+  // Two register tiles. With fewer, a task spends its time on fetching weights.
+  static constexpr Index kMinPieceSlots = 12;
 
   // Where the products find their inputs: in a window, or in the caller's array.
   struct Addressing {
@@ -88,7 +96,7 @@ class Direct final : public Algorithm {
   };
 
   // Some outputs of a block, with the tables of their slots in a workspace.
-  struct Piece {
+  struct Part {
     Axes corner, shape;
     const Addressing* addressing = nullptr;
     Index slots = 0;
@@ -102,57 +110,58 @@ class Direct final : public Algorithm {
     const View& input;
     const Output& output;
     std::byte* workspace;
+    Index pieces;
     Index block = -1;
-    Piece pieces[kMaxPieces]{};
-    Index piece_count = 0;
+    Part parts[kMaxParts]{};
+    Index part_count = 0;
     Index first_channel = -1, channels_with_zeros = 0;
 
-    void add_piece(const Axes& corner, const Axes& shape, bool in_place) {
+    void add_part(const Axes& corner, const Axes& shape, bool in_place) {
       if (shape.column == 0) return;
       const Addressing* addressing = in_place ? &direct.in_place_ : &direct.in_window_;
-      Piece& piece = pieces[piece_count];
-      if (shape != piece.shape || addressing != piece.addressing) {
+      Part& part = parts[part_count];
+      if (shape != part.shape || addressing != part.addressing) {
         Index* tables = reinterpret_cast<Index*>(workspace + direct.tables_) +
-                        3 * piece_count * direct.max_slots_;
-        piece = {corner,
-                 shape,
-                 addressing,
-                 0,
-                 tables,
-                 tables + direct.max_slots_,
-                 tables + 2 * direct.max_slots_};
-        piece.slots = direct.list_slots(shape, addressing->slot_strides, piece.input_slots);
-        direct.list_slots(shape, output.view.strides, piece.output_slots);
-        direct.list_slots(shape, direct.scratch_strides_, piece.scratch_slots);
+                        3 * part_count * direct.max_slots_;
+        part = {corner,
+                shape,
+                addressing,
+                0,
+                tables,
+                tables + direct.max_slots_,
+                tables + 2 * direct.max_slots_};
+        part.slots = direct.list_slots(shape, addressing->slot_strides, part.input_slots);
+        direct.list_slots(shape, output.view.strides, part.output_slots);
+        direct.list_slots(shape, direct.scratch_strides_, part.scratch_slots);
       }
-      piece.corner = corner;
-      ++piece_count;
+      part.corner = corner;
+      ++part_count;
     }
 
     void enter(Index next_block) {
       const DirectTiling& tiling = direct.tiling_;
       Axes corner, shape;  // Clang before 16 cannot capture a structured binding
-      std::tie(corner, shape) = tiling.block(next_block);
+      std::tie(corner, shape) = direct.locate_block(next_block, pieces);
       block = next_block;
       first_channel = -1;
       channels_with_zeros = 0;
-      piece_count = 0;
+      part_count = 0;
 
       const auto [left, right] = direct.edges(corner, shape);
       const Index inside = shape.column - left - right;
-      if (inside < direct.slot_columns_) return add_piece(corner, shape, tiling.reads_in_place);
+      if (inside < direct.slot_columns_) return add_part(corner, shape, tiling.reads_in_place);
       const auto add = [&](Index first, Index count, bool in_place) {
-        add_piece({corner.image, 0, corner.row, corner.column + first},
-                  {shape.image, 0, shape.row, count}, in_place);
+        add_part({corner.image, 0, corner.row, corner.column + first},
+                 {shape.image, 0, shape.row, count}, in_place);
       };
       add(left, inside, true);
       add(0, left, false);
       add(left + inside, right, false);
     }
 
-    View window(const Piece& piece, const Chunk& chunk) {
-      const Axes &corner = piece.corner, &shape = piece.shape;
-      if (piece.addressing == &direct.in_place_) {
+    View window(const Part& part, const Chunk& chunk) {
+      const Axes &corner = part.corner, &shape = part.shape;
+      if (part.addressing == &direct.in_place_) {
         return input.at({corner.image, chunk.first_channel, direct.problem_.rows.origin(corner.row),
                          direct.problem_.columns.origin(corner.column)});
       }
@@ -161,7 +170,7 @@ class Direct final : public Algorithm {
       direct.window_.load(input, {corner.image, chunk.first_channel, corner.row, corner.column},
                           {shape.image, chunk.channels, shape.row, shape.column}, copy,
                           chunk.channels <= channels_with_zeros);
-      if (piece_count == 1) {  // or else the next piece overwrites it
+      if (part_count == 1) {  // or else the next part overwrites it
         first_channel = chunk.first_channel;
         channels_with_zeros = std::max(channels_with_zeros, chunk.channels);
       }
@@ -169,9 +178,9 @@ class Direct final : public Algorithm {
     }
 
     // The input of the next task, if that is one range of memory: the next plane, or the next rows.
-    std::span<const std::byte> upcoming(const Piece& piece, const Chunk& chunk) const {
-      if (!direct.tiling_.slides || &piece != pieces) return {};
-      const Axes &corner = piece.corner, &shape = piece.shape;
+    std::span<const std::byte> upcoming(const Part& part, const Chunk& chunk) const {
+      if (!direct.tiling_.slides || &part != parts) return {};
+      const Axes &corner = part.corner, &shape = part.shape;
       const Problem& problem = direct.problem_;
       const Dimension& rows = problem.rows;
       const Index channel = (chunk.first_channel + chunk.channels) % problem.channels;
@@ -191,8 +200,8 @@ class Direct final : public Algorithm {
       if (next_block != block) enter(next_block);
       const bool in_place =
           direct.tiling_.writes_in_place && chunk.filters % direct.panels_.unit == 0;
-      for (const Piece& piece : std::span(pieces, piece_count)) {
-        const Axes &corner = piece.corner, &shape = piece.shape;
+      for (const Part& part : std::span(parts, part_count)) {
+        const Axes &corner = part.corner, &shape = part.shape;
         Output target = output.at({corner.image, chunk.first_filter, corner.row, corner.column});
         target.epilogue.bias = direct.biases(packed, chunk).data;
         const View scratch = direct.array(workspace, direct.scratch_, direct.scratch_strides_);
@@ -200,13 +209,42 @@ class Direct final : public Algorithm {
         const Output sums{in_place ? target.view : scratch,
                           target.epilogue.take_register_part(adds_residual)};
         const bool streams = direct.streams_ && in_place && !output.epilogue.residual;
-        direct.sum(packed, chunk, piece, window(piece, chunk), sums,
-                   in_place ? piece.output_slots : piece.scratch_slots, streams,
-                   upcoming(piece, chunk));
+        direct.sum(packed, chunk, part, window(part, chunk), sums,
+                   in_place ? part.output_slots : part.scratch_slots, streams,
+                   upcoming(part, chunk));
         direct.store(sums.view, target, {shape.image, chunk.filters, shape.row, shape.column});
       }
     }
   };
+
+  Axes smallest_block_in_slots() const {
+    const auto units = [](const Split& split) {
+      return std::max<Index>(1, split.total / split.unit / split.parts);
+    };
+    return {units(tiling_.images), 1, units(tiling_.rows), units(tiling_.columns)};
+  }
+
+  // The first output and the shape of a block, given that the tiling's are each cut into so many
+  // pieces along one axis.
+  std::pair<Axes, Axes> locate_block(Index number, Index pieces) const {
+    if (pieces == 1) return tiling_.block(number);
+    Axes corner, shape;
+    std::tie(corner, shape) = tiling_.block(number / pieces);
+    const auto cut = [&](Index Axes::* axis, Index unit) {
+      const Split split{shape.*axis, unit, pieces};
+      corner.*axis += split.start(number % pieces);
+      shape.*axis = split.size(number % pieces);
+    };
+    const Axes units = smallest_block_in_slots();
+    if (units.image >= pieces) {
+      cut(&Axes::image, 1);
+    } else if (units.row >= pieces) {
+      cut(&Axes::row, tiling_.rows.unit);
+    } else {
+      cut(&Axes::column, tiling_.columns.unit);
+    }
+    return {corner, shape};
+  }
 
   // If nothing reads the sums again, and they would leave the last-level cache before a later layer
   // does.
@@ -252,8 +290,8 @@ class Direct final : public Algorithm {
 
     max_slots_ = largest_block_.image * divide_up(largest_block_.row, tiling_.slot_rows()) *
                  divide_up(largest_block_.column, slot_columns_);
-    const Index pieces = tiling_.reads_inside_in_place ? kMaxPieces : 1;
-    tables_ = workspace_.add(3 * pieces * max_slots_ * sizeof(Index));
+    const Index parts = tiling_.reads_inside_in_place ? kMaxParts : 1;
+    tables_ = workspace_.add(3 * parts * max_slots_ * sizeof(Index));
   }
 
   // Finds each product's input, relative to its slot, in the order of the weights.
@@ -343,11 +381,11 @@ class Direct final : public Algorithm {
     if (chunk.filters % size) transpose(chunk.filters / size, 1, chunk.filters % size);
   }
 
-  void sum(const Memory& packed, const Chunk& chunk, const Piece& piece, const View& window,
+  void sum(const Memory& packed, const Chunk& chunk, const Part& part, const View& window,
            const Output& output, const Index* output_slots, bool streams,
            std::span<const std::byte> upcoming) const {
     const View& sums = output.view;
-    const Addressing& addressing = *piece.addressing;
+    const Addressing& addressing = *part.addressing;
     const Index period = problem_.rows.stride / problem_.rows.dilation;
     const Index depth = problem_.depth(), size = chunk.width * panels_.unit;
     const View panel = weights(packed, chunk);
@@ -355,12 +393,12 @@ class Direct final : public Algorithm {
                 .weights = panel.data,
                 .output = sums.data,
                 .epilogue = output.epilogue,
-                .input_slots = piece.input_slots,
+                .input_slots = part.input_slots,
                 .output_slots = output_slots,
                 .offsets = addressing.offsets.data(),
                 .runs = 0,
                 .singles = 0,
-                .slots = piece.slots,
+                .slots = part.slots,
                 .width = chunk.width,
                 .output_step = tiling_.slides ? sums.strides.row : sums.strides.channel,
                 .panels = chunk.panels,
@@ -378,7 +416,7 @@ class Direct final : public Algorithm {
     if (tiling_.slides) return kernels_.slide(tiling_.lanes, job);
 
     // A lone tile has no work to hide a fetch behind, and the CPU's own prefetcher streams faster.
-    const bool skips_prefetch = weights_stay_in_l2(2) || piece.slots == 1;
+    const bool skips_prefetch = weights_stay_in_l2(2) || part.slots == 1;
     const Index in_runs = tiling_.run_channels * problem_.taps();
     for (Index done = 0; done < depth; done += tiling_.depth) {
       if (done && interrupted()) return;

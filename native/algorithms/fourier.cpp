@@ -92,7 +92,7 @@ class Fourier final : public Algorithm {
     correlate(operands, task.filter, held, workspace.data());
   }
 
-  Region output_region(Index number) const override {
+  Region output_region(Index number, Index) const override {
     const Task task = locate(number);
     Region region(4);
     for_each_piece(task.pair, [&](OutputBlock block, const Axes&) {

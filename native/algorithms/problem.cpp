@@ -45,6 +45,22 @@ void validate_dimension(const Dimension& dimension, const std::string& name) {
 
 }  // namespace
 
+Dimension Dimension::without_dead_taps() const {
+  // Tap t reads from origin(0) + t * dilation up to origin(outputs() - 1) + t * dilation.
+  const Index first_live = divide_up(std::max<Index>(0, -origin(outputs() - 1)), dilation);
+  const Index live_end = divide_up(std::max<Index>(0, size - origin(0)), dilation);
+  const Index leading = std::min(first_live, taps - 1);
+  const Index trailing = taps - std::clamp(live_end, leading + 1, taps);
+  return {size,
+          taps - leading - trailing,
+          stride,
+          dilation,
+          before - leading * dilation,
+          after - trailing * dilation,
+          dead_before + leading,
+          dead_after + trailing};
+}
+
 DTypes DTypes::of(DType input, DType weight, DType output) {
   for (const DTypes& dtypes : kSupportedDTypes) {
     if (dtypes.input == input && dtypes.weight == weight && dtypes.output == output) return dtypes;
@@ -89,6 +105,14 @@ Region Problem::input_region(const Region& outputs) const {
   return {outputs[0], input_channels, rows.inputs_of(outputs[2]), columns.inputs_of(outputs[3])};
 }
 
+Problem Problem::without_dead_taps() const {
+  validate();
+  Problem live = *this;
+  live.rows = rows.without_dead_taps();
+  live.columns = columns.without_dead_taps();
+  return live;
+}
+
 Axes Problem::tap_strides() const {
   const Index sign = reverses_taps ? -1 : 1;
   return {filters == groups ? group_stride : weight_strides.image, weight_strides.channel,
@@ -98,8 +122,10 @@ Axes Problem::tap_strides() const {
 Index Problem::weight_offset(const Axes& position) const {
   Axes in_group = position;
   in_group.image %= group_filters();
-  if (reverses_taps) in_group.row = rows.taps - 1 - in_group.row;
-  if (reverses_taps) in_group.column = columns.taps - 1 - in_group.column;
+  in_group.row += rows.dead_before;
+  in_group.column += columns.dead_before;
+  if (reverses_taps) in_group.row = rows.stored_taps() - 1 - in_group.row;
+  if (reverses_taps) in_group.column = columns.stored_taps() - 1 - in_group.column;
   return position.image / group_filters() * group_stride + offset_of(in_group, weight_strides);
 }
 

@@ -13,6 +13,8 @@ namespace convolt {
 struct Dimension {
   Index size = 1, taps = 1, stride = 1, dilation = 1;
   Index before = 0, after = 0;  // zero padding; negative padding crops
+  // Further taps of the weights, before and after these, that meet nothing but padding.
+  Index dead_before = 0, dead_after = 0;
 
   Index reach() const { return (taps - 1) * dilation + 1; }
   Index outputs() const { return (size + before + after - reach()) / stride + 1; }
@@ -22,8 +24,11 @@ struct Dimension {
   // The same input, of which only these outputs are wanted.
   Dimension part(Index first, Index count) const {
     const Index end = origin(first + count - 1) + reach();
-    return {size, taps, stride, dilation, -origin(first), end - size};
+    return {size, taps, stride, dilation, -origin(first), end - size, dead_before, dead_after};
   }
+  Index stored_taps() const { return dead_before + taps + dead_after; }
+  // The same outputs from fewer taps. At least one stays.
+  Dimension without_dead_taps() const;
   // The inputs that some outputs read, without the padding.
   Range inputs_of(const Range& outputs) const {
     return {std::clamp<Index>(origin(outputs.begin), 0, size),
@@ -67,7 +72,7 @@ struct Problem {
   // its kernel's, whose width then shows in the step between their rows.
   bool has_large_kernel() const {
     const auto [near, far] = std::minmax(weight_strides.row, weight_strides.column);
-    return taps() > 9 || (reverses_taps && far > 3 * near);
+    return rows.stored_taps() * columns.stored_taps() > 9 || (reverses_taps && far > 3 * near);
   }
   // The number of products in one output.
   Index depth() const { return group_channels() * taps(); }
@@ -81,6 +86,9 @@ struct Problem {
   View output_view(const void* data) const {
     return {const_cast<void*>(data), dtypes.output, output_strides};
   }
+
+  // Leaves out the taps that meet only padding, as those of a large dilation may.
+  Problem without_dead_taps() const;
 
   // From one filter, channel or tap to the next.
   Axes tap_strides() const;

@@ -123,12 +123,17 @@ struct TileAxis {
   Index stride_phases = 1, taps = 1;
   Index outputs = 1;  // per tile
   Index dilation_phases = 1, tiles = 1;
+  Index full_phases = 1;  // the first stride phases, which have all of `taps`
 
   static TileAxis of(const Dimension& dimension, Index points) {
     const Index taps = divide_up(dimension.taps, dimension.stride);
     const Index outputs = std::max<Index>(1, points - taps + 1);
-    return {dimension.stride, taps, outputs, std::min(dimension.dilation, dimension.outputs()),
-            divide_up(divide_up(dimension.outputs(), dimension.dilation), outputs)};
+    return {dimension.stride,
+            taps,
+            outputs,
+            std::min(dimension.dilation, dimension.outputs()),
+            divide_up(divide_up(dimension.outputs(), dimension.dilation), outputs),
+            dimension.taps - (taps - 1) * dimension.stride};
   }
 };
 
@@ -141,6 +146,16 @@ struct WinogradTiling {
   bool packs_late = false;
 
   Index stride_phases() const { return rows.stride_phases * columns.stride_phases; }
+  // An axis's last point takes only the last tap, which later stride phases lack. At such a point,
+  // the weights are zero after so many channels.
+  Index live_channels(Index point) const {
+    const auto phases = [&](const TileAxis& axis, Index position) {
+      return position == points - 1 ? axis.full_phases : axis.stride_phases;
+    };
+    const Index live = (phases(rows, point / points) - 1) * columns.stride_phases +
+                       phases(columns, point % points);
+    return panels.group_channels / stride_phases() * live;
+  }
 };
 
 struct FourierTiling {

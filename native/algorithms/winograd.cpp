@@ -63,16 +63,28 @@ class Winograd final : public Algorithm {
   // A task is one block of tiles by one chunk of filters, and the chunks of a block are neighbours.
   Index task_count() const override { return tiling_.tiles.parts * chunks_; }
 
+  Index max_pieces() const override {
+    if (tiling_.packs_late || (guard_ && problem_.has_large_kernel())) return 1;
+    return std::max<Index>(1, tiling_.tiles.total / tiling_.tiles.parts / kMinPieceTiles);
+  }
+
   void run_task(const Operands& operands, Index task, Workspace& workspace) const override {
-    const Index block = task / chunks_;
+    const Index number = task / chunks_;
+    const Range whole = tiling_.tiles.range(number / operands.pieces);
+    Range block = piece_of(whole, number % operands.pieces, operands.pieces);
+    // The guard judges whole runs of tiles, so their length must not follow the threads.
+    if (needs_survey(operands.sources)) {
+      if (number % operands.pieces) return;
+      block = whole;
+    }
     const Chunk chunk = panels_.chunk(task % chunks_);
     std::byte* const memory = workspace.data();
     if (awaits_repair(block, operands.repairs)) return;
 
     TransformedInput& held = workspace.state<TransformedInput>();
-    if (held.block != block || held.first_channel != chunk.first_channel) {
+    if (held.block != number || held.first_channel != chunk.first_channel) {
       transform_input(operands.sources, block, chunk, memory, operands.repairs);
-      held = {block, chunk.first_channel};
+      held = {number, chunk.first_channel};
       if (awaits_repair(block, operands.repairs)) return;
     }
     std::byte* packed = tiling_.packs_late ? memory : operands.sources.packed.data();
@@ -80,15 +92,18 @@ class Winograd final : public Algorithm {
       pack_chunk(operands.sources.parameters, chunk, packed, memory + taps_offset_);
     }
     multiply(packed, block, chunk, memory);
-    transform_output(operands, biases(packed, chunk), block, chunk, memory);
+    transform_output(operands, biases(packed, chunk), whole, block, chunk, memory);
   }
 
-  Region output_region(Index task) const override {
+  // The first piece may compute all of its block.
+  Region output_region(Index task, Index pieces) const override {
+    const Index number = task / chunks_, piece = number % pieces;
+    const Range whole = tiling_.tiles.range(number / pieces);
     const Chunk chunk = panels_.chunk(task % chunks_);
     Region region(4);
-    tiles_.for_each_run(task / chunks_, [&](const WinogradTiles::Run& run) {
-      enclose(region, outputs(run, chunk).bounds());
-    });
+    tiles_.for_each_run(
+        piece ? piece_of(whole, piece, pieces) : whole,
+        [&](const WinogradTiles::Run& run) { enclose(region, outputs(run, chunk).bounds()); });
     return region;
   }
 
@@ -115,6 +130,31 @@ class Winograd final : public Algorithm {
   struct TransformedInput {
     Index block = -1, first_channel = -1;
   };
+
+  // With fewer, a register tile has too few sums for the weights that it loads.
+  static constexpr Index kMinPieceTiles = 4;
+
+  static Range piece_of(const Range& block, Index piece, Index pieces) {
+    const Range part = Split{block.end - block.begin, 1, pieces}.range(piece);
+    return {block.begin + part.begin, block.begin + part.end};
+  }
+
+  // Networks are mostly 3x3 layers of mixed signs, which no promise is about.
+  bool needs_survey(const Sources& sources) const {
+    return guard_ && (problem_.has_large_kernel() || guard_->bank(sources.packed).one_signed);
+  }
+
+  // Marks the run of the whole block that holds a run of one of its pieces. So what is repaired
+  // does not depend on the pieces.
+  void mark_for_repair(const Range& whole, const WinogradTiles::Run& part, const Chunk& chunk,
+                       RepairMask& repairs) const {
+    tiles_.for_each_run(whole, [&](const WinogradTiles::Run& run) {
+      const bool has_same_phase = (part.column - run.column) % problem_.columns.dilation == 0;
+      if (run.image == part.image && run.row == part.row && has_same_phase) {
+        repairs.mark(outputs(run, chunk));
+      }
+    });
+  }
 
   // Channels whose taps are transposed at a time: a few KiB.
   static constexpr Index kPackedChannels = 16;
@@ -143,7 +183,7 @@ class Winograd final : public Algorithm {
             problem_.columns.dilation};
   }
 
-  bool awaits_repair(Index block, const RepairMask& repairs) const {
+  bool awaits_repair(const Range& block, const RepairMask& repairs) const {
     if (!repairs.any()) return false;
     bool covered = true;
     tiles_.for_each_run(
@@ -156,12 +196,9 @@ class Winograd final : public Algorithm {
     return reinterpret_cast<TileInputs*>(workspace + surveys_) + run.slot * chunk_groups_;
   }
 
-  void transform_input(const Sources& sources, Index block, const Chunk& chunk,
+  void transform_input(const Sources& sources, const Range& block, const Chunk& chunk,
                        std::byte* workspace, RepairMask& repairs) const {
-    // Networks are mostly 3x3 layers of mixed signs, which no promise is about.
-    const bool needs_survey =
-        guard_ && (problem_.has_large_kernel() || guard_->bank(sources.packed).one_signed);
-    if (!needs_survey) {
+    if (!needs_survey(sources)) {
       return tiles_.transform(sources.input, block, chunk, panels_.group_channels, workspace);
     }
     const auto observe = [&](const WinogradTiles::Run& run, Index channel, const View& window,
@@ -197,7 +234,8 @@ class Winograd final : public Algorithm {
     }
   }
 
-  void multiply(std::byte* packed, Index block, const Chunk& chunk, std::byte* workspace) const {
+  void multiply(std::byte* packed, const Range& block, const Chunk& chunk,
+                std::byte* workspace) const {
     const Index size = chunk.width * panels_.unit, depth = panels_.group_channels;
     const Index point_step = chunk.panels * depth * size;
     const View chunk_weights = weights(packed, chunk);
@@ -208,9 +246,9 @@ class Winograd final : public Algorithm {
                 .input_slots = input_slots_.data(),
                 .output_slots = product_slots_.data(),
                 .offsets = offsets_.data(),
-                .runs = depth / kRunLength,
-                .singles = depth % kRunLength,
-                .slots = tiling_.tiles.size(block),
+                .runs = 0,
+                .singles = 0,
+                .slots = block.end - block.begin,
                 .width = chunk.width,
                 .output_step = 1,
                 .panels = chunk.panels,
@@ -220,6 +258,9 @@ class Winograd final : public Algorithm {
                 .output_panel_step = size,
                 .upcoming_bytes = weights_stay_in_l2(4) ? 0 : point_step * element_bytes_};
     for (Index point = 0; point < points_; ++point) {
+      const Index live = std::min(depth, round_up(tiling_.live_channels(point), kRunLength));
+      job.runs = live / kRunLength;
+      job.singles = live % kRunLength;
       job.input = tiles_.transformed(workspace, point).data;
       job.weights = chunk_weights.shifted(point * point_step).data;
       job.output = array(workspace, products_).shifted(point * product_point_step_).data;
@@ -228,8 +269,8 @@ class Winograd final : public Algorithm {
     }
   }
 
-  void transform_output(const Operands& operands, const View& bias, Index block, const Chunk& chunk,
-                        std::byte* workspace) const {
+  void transform_output(const Operands& operands, const View& bias, const Range& whole,
+                        const Range& block, const Chunk& chunk, std::byte* workspace) const {
     const Sources& sources = operands.sources;
     const Output& output = operands.output;
     // The guard must see the sums before the residual and the activation.
@@ -266,7 +307,7 @@ class Winograd final : public Algorithm {
       if (is_sound) {
         store(sums, target, part.shape);
       } else {
-        operands.repairs.mark(part);
+        mark_for_repair(whole, run, chunk, operands.repairs);
       }
     });
   }

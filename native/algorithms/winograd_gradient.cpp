@@ -47,7 +47,7 @@ class WinogradGradient final : public GradientAlgorithm {
     for (Index start = first; start < end; start += kMaxSummedBlocks) {
       for (Index block = start; block < std::min(end, start + kMaxSummedBlocks); ++block) {
         if (interrupted()) return finite;
-        tiles_.transform(sources.input, block, piece, piece.depth, workspace);
+        tiles_.transform(sources.input, form_.tiles.range(block), piece, piece.depth, workspace);
         const Index tiles = transform_gradient(sources.gradient, block, piece, workspace);
         multiply(piece, tiles, block > start, workspace);
       }
@@ -62,7 +62,7 @@ class WinogradGradient final : public GradientAlgorithm {
     const Index rows = form_.rows.outputs, columns = form_.columns.outputs;
     const View window =
         array(workspace, window_, {rows * window_row_step_, 1, window_row_step_, size});
-    return tiles_.for_each_run(block, [&](const WinogradTiles::Run& run) {
+    return tiles_.for_each_run(form_.tiles.range(block), [&](const WinogradTiles::Run& run) {
       const Index length = run.tiles * columns;
       load_panels(gradient.at({run.image, 0, run.row, run.column})
                       .every(problem_.rows.dilation, problem_.columns.dilation),

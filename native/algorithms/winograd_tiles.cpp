@@ -24,8 +24,8 @@ WinogradTiles::WinogradTiles(Driver& driver, const WinogradTiling& tiling, Index
   window_ = driver.workspace_.add(points * window_strides_.row * element);
 }
 
-void WinogradTiles::transform(const View& input, Index block, const Chunk& chunk, Index depth,
-                              std::byte* workspace, const Observer& observe) const {
+void WinogradTiles::transform(const View& input, const Range& block, const Chunk& chunk,
+                              Index depth, std::byte* workspace, const Observer& observe) const {
   const Dimension &rows = problem_.rows, &columns = problem_.columns;
   const View window = driver_.array(workspace, window_, window_strides_);
   const View inputs = transformed(workspace, 0);

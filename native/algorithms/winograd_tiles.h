@@ -19,11 +19,11 @@ class WinogradTiles {
     Index slot, tiles, image, row, column, rows, columns;
   };
 
-  // Returns the number of tiles.
+  // A block is a range of tiles. Returns how many of them have outputs.
   template <class Body>
-  Index for_each_run(Index block, const Body& body) const {
+  Index for_each_run(const Range& block, const Body& body) const {
     const TileAxis &down = tiling_.rows, &across = tiling_.columns;
-    const Index first = tiling_.tiles.start(block), end = tiling_.tiles.start(block + 1);
+    const Index first = block.begin, end = block.end;
     const Index row_dilation = problem_.rows.dilation, column_dilation = problem_.columns.dilation;
     Index slot = 0;
     for (Index tile = first, tiles; tile < end; tile += tiles) {
@@ -51,8 +51,8 @@ class WinogradTiles {
       std::function<void(const Run&, Index channel, const View& window, const Axes& shape)>;
 
   // Transforms the chunk's channels. Each of its panels will read `depth` of them.
-  void transform(const View& input, Index block, const Chunk&, Index depth, std::byte* workspace,
-                 const Observer& = {}) const;
+  void transform(const View& input, const Range& block, const Chunk&, Index depth,
+                 std::byte* workspace, const Observer& = {}) const;
   // By tile, `tile_step()` apart, and by channel.
   View transformed(std::byte* workspace, Index point) const {
     return driver_.array(workspace, inputs_).shifted(point * point_step_);

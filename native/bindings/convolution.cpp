@@ -104,7 +104,8 @@ void bind_convolution(nb::module_& module) {
       .def_prop_ro("packing_key", &Convolution::packing_key)
       .def_prop_ro("takes_residual", &Convolution::takes_residual)
       .def_prop_ro("candidates", list_candidates)
-      .def_prop_ro("task_count", [](const Convolution& self) { return self.tasks().count; })
+      .def_prop_ro("task_count",
+                   [](const Convolution& self) { return self.tasks(available_threads()).count; })
       .def_prop_ro("adds_in_place",
                    [](const Convolution& self) { return self.algorithm().adds_in_place(); })
       .def_prop_ro("instruction_set",

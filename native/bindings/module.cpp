@@ -10,7 +10,11 @@ void bind_enums(nb::module_& module) {
   nb::enum_<DType>(module, "DType")
       .value("float16", DType::float16)
       .value("float32", DType::float32)
-      .value("float64", DType::float64);
+      .value("float64", DType::float64)
+      .value("uint8", DType::uint8)
+      .value("int8", DType::int8)
+      .value("uint16", DType::uint16)
+      .value("int16", DType::int16);
 
   nb::enum_<Function>(module, "Function")
       .value("none", Function::none)
@@ -35,7 +39,19 @@ void bind_enums(nb::module_& module) {
       .value("divide", Function::divide)
       .value("maximum", Function::maximum)
       .value("minimum", Function::minimum)
-      .value("gate", Function::gate);
+      .value("gate", Function::gate)
+      .value("log", Function::log)
+      .value("log1p", Function::log1p)
+      .value("floor", Function::floor)
+      .value("ceil", Function::ceil)
+      .value("rint", Function::rint)
+      .value("less", Function::less)
+      .value("less_equal", Function::less_equal)
+      .value("equal", Function::equal)
+      .value("gate_not", Function::gate_not)
+      .value("bit_or", Function::bit_or)
+      .value("row_sum", Function::row_sum)
+      .value("row_maximum", Function::row_maximum);
 }
 
 void translate_interrupted(const std::exception_ptr& error, void*) {

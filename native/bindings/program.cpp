@@ -112,8 +112,11 @@ void construct_program(Program* self, std::vector<Instruction> instructions,
   new (self) Program(std::move(instructions), instruction_set(set));
 }
 
-std::vector<double> run(const Program& self, nb::sequence arrays, bool timed,
-                        nb::sequence packed_objects) {
+// Returns body(RunArguments), which runs without the GIL.
+template <class Body>
+auto with_arguments(const Program& self, nb::sequence arrays, nb::sequence packed_objects,
+                    int threads, const Body& body) {
+  require(threads >= 0 && threads <= kMaxThreads, "the number of threads is out of range");
   const Requirements& requirements = self.requirements();
   std::vector<BorrowedArray> borrowed(requirements.buffer_count());
   std::vector<Buffer> buffers(requirements.buffer_count());
@@ -131,7 +134,23 @@ std::vector<double> run(const Program& self, nb::sequence arrays, bool timed,
     nb::try_cast(kept_alive[index], packed[index]);  // anything else counts as missing
   }
   const WithoutGil unlocked;
-  return self.run({buffers, packed}, timed);
+  return body(RunArguments{buffers, packed, threads});
+}
+
+std::vector<double> run(const Program& self, nb::sequence arrays, bool timed, nb::sequence packed,
+                        int threads) {
+  return with_arguments(self, arrays, packed, threads,
+                        [&](const RunArguments& arguments) { return self.run(arguments, timed); });
+}
+
+nb::list time_tasks(const Program& self, nb::sequence arrays, nb::sequence packed, int threads) {
+  require(threads > 0, "the number of threads is out of range");
+  const auto time = [&](const RunArguments& arguments) { return self.time_tasks(arguments); };
+  nb::list tuples;
+  for (const TaskTimes& times : with_arguments(self, arrays, packed, threads, time)) {
+    tuples.append(nb::make_tuple(times.serial, times.threads, times.tasks));
+  }
+  return tuples;
 }
 
 }  // namespace
@@ -159,7 +178,8 @@ void bind_program(nb::module_& module) {
 
   nb::class_<Program>(module, "Program")
       .def("__init__", construct_program, "instructions"_a, "instruction_set"_a = "")
-      .def("run", run, "buffers"_a, "timed"_a = false, "packed"_a = nb::tuple())
+      .def("run", run, "buffers"_a, "timed"_a = false, "packed"_a = nb::tuple(), "threads"_a = 0)
+      .def("time_tasks", time_tasks, "buffers"_a, "packed"_a, "threads"_a)
       .def("task_count", &Program::task_count, "instruction"_a)
       .def("is_fusible", &Program::is_fusible, "instruction"_a)
       .def(

@@ -32,6 +32,10 @@ struct Request {
 
   // Whoever names a transform gets it as it is, with its noise.
   bool is_guarded() const { return algorithm.starts_with("auto"); }
+  // A transform may serve the whole kernel, and not what is left of it without its dead taps.
+  bool names_transform() const {
+    return algorithm.find("winograd") != algorithm.npos || algorithm.ends_with("fft");
+  }
 };
 
 // Every way that meets the request, the cheapest first. Throws, saying why, if there is none.

@@ -53,9 +53,15 @@ Candidate price_winograd(const Model& model, WinogradTiling tiling) {
   const Index channels = std::min(panels.chunk_channels(), panels.channels);
   const Index filters = std::min(panels.chunk_filters(), problem.filters);
 
+  // The points lie inside, on the last column, on the last row, or in the corner.
+  const Index inner = points - 1;
+  const Index mean_depth =
+      (inner * inner * panels.group_channels + inner * tiling.live_channels(inner) +
+       inner * tiling.live_channels(inner * points) + tiling.live_channels(area - 1)) /
+      area;
   const double products =
       blocks * area *
-      (model.product_cycles(panels, Lanes::filters, tiles / blocks, panels.group_channels, 1) +
+      (model.product_cycles(panels, Lanes::filters, tiles / blocks, mean_depth, 1) +
        chunks * kCallCycles);
 
   const double transform = transform_cycles(points);

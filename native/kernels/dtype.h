@@ -5,7 +5,7 @@
 
 namespace convolt {
 
-enum class DType { float16, float32, float64 };
+enum class DType { float16, float32, float64, uint8, int8, uint16, int16 };
 
 struct DTypeTraits {
   const char* name;
@@ -15,9 +15,9 @@ struct DTypeTraits {
 
 // In the order of DType.
 constexpr DTypeTraits kDTypeTraits[] = {
-    {"float16", 2, DType::float32},
-    {"float32", 4, DType::float32},
-    {"float64", 8, DType::float64},
+    {"float16", 2, DType::float32}, {"float32", 4, DType::float32}, {"float64", 8, DType::float64},
+    {"uint8", 1, DType::float32},   {"int8", 1, DType::float32},    {"uint16", 2, DType::float32},
+    {"int16", 2, DType::float32},
 };
 
 constexpr const char* name_of(DType dtype) { return kDTypeTraits[int(dtype)].name; }

@@ -29,6 +29,20 @@ enum class Function {
   maximum,
   minimum,
   gate,  // the first where the second is above zero, and otherwise zero
+  log,
+  log1p,
+  floor,
+  ceil,
+  rint,
+  // Comparisons give 1 or 0.
+  less,
+  less_equal,
+  equal,
+  gate_not,  // zero where the second is above zero, and otherwise the first
+  bit_or,    // joins two results of which one is zero
+  // Each element becomes the total of its row.
+  row_sum,
+  row_maximum,
 };
 
 }  // namespace convolt

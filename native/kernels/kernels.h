@@ -167,7 +167,7 @@ struct Kernels {
   void (*multiply)(Lanes, const TileJob&);
   void (*slide)(Lanes, const TileJob&);
 
-  // Copies between any strides, and between the accumulator dtype and float16.
+  // Copies between any strides, and between float32 and a narrower dtype.
   void (*copy)(const View& from, const View& to, const Axes& shape);
   // These two need the channels or the columns to be adjacent.
   void (*clear)(const View&, const Axes& shape);

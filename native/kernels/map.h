@@ -85,19 +85,37 @@ struct RowReader {
     next += step;
     return load(from);
   }
-  CONVOLT_INLINE Vector<T> last(Index count) const { return load_first(next, count); }
+  // At most a whole vector.
+  CONVOLT_INLINE Vector<T> next_few(Index count) {
+    return count == kLanes<T> ? whole() : load_first(next, count);
+  }
 };
 
+// An exponential is one long chain of operations. GCC interleaves two of them only if it is told to
+// schedule instructions, which makes them a third faster.
+#if defined(__clang__)
+#define CONVOLT_INTERLEAVED __attribute__((noinline))
+#else
+#define CONVOLT_INTERLEAVED __attribute__((noinline, optimize("schedule-insns", "fp-contract=off")))
+#endif
+
 template <class T, class Body>
-__attribute__((noinline)) void map_rows(const MapJob job, Body body) {
+CONVOLT_INTERLEAVED void map_rows(const MapJob job, Body body) {
+  constexpr Index kCount = kLanes<T>;
   for (Index row = 0; row < job.rows; ++row) {
     RowReader<T> first(job.first, row), second(job.second, row);
     T* output = static_cast<T*>(job.output.data) + row * job.output.step;
     Index left = job.columns;
-    for (; left >= kLanes<T>; left -= kLanes<T>, output += kLanes<T>) {
-      store(output, body(first.whole(), second.whole()));
+    for (; left >= 2 * kCount; left -= 2 * kCount, output += 2 * kCount) {
+      const Vector<T> one = body(first.whole(), second.whole());
+      const Vector<T> other = body(first.whole(), second.whole());
+      store(output, one);
+      store(output + kCount, other);
     }
-    if (left) store_first(output, body(first.last(left), second.last(left)), left);
+    for (; left > 0; left -= kCount, output += kCount) {
+      const Index count = smaller(left, kCount);
+      store(output, body(first.next_few(count), second.next_few(count)), count);
+    }
   }
 }
 
@@ -107,55 +125,78 @@ void map(const MapJob& job) {
   const auto apply = [&](auto body) { map_rows<T>(job, body); };
   switch (job.function) {
     case Function::none:
-      return apply([](V x, V) { return x; });
+      return apply([](V x, V) CONVOLT_LAMBDA { return x; });
     case Function::relu:
-      return apply([](V x, V) { return at_least(x, V{}); });
+      return apply([](V x, V) CONVOLT_LAMBDA { return at_least(x, V{}); });
     case Function::relu6:
-      return apply([](V x, V) { return relu6(x); });
+      return apply([](V x, V) CONVOLT_LAMBDA { return relu6(x); });
     case Function::leaky_relu:
-      return apply([](V x, V slope) { return x < 0 ? x * slope : x; });
+      return apply([](V x, V slope) CONVOLT_LAMBDA { return x < 0 ? x * slope : x; });
     case Function::sigmoid:
-      return apply([](V x, V) { return 1 / Exponential<V>::up_to(-x).plus_one(); });
+      return apply([](V x, V) CONVOLT_LAMBDA { return 1 / Exponential<V>::up_to(-x).plus_one(); });
     case Function::tanh:
-      return apply([](V x, V) { return hyperbolic_tangent(x); });
+      return apply([](V x, V) CONVOLT_LAMBDA { return hyperbolic_tangent(x); });
     case Function::swish:
-      return apply([](V x, V) { return x / Exponential<V>::up_to(-x).plus_one(); });
+      return apply([](V x, V) CONVOLT_LAMBDA { return x / Exponential<V>::up_to(-x).plus_one(); });
     case Function::hard_swish:
-      return apply([](V x, V) { return x * (relu6(x + 3) * constant<V>(1.0 / 6)); });
+      return apply([](V x, V) CONVOLT_LAMBDA { return x * (relu6(x + 3) * constant<V>(1.0 / 6)); });
     case Function::mish:
-      return apply([](V x, V) { return mish(x); });
+      return apply([](V x, V) CONVOLT_LAMBDA { return mish(x); });
     case Function::gelu:
-      return apply([](V x, V) { return x * normal_distribution(x); });
+      return apply([](V x, V) CONVOLT_LAMBDA { return x * normal_distribution(x); });
     case Function::elu:
-      return apply([](V x, V scale) {
+      return apply([](V x, V scale) CONVOLT_LAMBDA {
         return x < 0 ? scale * Exponential(negative_magnitude(x)).minus_one() : x;
       });
     case Function::softplus:
-      return apply([](V x, V) {
+      return apply([](V x, V) CONVOLT_LAMBDA {
         return at_least(x, V{}) + log_one_plus(Exponential(negative_magnitude(x)).value());
       });
     case Function::absolute:
-      return apply([](V x, V) { return -negative_magnitude(x); });
+      return apply([](V x, V) CONVOLT_LAMBDA { return -negative_magnitude(x); });
     case Function::erf:
-      return apply([](V x, V) { return error_function(x); });
+      return apply([](V x, V) CONVOLT_LAMBDA { return error_function(x); });
     case Function::exp:
-      return apply([](V x, V) { return exponential(x); });
+      return apply([](V x, V) CONVOLT_LAMBDA { return exponential(x); });
     case Function::sqrt:
-      return apply([](V x, V) { return square_root(x); });
+      return apply([](V x, V) CONVOLT_LAMBDA { return square_root(x); });
     case Function::add:
-      return apply([](V a, V b) { return a + b; });
+      return apply([](V a, V b) CONVOLT_LAMBDA { return a + b; });
     case Function::subtract:
-      return apply([](V a, V b) { return a - b; });
+      return apply([](V a, V b) CONVOLT_LAMBDA { return a - b; });
     case Function::multiply:
-      return apply([](V a, V b) { return a * b; });
+      return apply([](V a, V b) CONVOLT_LAMBDA { return a * b; });
     case Function::divide:
-      return apply([](V a, V b) { return a / b; });
+      return apply([](V a, V b) CONVOLT_LAMBDA { return a / b; });
     case Function::maximum:
-      return apply([](V a, V b) { return maximum(a, b); });
+      return apply([](V a, V b) CONVOLT_LAMBDA { return maximum(a, b); });
     case Function::minimum:
-      return apply([](V a, V b) { return minimum(a, b); });
+      return apply([](V a, V b) CONVOLT_LAMBDA { return minimum(a, b); });
     case Function::gate:
-      return apply([](V a, V b) { return b > 0 ? a : V{}; });
+      return apply([](V a, V b) CONVOLT_LAMBDA { return b > 0 ? a : V{}; });
+    case Function::log:
+      return apply([](V x, V) CONVOLT_LAMBDA { return logarithm(x); });
+    case Function::log1p:
+      return apply([](V x, V) CONVOLT_LAMBDA { return logarithm_one_plus(x); });
+    case Function::floor:
+      return apply([](V x, V) CONVOLT_LAMBDA { return rounded_down(x); });
+    case Function::ceil:
+      return apply([](V x, V) CONVOLT_LAMBDA { return -rounded_down(-x); });
+    case Function::rint:
+      return apply([](V x, V) CONVOLT_LAMBDA { return rounded(x); });
+    case Function::less:
+      return apply([](V a, V b) CONVOLT_LAMBDA { return a < b ? constant<V>(1) : V{}; });
+    case Function::less_equal:
+      return apply([](V a, V b) CONVOLT_LAMBDA { return a <= b ? constant<V>(1) : V{}; });
+    case Function::equal:
+      return apply([](V a, V b) CONVOLT_LAMBDA { return a == b ? constant<V>(1) : V{}; });
+    case Function::gate_not:
+      return apply([](V a, V b) CONVOLT_LAMBDA { return b > 0 ? V{} : a; });
+    case Function::bit_or:
+      return apply([](V a, V b) CONVOLT_LAMBDA { return V(Bits<V>(a) | Bits<V>(b)); });
+    case Function::row_sum:
+    case Function::row_maximum:
+      return;  // these go to `reduce`
   }
 }
 
@@ -172,16 +213,33 @@ template <class T, class Body>
 CONVOLT_INLINE void reduce_rows(const ReduceJob job, Vector<T> neutral, Body body) {
   using V = Vector<T>;
   T* totals = static_cast<T*>(job.totals);
+  // Enough independent totals to hide the latency of an addition.
+  constexpr int kChains = 4;
+  constexpr Index kCount = kLanes<T>;
   if (job.down) {
-    for (Index column = 0; column < job.columns; column += kLanes<T>) {
-      const Index count = smaller(kLanes<T>, job.columns - column);
+    const auto fold_down = [&]<int Vectors>(Index column, Index count) CONVOLT_LAMBDA {
       const T* from = static_cast<const T*>(job.input.data);
-      V total = neutral;
+      V found[Vectors];
+      unrolled<Vectors>([&](int i) CONVOLT_LAMBDA { found[i] = neutral; });
       for (Index row = 0; row < job.rows; ++row, from += job.input.step) {
-        total = body(total, job.input.repeats ? broadcast(*from) : load(from + column, count));
+        unrolled<Vectors>([&](int i) CONVOLT_LAMBDA {
+          const bool repeats = Vectors == 1 && job.input.repeats;
+          found[i] =
+              body(found[i], repeats ? broadcast(*from) : load(from + column + i * kCount, count));
+        });
       }
-      if (job.continues) total = body(total, load(totals + column, count));
-      store(totals + column, total, count);
+      unrolled<Vectors>([&](int i) CONVOLT_LAMBDA {
+        T* total = totals + column + i * kCount;
+        store(total, job.continues ? body(found[i], load(total, count)) : found[i], count);
+      });
+    };
+    Index column = 0;
+    for (; !job.input.repeats && column + kChains * kCount <= job.columns;
+         column += kChains * kCount) {
+      fold_down.template operator()<kChains>(column, kCount);
+    }
+    for (; column < job.columns; column += kCount) {
+      fold_down.template operator()<1>(column, smaller(kCount, job.columns - column));
     }
     return;
   }
@@ -191,8 +249,16 @@ CONVOLT_INLINE void reduce_rows(const ReduceJob job, Vector<T> neutral, Body bod
     RowReader<T> reader(job.input, row);
     V total = neutral;
     Index left = job.columns;
+    if (left >= 2 * kChains * kCount) {
+      V found[kChains];
+      unrolled<kChains>([&](int i) CONVOLT_LAMBDA { found[i] = neutral; });
+      for (; left >= kChains * kCount; left -= kChains * kCount) {
+        unrolled<kChains>([&](int i) CONVOLT_LAMBDA { found[i] = body(found[i], reader.whole()); });
+      }
+      total = body(body(found[0], found[1]), body(found[2], found[3]));
+    }
     for (; left >= kLanes<T>; left -= kLanes<T>) total = body(total, reader.whole());
-    if (left) total = body(total, lanes < T(left) ? reader.last(left) : neutral);
+    if (left) total = body(total, lanes < T(left) ? reader.next_few(left) : neutral);
     total = fold_lanes<kLanes<T> / 2>(total, body);
     totals[row] = (job.continues ? body(total, broadcast(totals[row])) : total)[0];
   }

@@ -14,36 +14,39 @@
 
 namespace convolt {
 
-// The library's own threads. They never end, so a pool is never destroyed.
+// The library's own threads, which all callers share. They never end, so a pool is never destroyed.
 class Pool {
  public:
-  // False if another caller has it.
-  bool try_acquire() { return !is_taken_.exchange(true, std::memory_order_acquire); }
-  void release() { is_taken_.store(false, std::memory_order_release); }
+  // The teams that have shared a task set, and are still in their parallel region.
+  alignas(kCacheLine) std::atomic<int> teams = 0;
 
-  ThreadGroup& group() { return group_; }
-
-  // Starts helpers, as far as the system allows. They leave signals to the host's own threads.
-  void grow_to(int threads) {
-    if (group_.size() >= threads) return;
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    int running = group_.size();
-    try {
-      for (; running < threads; ++running) {
-        ThreadGroup::Member& helper = group_.add_member();
-        std::thread([this, &helper] { group_.serve(helper); }).detach();
-      }
-    } catch (const std::exception&) {
-      if (group_.size() > running) group_.remove_member();
-    }
-    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  // Returns the helper with this number, which it starts if need be. Null if the system refuses.
+  Helper* helper(int number) {
+    if (Helper* found = helpers_[number].load(std::memory_order_acquire)) return found;
+    const std::lock_guard lock(starting_);
+    if (!helpers_[number]) helpers_[number] = start_helper();
+    return helpers_[number];
   }
 
  private:
-  ThreadGroup group_{1, kSpinTime};
-  alignas(kCacheLine) std::atomic<bool> is_taken_ = false;
+  // It leaves signals to the host's own threads.
+  static Helper* start_helper() {
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    std::unique_ptr<Helper> helper;
+    try {
+      helper = std::make_unique<Helper>();
+      std::thread([own = helper.get()] { own->serve(kSpinTime); }).detach();
+    } catch (const std::exception&) {
+      helper.reset();
+    }
+    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+    return helper.release();
+  }
+
+  alignas(kCacheLine) std::atomic<Helper*> helpers_[kMaxThreads] = {};
+  std::mutex starting_;
 };
 
 namespace {
@@ -87,11 +90,6 @@ int find_default_threads() {
   return int(count);
 }
 
-int worthwhile_threads(const TaskSet& tasks, int max_threads) {
-  const double threads = std::min(double(tasks.count), tasks.cycles / kCyclesPerThread);
-  return int(std::clamp(threads, 1.0, double(max_threads)));
-}
-
 // The distance between two threads' workspaces. In round sizes, one call after another gets the
 // same block from the free list, and each thread finds its part in its own cache.
 Index workspace_step_for(int threads, Index bytes) {
@@ -111,63 +109,94 @@ void set_thread_count(int count) { chosen_threads = std::clamp(count, 1, kMaxThr
 
 void use_openmp(const OpenMp& openmp) { thread_openmp = openmp; }
 
+int worthwhile_threads(const TaskSet& tasks, int max_threads) {
+  const double threads = std::min(double(tasks.count), tasks.cycles / kCyclesPerThread);
+  return int(std::clamp(threads, 1.0, double(max_threads)));
+}
+
 bool is_worth_sharing(const TaskSet& tasks) { return worthwhile_threads(tasks, 2) == 2; }
 
-Team::Team() : openmp_(thread_openmp) {}
+int available_threads() {
+  return thread_openmp.threads > 0 ? thread_openmp.threads : thread_count();
+}
+
+Team::Team(int threads)
+    : openmp_(thread_openmp), size_(threads > 0 ? threads : available_threads()) {}
 
 Team::~Team() {
-  if (pool_) pool_->release();
+  if (pool_) --pool_->teams;
 }
 
 void Team::run(const TaskSet& tasks, TaskFunction function) {
-  const int max_threads = openmp_.threads > 0 ? openmp_.threads : thread_count();
-  const int wanted = worthwhile_threads(tasks, max_threads);
-  if (wanted > 1 && must_enter_openmp()) return with_helpers([&] { run(tasks, function); });
+  int threads = worthwhile_threads(tasks, size_);
+  if (threads > 1 && must_enter_openmp()) return with_helpers([&] { run(tasks, function); });
 
-  const int threads = gather_threads(wanted);
+  if (threads > 1) threads = std::min(threads, fair_share());
+  // All that may throw comes before a helper is reserved.
   reserve_workspaces(threads, tasks.workspace_bytes);
+  if (threads > 1 && !queues_) {
+    helpers_.reserve(size_);
+    queues_ = std::make_unique<TaskQueues>(size_);
+  }
+  reserve_helpers(threads - 1);
+
   const InterruptCheck* check = InterruptCheck::current();
   const Index step = tasks.workspace_bytes > 0 ? workspace_step_ : 0;
-  const SharedTasks shared{tasks, function, threads, workspaces_.data(), step, check};
-  if (threads > 1) {
-    group_->run(shared);
-  } else {
+  const SharedTasks shared{tasks, function, 1 + int(helpers_.size()), workspaces_.data(),
+                           step,  check};
+  if (helpers_.empty()) {
     run_alone(shared);
+  } else {
+    queues_->deal(shared);
+    for (int thread = 1; thread < shared.threads; ++thread) {
+      helpers_[thread - 1]->invite(*queues_, thread);
+    }
+    queues_->work(0);
+    for (Helper* helper : helpers_) helper->release();
   }
   if (check && check->has_stopped()) throw Interrupted{};
 }
 
 void Team::enter_openmp(void (*call)(const void*), const void* body) {
-  ThreadGroup group(openmp_.threads, kOpenMpSpinTime);
+  std::vector<Helper> helpers(openmp_.threads - 1);
   std::exception_ptr error;  // none may pass through the runtime
   auto on_each_thread = [&] {
     const int thread = openmp_.thread_number();
-    if (thread > 0) return group.serve(group.member(thread));
+    if (thread > 0) return helpers[thread - 1].serve(kOpenMpSpinTime);
     try {
       call(body);
     } catch (...) {
       error = std::current_exception();
     }
-    group.dismiss_helpers();
+    for (Helper& helper : helpers) helper.dismiss();
   };
-  group_ = &group;
+  openmp_helpers_ = helpers.data();
   // The whole team is called, since a runtime ends the threads that a smaller one leaves out.
   openmp_.parallel([](void* erased) { (*static_cast<decltype(on_each_thread)*>(erased))(); },
                    &on_each_thread, openmp_.threads, 0);
-  group_ = nullptr;
+  openmp_helpers_ = nullptr;
   if (error) std::rethrow_exception(error);
 }
 
-int Team::gather_threads(int wanted) {
-  if (wanted == 1) return 1;
-  if (!group_) {
-    Pool& pool = shared_pool();
-    if (!pool.try_acquire()) return 1;
-    pool_ = &pool;
-    group_ = &pool.group();
+int Team::fair_share() {
+  if (openmp_helpers_) return openmp_.threads;
+  if (!pool_) {
+    pool_ = &shared_pool();
+    ++pool_->teams;
   }
-  if (pool_) pool_->grow_to(wanted);
-  return std::min(wanted, group_->size());
+  const int all_threads = std::max(size_, thread_count());
+  return int(divide_up(all_threads, pool_->teams.load(std::memory_order_relaxed)));
+}
+
+void Team::reserve_helpers(int wanted) {
+  helpers_.clear();
+  if (wanted == 0) return;
+  const int existing = (openmp_helpers_ ? openmp_.threads : std::max(size_, thread_count())) - 1;
+  for (int number = 0; number < existing && int(helpers_.size()) < wanted; ++number) {
+    Helper* helper = openmp_helpers_ ? &openmp_helpers_[number] : pool_->helper(number);
+    if (!helper) return;
+    if (helper->try_reserve()) helpers_.push_back(helper);
+  }
 }
 
 void Team::reserve_workspaces(int threads, Index bytes) {

@@ -1,9 +1,12 @@
 // All threading goes through parallel_region and its Team.
 #pragma once
 
+#include <memory>
+#include <vector>
+
 #include "platform/interrupt.h"
 #include "platform/memory.h"
-#include "platform/tasks.h"
+#include "platform/work_stealing.h"
 
 namespace convolt {
 
@@ -23,12 +26,19 @@ struct OpenMp {
 };
 // For the calling thread only.
 void use_openmp(const OpenMp&);
+// The threads that a call from this thread may use: OpenMP's if it has those.
+int available_threads();
 
+// The number of threads that would pay for being woken.
+int worthwhile_threads(const TaskSet&, int max_threads);
 // Whether a second thread would pay for being woken.
 bool is_worth_sharing(const TaskSet&);
 
 class Pool;
-class ThreadGroup;
+class Team;
+
+template <class Body>
+void parallel_region(bool expects_sharing, const Body&, int threads = 0);
 
 // The threads of one parallel region, with their workspaces. Only the thread that entered the
 // region uses it. That thread runs the code between two task sets, so such code may allocate and
@@ -38,15 +48,18 @@ class Team {
   Team(const Team&) = delete;
   ~Team();
 
+  // The most threads that it will use. Other teams that run meanwhile share them.
+  int size() const { return size_; }
+
   // Runs the tasks on as many threads as they are worth, this one among them. It allocates before
   // the first task starts, and may throw Interrupted.
   void run(const TaskSet&, TaskFunction);
 
  private:
   template <class Body>
-  friend void parallel_region(bool expects_sharing, const Body&);
+  friend void parallel_region(bool expects_sharing, const Body&, int threads);
 
-  Team();
+  explicit Team(int threads);
 
   // Calls the body, with the helpers standing by if they are OpenMP's.
   template <class Body>
@@ -54,26 +67,32 @@ class Team {
     if (!must_enter_openmp()) return body();
     enter_openmp([](const void* erased) { (*static_cast<const Body*>(erased))(); }, &body);
   }
-  bool must_enter_openmp() const { return openmp_.threads > 1 && !group_; }
+  bool must_enter_openmp() const { return openmp_.threads > 1 && !openmp_helpers_; }
   void enter_openmp(void (*call)(const void*), const void* body);
 
-  // Returns how many threads there are, which may be fewer than wanted.
-  int gather_threads(int wanted);
+  // The threads that it may take, with the other teams that want some.
+  int fair_share();
+  // Fills `helpers_`, perhaps with fewer than wanted.
+  void reserve_helpers(int wanted);
   void reserve_workspaces(int threads, Index bytes);
 
   const OpenMp openmp_;
-  Pool* pool_ = nullptr;          // from the first shared task set that finds it free
-  ThreadGroup* group_ = nullptr;  // the pool's threads or OpenMP's
+  const int size_;
+  Pool* pool_ = nullptr;  // from the first shared task set on
+  Helper* openmp_helpers_ = nullptr;
+  std::vector<Helper*> helpers_;  // those of the present task set
+  std::unique_ptr<TaskQueues> queues_;
   Memory workspaces_;
   Index workspaces_bytes_ = 0, workspace_step_ = 0;
 };
 
-// Calls body(Team&) on this thread. The pool, or OpenMP's team, is entered once for all task sets
-// that the body runs. OpenMP must be entered up front, so `expects_sharing` tells whether any of
-// them will be worth sharing. If that is wrong, it costs only time.
+// Calls body(Team&) on this thread. OpenMP's team is entered once for all task sets that the body
+// runs. That must happen up front, so `expects_sharing` tells whether any of
+// them will be worth sharing. If that is wrong, it costs only time. Zero `threads` are all that are
+// available.
 template <class Body>
-void parallel_region(bool expects_sharing, const Body& body) {
-  Team team;
+void parallel_region(bool expects_sharing, const Body& body, int threads) {
+  Team team(threads);
   if (expects_sharing) {
     team.with_helpers([&] { body(team); });
   } else {

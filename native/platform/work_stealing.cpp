@@ -1,5 +1,6 @@
 #include "platform/work_stealing.h"
 
+#include <bit>
 #include <thread>
 
 namespace convolt {
@@ -25,8 +26,7 @@ void run_alone(const SharedTasks& tasks) {
 }
 
 template <class Ready>
-void ThreadGroup::Waiter::wait(std::chrono::microseconds spin_time, bool yields,
-                               const Ready& ready) {
+void Helper::Waiter::wait(std::chrono::microseconds spin_time, bool yields, const Ready& ready) {
   constexpr int kSpinsPerClockRead = 256;
   const auto deadline = std::chrono::steady_clock::now() + spin_time;
   do {
@@ -51,7 +51,7 @@ void ThreadGroup::Waiter::wait(std::chrono::microseconds spin_time, bool yields,
   asleep_ = false;
 }
 
-void ThreadGroup::Waiter::wake() {
+void Helper::Waiter::wake() {
   if (!asleep_) return;
   // Once the mutex has been free, the sleeper is either waiting or has yet to test its condition.
   mutex_.lock();
@@ -59,84 +59,96 @@ void ThreadGroup::Waiter::wake() {
   alarm_.notify_one();
 }
 
-ThreadGroup::ThreadGroup(int threads, std::chrono::microseconds helper_spin_time)
-    : helper_spin_time_(helper_spin_time) {
-  members_.reserve(threads);
-  while (size() < threads) add_member();
-}
+TaskQueues::TaskQueues(int max_threads)
+    : queues_(max_threads), nonempty_(divide_up(max_threads, kWordBits)) {}
 
-ThreadGroup::Member& ThreadGroup::add_member() {
-  return *members_.emplace_back(std::make_unique<Member>(size()));
-}
-
-void ThreadGroup::run(const SharedTasks& tasks) {
-  using State = Member::State;
-  split_tasks(tasks);
-  current_ = &tasks;
-  for (int thread = 1; thread < tasks.threads; ++thread) {
-    member(thread).state_ = State::invited;
-    member(thread).waiter_.wake();
+void TaskQueues::deal(const SharedTasks& tasks) {
+  tasks_ = &tasks;
+  const Index share = tasks.set.count / tasks.threads, rest = tasks.set.count % tasks.threads;
+  Index first = 0;
+  for (int thread = 0; thread < tasks.threads; ++thread) {
+    const Index length = thread < rest ? share + 1 : share;
+    Queue& queue = queues_[thread];
+    queue.first = first;
+    queue.unclaimed.store(length, std::memory_order_relaxed);
+    queue.end.store(first + length, std::memory_order_relaxed);
+    first += length;
   }
-  work(0);
-  // Every task is claimed now, so a helper that has not started loses its invitation.
-  for (int thread = 1; thread < tasks.threads; ++thread) {
-    Member& helper = member(thread);
-    if (helper.change(State::invited, State::idle)) continue;
-    leader_waiter_.wait(kSpinTime, false, [&] { return helper.state_ == State::idle; });
+  for (int thread = 0; thread < tasks.threads; thread += kWordBits) {
+    const int unused_bits = std::max(0, thread + kWordBits - tasks.threads);
+    nonempty_[thread / kWordBits].store(~std::uint64_t{0} >> unused_bits,
+                                        std::memory_order_relaxed);
   }
 }
 
-void ThreadGroup::serve(Member& helper) {
-  using State = Member::State;
+bool TaskQueues::drain(const SharedTasks& tasks, int owner, bool steals, Workspace& workspace) {
+  Queue& queue = queues_[owner];
+  Index next_own = queue.first;
+  for (Index left; (left = queue.unclaimed.fetch_sub(1, std::memory_order_relaxed)) > 0;) {
+    if (left == 1) {
+      const std::uint64_t bit = std::uint64_t{1} << owner % kWordBits;
+      nonempty_[owner / kWordBits].fetch_and(~bit, std::memory_order_relaxed);
+    }
+    if (tasks.interrupt_check && interrupted()) return false;
+    tasks.function(steals ? queue.end.fetch_sub(1, std::memory_order_relaxed) - 1 : next_own++,
+                   workspace);
+  }
+  return true;
+}
+
+void TaskQueues::work(int thread) {
+  const SharedTasks tasks = *tasks_;  // a copy, since the original is on the leader's busy stack
+  const FloatMode mode(tasks.set.subnormals);
+  Workspace workspace(tasks.workspaces + thread * tasks.workspace_step);
+  if (!drain(tasks, thread, false, workspace)) return;
+
+  // Each thief starts at its own neighbour, so that they do not all go for one queue.
+  const int words = int(divide_up(tasks.threads, kWordBits)), own_bit = thread % kWordBits;
+  for (int distance = 0; distance < words; ++distance) {
+    const int word = (thread / kWordBits + distance) % words;
+    std::uint64_t untried = ~std::uint64_t{0};
+    while ((untried &= nonempty_[word].load(std::memory_order_relaxed))) {
+      const int bit = (own_bit + std::countr_zero(std::rotr(untried, own_bit))) % kWordBits;
+      if (!drain(tasks, word * kWordBits + bit, true, workspace)) return;
+      untried &= ~(std::uint64_t{1} << bit);
+    }
+  }
+}
+
+void Helper::serve(std::chrono::microseconds spin_time) {
   while (true) {
-    helper.waiter_.wait(helper_spin_time_, true, [&] { return helper.state_ != State::idle; });
-    if (helper.change(State::invited, State::working)) {
-      InterruptCheck::follow(current_->interrupt_check);
-      work(helper.thread_);
+    own_waiter_.wait(spin_time, true, [&] {
+      const State state = state_;
+      return state == State::invited || state == State::dismissed;
+    });
+    if (change(State::invited, State::working)) {
+      InterruptCheck::follow(queues_->tasks().interrupt_check);
+      queues_->work(thread_);
       InterruptCheck::follow(nullptr);
-      helper.state_ = State::idle;
+      state_ = State::reserved;
       leader_waiter_.wake();
-    } else if (helper.state_ == State::dismissed) {
+    } else if (state_ == State::dismissed) {
       return;
     }
   }
 }
 
-void ThreadGroup::dismiss_helpers() {
-  for (int thread = 1; thread < size(); ++thread) {
-    member(thread).state_ = Member::State::dismissed;
-    member(thread).waiter_.wake();
-  }
+void Helper::dismiss() {
+  state_ = State::dismissed;
+  own_waiter_.wake();
 }
 
-void ThreadGroup::split_tasks(const SharedTasks& tasks) {
-  const Index share = tasks.set.count / tasks.threads, rest = tasks.set.count % tasks.threads;
-  Index first = 0;
-  for (int thread = 0; thread < tasks.threads; ++thread) {
-    const Index length = thread < rest ? share + 1 : share;
-    Member& owner = member(thread);
-    owner.first_ = first;
-    owner.unclaimed_.store(length, std::memory_order_relaxed);
-    owner.end_.store(first + length, std::memory_order_relaxed);
-    first += length;
-  }
+void Helper::invite(TaskQueues& queues, int thread) {
+  queues_ = &queues;
+  thread_ = thread;
+  state_ = State::invited;
+  own_waiter_.wake();
 }
 
-void ThreadGroup::work(int thread) {
-  const SharedTasks tasks = *current_;  // a copy, since the original is on the leader's busy stack
-  const FloatMode mode(tasks.set.subnormals);
-  Workspace workspace(tasks.workspaces + thread * tasks.workspace_step);
-  for (int distance = 0; distance < tasks.threads; ++distance) {
-    Member& owner = member((thread + distance) % tasks.threads);
-    const bool steals = distance > 0;
-    Index next_own = owner.first_;
-    while (owner.unclaimed_.fetch_sub(1, std::memory_order_relaxed) > 0) {
-      if (tasks.interrupt_check && interrupted()) return;
-      const Index task =
-          steals ? owner.end_.fetch_sub(1, std::memory_order_relaxed) - 1 : next_own++;
-      tasks.function(task, workspace);
-    }
-  }
+void Helper::release() {
+  if (change(State::invited, State::free)) return;
+  leader_waiter_.wait(kSpinTime, false, [&] { return state_ == State::reserved; });
+  state_.store(State::free, std::memory_order_release);
 }
 
 }  // namespace convolt

@@ -4,7 +4,6 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
-#include <memory>
 #include <mutex>
 #include <vector>
 
@@ -26,31 +25,55 @@ struct SharedTasks {
 // Runs all tasks on the calling thread.
 void run_alone(const SharedTasks&);
 
-// Thread 0 is the leader, which calls `run`. Each of the others is a helper, which sits in `serve`.
-//
 // A thread first takes its own range of consecutive tasks, which keeps its caches warm from task to
-// task and from layer to layer. Then it steals from the far end of the other ranges. There is no
-// barrier: the leader waits for tasks that were begun, and never for a helper to arrive.
-class ThreadGroup {
+// task and from layer to layer. Then it steals from the far end of the other ranges.
+class TaskQueues {
  public:
-  // A helper that has nothing to do spins for so long, and then sleeps.
-  ThreadGroup(int threads, std::chrono::microseconds helper_spin_time);
+  explicit TaskQueues(int max_threads);
 
-  int size() const { return int(members_.size()); }
-
-  class Member;
-  // Makes room for one more helper, or takes the last one's away. Not during `run`.
-  Member& add_member();
-  void remove_member() { members_.pop_back(); }
-  Member& member(int thread) { return *members_[thread]; }
-
-  // Returns when all tasks are done or dropped.
-  void run(const SharedTasks&);
-  // Joins in every `run`, and returns after `dismiss_helpers`.
-  void serve(Member&);
-  void dismiss_helpers();
+  // Gives each thread its range. No thread may be at work.
+  void deal(const SharedTasks&);
+  // Returns when no task is left to claim.
+  void work(int thread);
+  const SharedTasks& tasks() const { return *tasks_; }
 
  private:
+  static constexpr int kWordBits = 64;
+
+  // The owner counts up from `first`, and thieves count `end` down. It is aligned to two cache
+  // lines, since CPUs prefetch them in pairs.
+  struct alignas(2 * kCacheLine) Queue {
+    Index first = 0;
+    std::atomic<Index> unclaimed = 0, end = 0;
+  };
+
+  // Returns false if the run was interrupted.
+  bool drain(const SharedTasks&, int owner, bool steals, Workspace&);
+
+  const SharedTasks* tasks_ = nullptr;
+  std::vector<Queue> queues_;
+  // A bit for each queue that has tasks left, so that a thief need not look into every queue.
+  std::vector<std::atomic<std::uint64_t>> nonempty_;
+};
+
+// A thread that works for whichever leader has reserved it. There is no barrier: a leader waits for
+// tasks that were begun, and never for a helper to arrive.
+class alignas(2 * kCacheLine) Helper {
+ public:
+  // The helper's own loop, which returns after `dismiss`. With nothing to do, it spins for so long,
+  // and then sleeps.
+  void serve(std::chrono::microseconds spin_time);
+  void dismiss();
+
+  // False if another leader has it.
+  bool try_reserve() { return change(State::free, State::reserved); }
+  void invite(TaskQueues&, int thread);
+  // Takes the invitation back, or waits for the helper's last task. Every task must be claimed.
+  void release();
+
+ private:
+  enum class State { free, reserved, invited, working, dismissed };
+
   // Where one thread waits for another.
   class Waiter {
    public:
@@ -60,39 +83,18 @@ class ThreadGroup {
     void wake();
 
    private:
+    std::atomic<bool> asleep_ = false;
     std::mutex mutex_;
     std::condition_variable alarm_;
-    std::atomic<bool> asleep_ = false;
   };
-
-  void split_tasks(const SharedTasks&);
-  void work(int thread);
-
-  const std::chrono::microseconds helper_spin_time_;
-  std::vector<std::unique_ptr<Member>> members_;
-  const SharedTasks* current_ = nullptr;
-  Waiter leader_waiter_;
-};
-
-// Aligned to two cache lines, since CPUs prefetch them in pairs.
-class ThreadGroup::Member {
- public:
-  explicit Member(int thread) : thread_(thread) {}
-
- private:
-  friend class ThreadGroup;
-
-  enum class State { idle, invited, working, dismissed };
 
   bool change(State from, State to) { return state_.compare_exchange_strong(from, to); }
 
-  // Its range of tasks. The owner counts up from the first, and thieves count `end_` down.
-  alignas(2 * kCacheLine) Index first_ = 0;
-  std::atomic<Index> unclaimed_ = 0, end_ = 0;
-
-  alignas(2 * kCacheLine) std::atomic<State> state_ = State::idle;
-  const int thread_;
-  Waiter waiter_;
+  std::atomic<State> state_ = State::free;
+  int thread_ = 0;
+  TaskQueues* queues_ = nullptr;
+  // The leader waits here too, since it may be gone by the time that the helper has woken it.
+  Waiter own_waiter_, leader_waiter_;
 };
 
 // Bridges the Python code between two calls. Waking a sleeper costs about 50 microseconds.

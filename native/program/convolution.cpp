@@ -6,13 +6,21 @@ namespace convolt {
 namespace {
 
 // The weights' strides count too, since a repair reads the weights themselves.
-std::string make_packing_key(const Problem& problem, const Algorithm& algorithm,
-                             const InstructionSet& set) {
+std::string make_packing_key(const Problem& problem, const Problem& simplified,
+                             const Algorithm& algorithm, const InstructionSet& set) {
   std::string key = algorithm.packing_key();
   const ArrayLayout weights = weight_layout(problem);
   for (std::size_t axis = 0; axis < weights.shape.size(); ++axis) {
     key += ", " + std::to_string(weights.shape[axis]);
     key += " by " + std::to_string(weights.strides[axis]);
+  }
+  // The stride tells which of the stored axes this is, since a simplified problem may swap them.
+  const Axes steps = simplified.weight_strides;
+  for (const auto& [axis, step] :
+       {std::pair(simplified.rows, steps.row), std::pair(simplified.columns, steps.column)}) {
+    if (axis.taps == axis.stored_taps()) continue;
+    key += ", " + std::to_string(axis.taps) + " live taps from " +
+           std::to_string(axis.dead_before) + " by " + std::to_string(step);
   }
   if (problem.reverses_taps) key += ", reversed";
   const DTypes& dtypes = problem.dtypes;
@@ -35,7 +43,9 @@ bool should_repair_parts_of_rows(const std::vector<Candidate>& candidates) {
 }  // namespace
 
 Convolution::Convolution(const Problem& problem, const InstructionSet& set, const Request& request)
-    : problem_(problem), simplified_(problem), instruction_set_(set) {
+    : problem_(problem),
+      simplified_(request.names_transform() ? problem : problem.without_dead_taps()),
+      instruction_set_(set) {
   input_requirement_ = input_layout(problem).requirement(Access::read);
   output_requirement_ = output_layout(problem).requirement(Access::write);
   weight_requirement_ = weight_layout(problem).requirement(Access::read);
@@ -49,7 +59,7 @@ Convolution::Convolution(const Problem& problem, const InstructionSet& set, cons
   };
   algorithm_ = retry_without_free_list([&] { return std::visit(make, chosen().tiling); });
   tasks_ = algorithm_->tasks();
-  packing_key_ = make_packing_key(problem, *algorithm_, set);
+  packing_key_ = make_packing_key(problem, simplified_, *algorithm_, set);
   repairs_parts_of_rows_ = should_repair_parts_of_rows(candidates_);
 }
 
@@ -77,13 +87,30 @@ void Convolution::run(const PackedWeights& packed, const Buffer& input,
 
 void Convolution::run(const ConvolutionArrays& arrays) const {
   parallel_region(is_worth_sharing(tasks_), [&](Team& team) {
-    ConvolutionExecution execution(*this, arrays, team);
-    complete(execution, tasks_, team);
+    ConvolutionExecution execution(*this, arrays, team, team.size());
+    complete(execution, tasks(team.size()), team);
   });
 }
 
-Region Convolution::output_region(Index task) const {
-  return simplified_.original_region(algorithm_->output_region(task));
+Index Convolution::pieces(int threads) const {
+  // Enough that the threads which finish first can take over from the others.
+  constexpr Index kTasksPerThread = 3;
+  // A shorter task would spend a tenth of its time on being claimed and set up.
+  constexpr double kMinTaskCycles = 8e3;
+  const Index wanted = divide_up(kTasksPerThread * (threads - 1), tasks_.count);
+  if (wanted <= 1) return 1;
+  const Index affordable = Index(tasks_.cycles / tasks_.count / kMinTaskCycles);
+  return std::max<Index>(1, std::min({wanted, affordable, algorithm_->max_pieces()}));
+}
+
+TaskSet Convolution::tasks(int threads) const {
+  TaskSet cut = tasks_;
+  cut.count *= pieces(threads);
+  return cut;
+}
+
+Region Convolution::output_region(Index task, int threads) const {
+  return simplified_.original_region(algorithm_->output_region(task, pieces(threads)));
 }
 
 bool Convolution::takes_residual() const {
@@ -101,7 +128,7 @@ void check_packing(const PackedWeights& packed, const std::string& packing_key) 
 }
 
 ConvolutionExecution::ConvolutionExecution(const Convolution& convolution,
-                                           const ConvolutionArrays& arrays, Team& team)
+                                           const ConvolutionArrays& arrays, Team& team, int threads)
     : convolution_(convolution),
       own_packed_(arrays.packed ? Memory() : convolution.algorithm_->pack(arrays.parameters, team)),
       repairs_(convolution.is_direct()
@@ -112,7 +139,8 @@ ConvolutionExecution::ConvolutionExecution(const Convolution& convolution,
                       convolution.simplified_.input_view(arrays.input)},
           .output = {convolution.simplified_.output_view(arrays.output),
                      {.residual = arrays.residual, .activation = convolution.problem_.activation}},
-          .repairs = repairs_} {}
+          .repairs = repairs_,
+          .pieces = convolution.pieces(threads)} {}
 
 void ConvolutionExecution::finish(Team& team) {
   if (!repairs_.any()) return;
@@ -133,9 +161,9 @@ void ConvolutionExecution::finish(Team& team) {
     const View input = operands_.sources.input.at({first.image});
     const Output output = operands_.output.at(first);
     ConvolutionExecution repair(
-        direct, {parameters, &packed, input.data, output.view.data, output.epilogue.residual},
-        team);
-    complete(repair, direct.tasks_, team);
+        direct, {parameters, &packed, input.data, output.view.data, output.epilogue.residual}, team,
+        team.size());
+    complete(repair, direct.tasks(team.size()), team);
   });
 }
 

@@ -39,9 +39,10 @@ class Convolution {
   // Enters a parallel region of its own, and checks nothing.
   void run(const ConvolutionArrays&) const;
 
-  const TaskSet& tasks() const { return tasks_; }
+  // The tasks for so many threads.
+  TaskSet tasks(int threads) const;
   // The smallest region that holds a task's outputs.
-  Region output_region(Index task) const;
+  Region output_region(Index task, int threads) const;
 
   // Direct summation needs no repair, and reads no more than an output's own inputs.
   bool is_direct() const { return std::holds_alternative<DirectTiling>(chosen().tiling); }
@@ -61,6 +62,7 @@ class Convolution {
   friend class ConvolutionExecution;
 
   const Candidate& chosen() const { return candidates_.front(); }
+  Index pieces(int threads) const;
 
   const Problem problem_;
   const SimplifiedProblem simplified_;  // what the algorithm computes
@@ -78,8 +80,8 @@ void check_packing(const PackedWeights&, const std::string& packing_key);
 
 class ConvolutionExecution final : public Execution {
  public:
-  // Packs the weights, unless they are packed already.
-  ConvolutionExecution(const Convolution&, const ConvolutionArrays&, Team&);
+  // Packs the weights, unless they are packed already. It has the tasks for so many threads.
+  ConvolutionExecution(const Convolution&, const ConvolutionArrays&, Team&, int threads);
 
   void run_task(Index task, Workspace& workspace) override {
     convolution_.algorithm_->run_task(operands_, task, workspace);

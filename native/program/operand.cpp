@@ -45,8 +45,8 @@ ArrayLayout output_layout(const Problem& problem) {
 ArrayLayout weight_layout(const Problem& problem) {
   const Axes& strides = problem.weight_strides;
   return {problem.dtypes.weight,
-          {problem.groups, problem.group_filters(), problem.group_channels(), problem.rows.taps,
-           problem.columns.taps},
+          {problem.groups, problem.group_filters(), problem.group_channels(),
+           problem.rows.stored_taps(), problem.columns.stored_taps()},
           {problem.group_stride, strides.image, strides.channel, strides.row, strides.column}};
 }
 

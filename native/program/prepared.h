@@ -10,6 +10,7 @@ namespace convolt {
 struct RunArguments {
   std::span<const Buffer> buffers;
   std::span<const PackedWeights* const> packed{};
+  int threads = 0;  // zero for all that are available
 };
 
 // What a program needs of its arguments. Each instruction adds its operands while it is prepared.
@@ -42,15 +43,16 @@ class PreparedInstruction {
  public:
   virtual ~PreparedInstruction() = default;
 
-  virtual TaskSet tasks() const = 0;
+  // How the outputs are split may follow the number of threads. The order of a sum may not.
+  virtual TaskSet tasks(int threads) const = 0;
   // Does what must come before any task, such as packing weights. It reads none of the inputs that
-  // `input_region` describes.
+  // `input_region` describes. The arguments name the number of threads.
   virtual std::unique_ptr<Execution> start(const RunArguments&, Team&) const = 0;
 
   virtual Sizes output_shape() const = 0;
   virtual Index input_count() const = 0;
   // The smallest region that holds a task's outputs.
-  virtual Region output_region(Index task) const = 0;
+  virtual Region output_region(Index task, int threads) const = 0;
   // The region of one input that some outputs depend on. `output` is not empty.
   virtual Region input_region(const Region& output, Index input) const = 0;
   // Whether a task reads only the input regions of its output region, and leaves its outputs final.

@@ -26,7 +26,7 @@ class PreparedConvolution final : public PreparedInstruction {
     }
   }
 
-  TaskSet tasks() const override { return convolution().tasks(); }
+  TaskSet tasks(int threads) const override { return convolution().tasks(threads); }
 
   std::unique_ptr<Execution> start(const RunArguments& arguments, Team& team) const override {
     const std::span buffers = arguments.buffers;
@@ -41,12 +41,14 @@ class PreparedConvolution final : public PreparedInstruction {
       arrays.parameters = packed.parameters();
       arrays.packed = &packed.memory;
     }
-    return std::make_unique<ConvolutionExecution>(convolution(), arrays, team);
+    return std::make_unique<ConvolutionExecution>(convolution(), arrays, team, arguments.threads);
   }
 
   Sizes output_shape() const override { return output_layout(problem()).shape; }
   Index input_count() const override { return instruction_.residual ? 2 : 1; }
-  Region output_region(Index task) const override { return convolution().output_region(task); }
+  Region output_region(Index task, int threads) const override {
+    return convolution().output_region(task, threads);
+  }
 
   Region input_region(const Region& output, Index input) const override {
     const bool is_residual = input == 1;
@@ -79,7 +81,7 @@ class PreparedWeightGradient final : public PreparedInstruction {
     requirements.add(instruction_.output, weight_layout(problem()), Access::write);
   }
 
-  TaskSet tasks() const override { return algorithm().tasks(); }
+  TaskSet tasks(int) const override { return algorithm().tasks(); }
 
   std::unique_ptr<Execution> start(const RunArguments& arguments, Team&) const override {
     const std::span buffers = arguments.buffers;
@@ -95,7 +97,7 @@ class PreparedWeightGradient final : public PreparedInstruction {
   Index input_count() const override { return 2; }
 
   // A task has whole filters, as far as regions go.
-  Region output_region(Index task) const override {
+  Region output_region(Index task, int) const override {
     const Sizes shape = output_shape();
     return {algorithm().filters_of(task), {0, shape[1]}, {0, shape[2]}, {0, shape[3]}};
   }

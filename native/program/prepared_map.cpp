@@ -1,6 +1,6 @@
 // Runs all of a map's operations on one block of the last two axes, and then on the next, so that
 // the values between them stay in L1. An operand that the kernels cannot use where it is, for its
-// strides or for being float16, is copied a block at a time.
+// strides or for its dtype, is copied a block at a time.
 #include <bitset>
 
 #include "kernels/instruction_sets.h"
@@ -13,11 +13,16 @@ namespace {
 // Inputs and temporaries. Each has a slot on the stack, and a block in the workspace.
 constexpr Index kMaxValues = 64;
 
+bool is_row_total(const MapOperation& operation) {
+  return operation.function == Function::row_sum || operation.function == Function::row_maximum;
+}
+
 // Returns the number of values.
 Index check_code(const MapInstruction& map) {
   Index values = Index(map.inputs.size());
   require(values >= 1, "a map has no input");
   require(values <= kMaxValues, "a map has too many values");
+  const bool has_row_totals = std::ranges::any_of(map.code, is_row_total);
   std::bitset<kMaxValues> is_defined;
   for (Index input = 0; input < values; ++input) is_defined.set(input);
   for (const MapOperation& operation : map.code) {
@@ -26,6 +31,10 @@ Index check_code(const MapInstruction& map) {
       require(exists, "a map reads a value that it has not computed");
     }
     require(operation.target >= 0 && operation.target < kMaxValues, "a map has too many values");
+    // A row's total is smaller than the row, so it could be overwritten before it is read.
+    const bool works_in_place =
+        operation.target == operation.first || operation.target == operation.second;
+    require(!has_row_totals || !works_in_place, "a map with row totals cannot work in place");
     is_defined.set(operation.target);
     values = std::max(values, operation.target + 1);
   }
@@ -37,9 +46,10 @@ void check_operands(const MapInstruction& map, Requirements& requirements) {
   requirements.add(map.output, map.shape, Access::write);
   for (const Operand& input : map.inputs) {
     require(accumulator_for(input.dtype) == accumulator_for(map.output.dtype),
-            "a map can mix no dtypes but float16 and float32");
+            "a map cannot mix float64 with another dtype");
     requirements.add(input, map.shape, Access::read);
   }
+  require(map.code.empty() || !is_row_total(map.code.back()), "a map ends with a row's total");
   const bool is_known = map.reduction == Function::none || map.reduction == Function::add ||
                         map.reduction == Function::maximum;
   require(is_known, "a map can reduce only by add or maximum");
@@ -64,11 +74,16 @@ class PreparedMap final : public PreparedInstruction {
         double(planes_) * rows_.total * divide_up(columns_.total, kernels_.lanes);
     const double passes = 1 + map_.code.size();
     const Index blocks = values_ + 1;  // the last holds a reduction's totals
-    tasks_ = {checked_product({planes_, tasks_down_, tasks_across_}),
+    // A task takes several planes if they are tiny.
+    const bool is_one_block = rows_.parts == 1 && columns_.parts == 1;
+    const Index plane_elements = rows_.largest() * columns_.largest();
+    plane_groups_ =
+        Split::into(planes_, 1, is_one_block ? divide_up(kMinTaskElements, plane_elements) : 1);
+    tasks_ = {checked_product({plane_groups_.parts, tasks_down_, tasks_across_}),
               vectors * passes * kCyclesPerVector, blocks * block_bytes_};
   }
 
-  TaskSet tasks() const override { return tasks_; }
+  TaskSet tasks(int) const override { return tasks_; }
 
   std::unique_ptr<Execution> start(const RunArguments& arguments, Team&) const override {
     return std::make_unique<StatelessExecution<PreparedMap>>(*this, arguments.buffers);
@@ -76,11 +91,13 @@ class PreparedMap final : public PreparedInstruction {
 
   void run_task(std::span<const Buffer> buffers, Index number, Workspace& workspace) const {
     const Task task = locate(number);
-    Block block{*this, buffers, workspace.data(), task.plane};
-    if (map_.reduction == Function::none) {
-      block.map(task.row_part, task.column_part);
-    } else {
-      block.reduce(task.row_part, task.column_part);
+    for (Index plane = task.planes.begin; plane < task.planes.end; ++plane) {
+      Block block{*this, buffers, workspace.data(), plane};
+      if (map_.reduction == Function::none) {
+        block.map(task.row_part, task.column_part);
+      } else {
+        block.reduce(task.row_part, task.column_part);
+      }
     }
   }
 
@@ -93,13 +110,16 @@ class PreparedMap final : public PreparedInstruction {
 
   Index input_count() const override { return Index(map_.inputs.size()); }
 
-  Region output_region(Index number) const override {
+  Region output_region(Index number, int) const override {
     const Task task = locate(number);
     Region region(map_.shape.size());
-    Index rest = task.plane;
+    Index first = task.planes.begin, last = task.planes.end - 1;
     for (Index axis = row_axis_ - 1; axis >= 0; --axis) {
-      region[axis] = Range::starting_at(rest % map_.shape[axis], 1);
-      rest /= map_.shape[axis];
+      const Index size = map_.shape[axis];
+      const bool wraps = first / size != last / size;
+      region[axis] = wraps ? Range{0, size} : Range{first % size, last % size + 1};
+      first /= size;
+      last /= size;
     }
     region[row_axis_] = folds_rows_ ? Range{0, 1} : rows_.range(task.row_part);
     region.back() = folds_columns_ ? Range{0, 1} : columns_.range(task.column_part);
@@ -109,22 +129,24 @@ class PreparedMap final : public PreparedInstruction {
   Region input_region(const Region& output, Index) const override {
     Region region = output;
     if (folds_rows_) region[row_axis_] = {0, rows_.total};
-    if (folds_columns_) region.back() = {0, columns_.total};
+    if (folds_columns_ || has_row_totals_) region.back() = {0, columns_.total};
     return region;
   }
 
   bool is_fusible() const override { return true; }
 
  private:
-  static constexpr double kCyclesPerVector = 3;  // two loads and a store
+  static constexpr double kCyclesPerVector = 3;    // two loads and a store
+  static constexpr Index kMinTaskElements = 2048;  // which take about a microsecond
 
   struct Task {
-    Index plane, row_part, column_part;
+    Range planes;
+    Index row_part, column_part;
   };
 
   Task locate(Index number) const {
-    return {number / tasks_across_ / tasks_down_, number / tasks_across_ % tasks_down_,
-            number % tasks_across_};
+    return {plane_groups_.range(number / tasks_across_ / tasks_down_),
+            number / tasks_across_ % tasks_down_, number % tasks_across_};
   }
 
   bool is_usable_in_place(const Operand& operand) const {
@@ -146,7 +168,9 @@ class PreparedMap final : public PreparedInstruction {
     } else if (folds_rows_) {  // only the columns can be cut into tasks
       max_columns = 256;
     }
-    columns_ = Split::into(columns_.total, kernels_.lanes, std::min(max_columns, elements));
+    if (!has_row_totals_) {
+      columns_ = Split::into(columns_.total, kernels_.lanes, std::min(max_columns, elements));
+    }
     rows_ = Split::into(rows_.total, transposes ? kernels_.lanes : 1,
                         std::max<Index>(1, elements / columns_.largest()));
     block_bytes_ = round_up(rows_.largest() * columns_.largest() * element_bytes, kCacheLine);
@@ -207,10 +231,28 @@ class PreparedMap final : public PreparedInstruction {
       }
       Rows result = values[0];
       for (const MapOperation& operation : map.code) {
-        const bool writes_target = target && &operation == &map.code.back();
-        result = rows_of(writes_target ? *target : temporary(operation.target, columns));
-        owner.kernels_.map({operation.function, values[operation.first], values[operation.second],
-                            result, rows, columns});
+        const bool is_last = &operation == &map.code.back();
+        const Rows first = values[operation.first], second = values[operation.second];
+        void* const own = temporary(operation.target, columns).data;
+        const auto is_per_row = [](const Rows& value) { return value.repeats && value.step <= 1; };
+        if (is_row_total(operation)) {
+          const bool sums = operation.function == Function::row_sum;
+          owner.kernels_.reduce(
+              {sums ? Function::add : Function::maximum, first, own, rows, columns, false, false});
+          result = {own, 1, true};
+        } else if (owner.has_row_totals_ && !is_last && is_per_row(first) && is_per_row(second)) {
+          // One number for each row, which the kernel takes as a single row.
+          owner.kernels_.map({operation.function,
+                              {first.data, 0, first.step == 0},
+                              {second.data, 0, second.step == 0},
+                              {own, 0, false},
+                              1,
+                              rows});
+          result = {own, 1, true};
+        } else {
+          result = target && is_last ? rows_of(*target) : Rows{own, columns, false};
+          owner.kernels_.map({operation.function, first, second, result, rows, columns});
+        }
         values[operation.target] = result;
       }
       return {result.data, owner.accumulator_, {0, 0, result.step, result.repeats ? 0 : 1}};
@@ -256,7 +298,8 @@ class PreparedMap final : public PreparedInstruction {
   const Index row_axis_ = Index(map_.shape.size()) - 2;
   const bool folds_columns_ = map_.reduction != Function::none && map_.output.strides.back() == 0;
   const bool folds_rows_ = map_.reduction != Function::none && !folds_columns_;
-  Split rows_{map_.shape[row_axis_]}, columns_{map_.shape.back()};
+  const bool has_row_totals_ = std::ranges::any_of(map_.code, is_row_total);
+  Split plane_groups_, rows_{map_.shape[row_axis_]}, columns_{map_.shape.back()};
   Index planes_ = 1, tasks_down_ = 1, tasks_across_ = 1, block_bytes_ = 0;
   TaskSet tasks_;
 };

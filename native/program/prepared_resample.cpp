@@ -127,7 +127,7 @@ class PreparedResample final : public PreparedInstruction {
     requirements.add(instruction_.output, windows_.pooled_shape, Access::write);
   }
 
-  TaskSet tasks() const override {
+  TaskSet tasks(int) const override {
     return {checked_product({instruction_.images, rows_}), windows_.cycles};
   }
 
@@ -145,7 +145,7 @@ class PreparedResample final : public PreparedInstruction {
   Sizes output_shape() const override { return windows_.pooled_shape; }
   Index input_count() const override { return 1; }
 
-  Region output_region(Index task) const override {
+  Region output_region(Index task, int) const override {
     return {Range::starting_at(task / rows_, 1),
             Range::starting_at(task % rows_, 1),
             {0, windows_.columns.outputs()},
@@ -188,7 +188,7 @@ class PreparedMaxPoolGradient final : public PreparedInstruction {
   }
 
   // Each tap is read twice, and its gradient is written.
-  TaskSet tasks() const override {
+  TaskSet tasks(int) const override {
     return {checked_product({instruction_.images, channels_.parts}), 3 * windows_.cycles};
   }
 
@@ -217,7 +217,7 @@ class PreparedMaxPoolGradient final : public PreparedInstruction {
   }
   Index input_count() const override { return 2; }
 
-  Region output_region(Index task) const override {
+  Region output_region(Index task, int) const override {
     return {Range::starting_at(task / channels_.parts, 1),
             {0, instruction_.height},
             {0, instruction_.width},

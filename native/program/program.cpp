@@ -5,6 +5,12 @@
 namespace convolt {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
 void check_index(Index index, Index count, const char* what) {
   if (index >= 0 && index < count) return;
   throw std::out_of_range(std::string(what) + " is " + std::to_string(index) +
@@ -18,30 +24,65 @@ Program::Program(std::vector<Instruction> instructions, const InstructionSet& se
   instructions_.reserve(instructions.size());
   for (Instruction& instruction : instructions) {
     instructions_.push_back(std::visit(prepare_one, instruction));
-    if (is_worth_sharing(instructions_.back()->tasks())) expects_sharing_ = true;
+    if (is_worth_sharing(instructions_.back()->tasks(2))) expects_sharing_ = true;
   }
 }
 
-std::vector<double> Program::run(const RunArguments& arguments, bool timed) const {
-  using Clock = std::chrono::steady_clock;
+std::vector<double> Program::run(RunArguments arguments, bool timed) const {
   requirements_.check(arguments);
   std::vector<double> seconds;
-  parallel_region(expects_sharing_, [&](Team& team) {
+  const auto run_all = [&](Team& team) {
+    arguments.threads = team.size();
     for (const PreparedPointer& instruction : instructions_) {
       const auto start = timed ? Clock::now() : Clock::time_point();
       const std::unique_ptr<Execution> execution = instruction->start(arguments, team);
-      complete(*execution, instruction->tasks(), team);
-      if (timed) seconds.push_back(std::chrono::duration<double>(Clock::now() - start).count());
+      complete(*execution, instruction->tasks(team.size()), team);
+      if (timed) seconds.push_back(seconds_since(start));
     }
-  });
+  };
+  parallel_region(expects_sharing_, run_all, arguments.threads);
   return seconds;
 }
 
-Index Program::task_count(Index instruction) const { return at(instruction).tasks().count; }
+std::vector<TaskTimes> Program::time_tasks(const RunArguments& arguments) const {
+  requirements_.check(arguments);
+  std::vector<TaskTimes> all;
+  const auto time_one = [&](const PreparedInstruction& instruction, Team& team) {
+    const TaskSet tasks = instruction.tasks(arguments.threads);
+    TaskTimes times{0, worthwhile_threads(tasks, arguments.threads),
+                    std::vector<double>(tasks.count)};
+    auto start = Clock::now();
+    const std::unique_ptr<Execution> execution = instruction.start(arguments, team);
+    times.serial = seconds_since(start);
+    const Split ranges{tasks.count, 1, times.threads};
+    team.run({ranges.parts, 0, tasks.workspace_bytes, tasks.subnormals},
+             [&](Index range, Workspace& shared) {
+               Workspace own(shared.data());  // it holds nothing, like that of another thread
+               for (Index task = ranges.start(range); task < ranges.start(range + 1); ++task) {
+                 const auto task_start = Clock::now();
+                 execution->run_task(task, own);
+                 times.tasks[task] = seconds_since(task_start);
+               }
+             });
+    start = Clock::now();
+    execution->finish(team);
+    times.serial += seconds_since(start);
+    return times;
+  };
+  const auto time_all = [&](Team& team) {
+    for (const PreparedPointer& one : instructions_) all.push_back(time_one(*one, team));
+  };
+  parallel_region(false, time_all, 1);
+  return all;
+}
+
+Index Program::task_count(Index instruction) const {
+  return at(instruction).tasks(available_threads()).count;
+}
 
 Region Program::output_region(Index instruction, Index task) const {
   check_index(task, task_count(instruction), "the task");
-  return at(instruction).output_region(task);
+  return at(instruction).output_region(task, available_threads());
 }
 
 Region Program::input_region(Index instruction, const Region& output, Index input) const {

@@ -5,6 +5,13 @@
 
 namespace convolt {
 
+// What a simulation of many threads needs to know of one instruction, in seconds.
+struct TaskTimes {
+  double serial;  // before and after the tasks
+  int threads;    // that the tasks are worth
+  std::vector<double> tasks;
+};
+
 // It never changes, so many threads may run it at once, each on its own buffers.
 class Program {
  public:
@@ -15,7 +22,9 @@ class Program {
   const Requirements& requirements() const { return requirements_; }
 
   // Checks the arguments before it writes anything. If `timed`, returns each instruction's seconds.
-  std::vector<double> run(const RunArguments&, bool timed = false) const;
+  std::vector<double> run(RunArguments, bool timed = false) const;
+  // Cuts each instruction as for `arguments.threads`, but runs and times all tasks on this thread.
+  std::vector<TaskTimes> time_tasks(const RunArguments&) const;
 
   // These check their arguments, and then ask the PreparedInstruction at that index.
   Index task_count(Index instruction) const;

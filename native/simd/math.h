@@ -41,18 +41,19 @@ struct Exponential {
   static constexpr double kLog2 = 0.6931471805599453;
   // At these two the scale becomes exactly zero, and infinite.
   static constexpr double kUnderflow = -kBias * kLog2, kOverflow = (kBias + 1) * kLog2;
+  // Adding this rounds to a whole number, and leaves it in the low bits as a biased exponent.
+  static constexpr double kRounder = 1.5 * (Index{1} << kFraction) + kBias;
 
   V scale, step, series;
 
   CONVOLT_INLINE explicit Exponential(V x) {
-    // Adding this rounds to a whole number, and leaves it in the low bits as a biased exponent.
-    const V rounder = constant<V>(1.5 * (Index{1} << kFraction) + kBias);
+    const V rounder = constant<V>(kRounder);
     x = at_least(x, constant<V>(kUnderflow));
-    const V rounded = multiply_add(x, constant<V>(1 / kLog2), rounder), power = rounded - rounder;
+    const V whole = multiply_add(x, constant<V>(1 / kLog2), rounder), power = whole - rounder;
     // log 2 in two parts, of which the first multiplies exactly.
     step = multiply_add(power, constant<V>(-0.693359375), x);
     step = multiply_add(power, constant<V>(2.1219444005469058e-4), step);
-    scale = V(Bits<V>(rounded) << kFraction);
+    scale = V(Bits<V>(whole) << kFraction);
     series = polynomial<kIsDouble<V> ? 12 : 6>(step, [](int term) {
       double factorial = 1;
       for (int factor = 2; factor <= term + 1; ++factor) factorial *= factor;
@@ -70,7 +71,7 @@ struct Exponential {
   CONVOLT_INLINE V minus_one() const { return multiply_add(scale, step * series, scale - 1); }
 };
 
-// log(1 + x) for x from 0 to 1, by the series of 2 atanh(x / (2 + x)).
+// log(1 + x) for x from -0.5 to 1, by the series of 2 atanh(x / (2 + x)).
 template <class V>
 CONVOLT_INLINE V log_one_plus(V x) {
   const V ratio = x / (x + 2);
@@ -78,11 +79,63 @@ CONVOLT_INLINE V log_one_plus(V x) {
                                                    [](int term) { return 2.0 / (2 * term + 1); });
 }
 
-// Chebyshev fits of P in Phi(x) = exp(-x^2 / 2) t P(2t - 1), where t = 1 / (1 - x / 4) and x <= 0.
-// Their errors are 8e-8 and 9e-16.
-constexpr double kFloatTail[] = {0.1888213372,   0.15197356,       0.09678183007,
-                                 0.04664037971,  0.01511689551,    0.001838905749,
-                                 -0.00090927016, -0.0003237671104, 6.006525395e-5};
+// log(x), where x is 2^e times a number near one.
+template <class V>
+CONVOLT_INLINE V logarithm(V x) {
+  using Table = Exponential<V>;
+  const Bits<V> root_half = Bits<V>(constant<V>(0.7071067811865476));
+  const Bits<V> exponent = (Bits<V>(x) - root_half) >> Table::kFraction;
+  const V near_one = V(Bits<V>(x) - (exponent << Table::kFraction));
+  const V result = multiply_add(__builtin_convertvector(exponent, V), constant<V>(Table::kLog2),
+                                log_one_plus(near_one - 1));
+  const V infinity = constant<V>(__builtin_inf());
+  const V special = x == 0 ? -infinity : (x > 0 ? x : infinity - infinity);
+  return (x > 0) & (x < infinity) ? result : special;
+}
+
+// log(1 + x) for any x. The second term is what the sum has lost to rounding.
+template <class V>
+CONVOLT_INLINE V logarithm_one_plus(V x) {
+  const V sum = x + 1, lost = (x - (sum - 1)) / sum;
+  return logarithm(sum) + (lost - lost == 0 ? lost : V{});
+}
+
+template <class V>
+CONVOLT_INLINE V with_sign_of(V magnitude, V x) {
+  const Bits<V> sign = Bits<V>(-V{});
+  return V((Bits<V>(magnitude) & ~sign) | (Bits<V>(x) & sign));
+}
+
+// To the nearest whole number, and on a tie to the even one.
+template <class V>
+CONVOLT_INLINE V rounded(V x) {
+  // From here on, all numbers are whole.
+  const V limit = constant<V>(double(Index{1} << Exponential<V>::kFraction));
+  const V size = -negative_magnitude(x);
+  return with_sign_of(size < limit ? size + limit - limit : size, x);
+}
+
+template <class V>
+CONVOLT_INLINE V rounded_down(V x) {
+  const V nearest = rounded(x);
+  return nearest > x ? nearest - 1 : nearest;
+}
+
+// Minimax fits of log2 Phi(-x) for x >= 0, which leaves an error of 1.2e-7 in x Phi(x), and of 2^x
+// for x from -1/2 to 1/2, with a relative error of 1e-7.
+constexpr double kFloatLogTail[] = {-1,
+                                    -1.15110838,
+                                    -0.459171028,
+                                    -0.0526354479,
+                                    0.00729827082,
+                                    -0.000338451208,
+                                    -9.56290002e-05,
+                                    1.92674372e-05,
+                                    -1.11011689e-06};
+constexpr double kFloatPower[] = {
+    1, 0.693146978, 0.24022242, 0.0555073379, 0.00967151823, 0.00132647292};
+// A Chebyshev fit of P in Phi(x) = exp(-x^2 / 2) t P(2t - 1), where t = 1 / (1 - x / 4) and x <= 0.
+// Its error is 9e-16.
 constexpr double kDoubleTail[] = {
     0.18882128260393792,   0.15197416049295439,   0.096784350185547597,    0.046630464491377792,
     0.01509914372265806,   0.0018850472078234863, -0.00086992308381434751, -0.00040770425655066455,
@@ -93,10 +146,19 @@ constexpr double kDoubleTail[] = {
 // The standard normal distribution function.
 template <class V>
 CONVOLT_INLINE V normal_distribution(V x) {
-  const V t = 4 / (4 - negative_magnitude(x));
-  const V fit = polynomial<kIsDouble<V> ? 20 : 9>(
-      t + t - 1, [](int term) { return kIsDouble<V> ? kDoubleTail[term] : kFloatTail[term]; });
-  const V tail = Exponential(x * x * constant<V>(-0.5)).value() * t * fit;
+  V tail;
+  if constexpr (kIsDouble<V>) {
+    const V t = 4 / (4 - negative_magnitude(x));
+    const V fit = polynomial<20>(t + t - 1, [](int term) { return kDoubleTail[term]; });
+    tail = Exponential(x * x * constant<V>(-0.5)).value() * t * fit;
+  } else {
+    using Table = Exponential<V>;
+    const V fit = polynomial<9>(with_sign_of(x, V{}), [](int term) { return kFloatLogTail[term]; });
+    const V exponent = at_least(fit, constant<V>(-Table::kBias));
+    const V rounder = constant<V>(Table::kRounder), whole = exponent + rounder;
+    tail = V(Bits<V>(whole) << Table::kFraction) *
+           polynomial<6>(exponent - (whole - rounder), [](int term) { return kFloatPower[term]; });
+  }
   return x < 0 ? tail : 1 - tail;
 }
 

@@ -31,11 +31,27 @@ class Function(enum.Enum):
     maximum = 20
     minimum = 21
     gate = 22
+    log = 23
+    log1p = 24
+    floor = 25
+    ceil = 26
+    rint = 27
+    less = 28
+    less_equal = 29
+    equal = 30
+    gate_not = 31
+    bit_or = 32
+    row_sum = 33
+    row_maximum = 34
 
 class DType(enum.Enum):
     float16 = 0
     float32 = 1
     float64 = 2
+    uint8 = 3
+    int8 = 4
+    uint16 = 5
+    int16 = 6
 
 @final
 class ConvolutionProblem:
@@ -240,11 +256,23 @@ class Program:
 
     def __init__(self, instructions: Sequence[_Instruction], instruction_set: str = "") -> None: ...
     def run(
-        self, buffers: Sequence[object], timed: bool = False, packed: Sequence[object] = ()
+        self,
+        buffers: Sequence[object],
+        timed: bool = False,
+        packed: Sequence[object] = (),
+        threads: int = 0,
     ) -> list[float]:
         """Returns the seconds of each instruction if `timed`, and otherwise nothing.
 
         Entries of `buffers` and `packed` that no instruction names are not read.
+        """
+    def time_tasks(
+        self, buffers: Sequence[object], packed: Sequence[object], threads: int
+    ) -> list[tuple[float, int, list[float]]]:
+        """Cuts each instruction as for so many threads, but runs all tasks on this one.
+
+        For each it returns the seconds outside its tasks, the threads that it is worth, and the
+        seconds of each task.
         """
     def task_count(self, instruction: int) -> int: ...
     def output_region(self, instruction: int, task: int) -> list[tuple[int, int]]:

@@ -27,12 +27,17 @@ def needs_extra(extra: str) -> Iterator[None]:
         raise ModuleNotFoundError(message, name=error.name) from None
 
 
-@contextmanager
-def error_context(name: str) -> Iterator[None]:
+class error_context:
     """Starts the message of an error in the user's input with the name of a file or a node."""
-    try:
-        yield
-    except (ValueError, TypeError) as error:
-        if name:
-            error.args = (f"{name}: {error}",)
-        raise
+
+    __slots__ = ("_name",)  # a class, since a generator would cost as much as importing a node
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if error is not None and self._name and isinstance(error, ValueError | TypeError):
+            error.args = (f"{self._name}: {error}",)

@@ -15,12 +15,13 @@ from convolt.ir.ops.normalization import batch_norm
 from convolt.ir.ops.reduction import reduce
 from convolt.ir.ops.sources import ShapeOf, placeholder
 from convolt.ir.ops.views import Broadcast, reshape, split, transpose
+from convolt.ir.passes import specialize
 from convolt.ir.passes.activations import find_activation
-from convolt.ir.passes.constants import constant_folder, specialize
+from convolt.ir.passes.constants import constant_folder
 from convolt.ir.passes.duplicates import duplicate_merger
 from convolt.ir.passes.layers import fold_into_layer, fuse_epilogue
 from convolt.ir.passes.slices import join_slices
-from convolt.ir.passes.transposes import sink_transpose
+from convolt.ir.passes.transposes import transpose_sinker
 from convolt.ir.walk import rewrite, walk
 from convolt.ir.windows import Window
 from convolt.runtime.executor import Executor
@@ -133,15 +134,15 @@ def test_a_residual_and_then_an_activation_fuse_into_the_epilogue():
 def test_transposes_sink_and_cancel():
     last = transpose(conv(X, 4), (0, 2, 3, 1))
     back = transpose(apply("relu", last * weights(4)), (0, 3, 1, 2))
-    assert after(sink_transpose, back) == ["conv", "multiply", "relu"]
+    assert after(transpose_sinker(), back) == ["conv", "multiply", "relu"]
 
 
 @pytest.mark.parametrize("shape", [(4,), (2, 6, 6, 4)])
 def test_a_second_pass_leaves_a_sunk_transpose_where_it_is(shape):
     other = apply("exp", placeholder(np.float32, shape))
-    once = rewrite([transpose(conv(X, 4), (0, 2, 3, 1)) + other], sink_transpose)
+    once = rewrite([transpose(conv(X, 4), (0, 2, 3, 1)) + other], transpose_sinker())
     assert once[0].inputs[0].inputs[0].op.name == "conv"
-    assert rewrite(once, sink_transpose) == once
+    assert rewrite(once, transpose_sinker()) == once
 
 
 def test_equal_ops_on_equal_inputs_are_merged():

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from convolt.darknet.layers.layer import Layer
-from convolt.io.files import atomic_write, mapped
+from convolt.io.files import atomic_write
+from convolt.io.mapping import mapped
 
 _VERSION = 0, 2, 5
 _STORED = np.dtype("<f4")

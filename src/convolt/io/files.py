@@ -1,6 +1,5 @@
 """Reading files up to a limit, and writing files that are whole or absent."""
 
-import mmap
 import os
 import secrets
 import shutil
@@ -25,18 +24,6 @@ def read_bytes(path: Path, most_bytes: int) -> bytes:
     if len(data) > most_bytes:
         raise ValueError(f"{path} is larger than the limit of {most_bytes:,} bytes")
     return data
-
-
-def mapped(path: Path) -> memoryview:
-    """A file's bytes, which are read only as they are used."""
-    if not path.stat().st_size:  # also a pipe or a device, on which a read could wait for ever
-        return memoryview(b"")
-    with path.open("rb") as file:
-        try:
-            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        except OSError as error:
-            error.filename = str(path)
-            raise
 
 
 def read_array(path: Path) -> Array:

@@ -15,6 +15,7 @@ Fields = Mapping[str, int]
 
 _VARINT, _WITH_LENGTH, _FIXED_SIZES = 0, 2, {1: 8, 5: 4}
 _LONGEST_VARINT = 10
+_FEW_BYTES = 64
 # Several times the nodes and weights of the largest graph that is accepted.
 _MAX_FIELDS = 400_000
 DAMAGED = "this is not an ONNX file, or it is damaged or cut short"
@@ -26,22 +27,27 @@ class Message:
     def __init__(self, data: memoryview, fields: Fields) -> None:
         self._numbers = fields
         self._parts: dict[int, list[memoryview]] = {}
-        position = 0
+        parts, position, end = self._parts, 0, len(data)
         for _ in range(_MAX_FIELDS):
-            if position == len(data):
+            if position == end:
                 return
-            tag, start = _varint(data, position)
-            number, kind = divmod(tag, 8)
-            if kind == _WITH_LENGTH:
-                length, start = _varint(data, start)
-            elif kind == _VARINT:
-                length = _varint(data, start)[1] - start
+            # Nearly every tag, length and number has one byte, and is read without a call.
+            tag, start = data[position], position + 1
+            if tag >= 0x80:
+                tag, start = _varint(data, position)
+            kind = tag & 7
+            if kind in (_WITH_LENGTH, _VARINT):
+                if start < end and data[start] < 0x80:
+                    value, position = data[start], start + 1
+                else:
+                    value, position = _varint(data, start)
+                if kind == _WITH_LENGTH:
+                    start, position = position, position + value
             else:
-                length = _FIXED_SIZES.get(kind, len(data))
-            position = start + length
-            if number == 0 or position > len(data):
+                position = start + _FIXED_SIZES.get(kind, end)
+            if tag < 8 or position > end:
                 raise ValueError(DAMAGED)
-            self._parts.setdefault(number, []).append(data[start:position])
+            parts.setdefault(tag >> 3, []).append(data[start:position])
         raise ValueError(f"a part of the file has {_MAX_FIELDS:,} fields or more")
 
     def parts(self, name: str) -> list[memoryview]:
@@ -61,11 +67,23 @@ class Message:
         return [str(part, "utf-8", "backslashreplace") for part in self.parts(name)]
 
     def text(self, name: str) -> str:
-        return "".join(self.texts(name)[-1:])
+        parts = self._parts.get(self._numbers[name])
+        return str(parts[-1], "utf-8", "backslashreplace") if parts else ""
 
     def integer(self, name: str) -> int:
         parts = self.parts(name)
-        return (_varint(parts[-1], 0)[0] + 2**63) % 2**64 - 2**63 if parts else 0
+        return _signed(_varint(parts[-1], 0)[0]) if parts else 0
+
+    def few_integers(self, name: str) -> tuple[int, ...]:
+        """As Python's numbers, which for a shape or an attribute is quicker than an array."""
+        data = self.joined(name)
+        if len(data) > _FEW_BYTES:
+            return tuple(self.integers(name).tolist())
+        values, position = [], 0
+        while position < len(data):
+            value, position = _varint(data, position)
+            values.append(_signed(value))
+        return tuple(values)
 
     def integers(self, name: str) -> Array:
         """As int64, all at once, since a tensor may have millions."""
@@ -89,8 +107,14 @@ class Message:
         return np.frombuffer(data, dtype)
 
 
+def _signed(value: int) -> int:
+    return value if value < 2**63 else (value + 2**63) % 2**64 - 2**63
+
+
 def _varint(data: memoryview, position: int) -> tuple[int, int]:
     """The value, and where it ends."""
+    if position < len(data) and data[position] < 0x80:
+        return data[position], position + 1
     value = shift = 0
     for byte in data[position : position + _LONGEST_VARINT]:
         value |= (byte & 0x7F) << shift

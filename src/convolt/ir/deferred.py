@@ -5,7 +5,6 @@ plain numbers, never nodes.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 from convolt.ir.node import Node, NotKnownError, Op, TensorType
@@ -13,7 +12,6 @@ from convolt.ir.node import Node, NotKnownError, Op, TensorType
 Builder = Callable[..., Sequence[Node]]
 
 
-@dataclass(frozen=True)
 class Deferred(Op):
     """Stands for build(*inputs)[index]."""
 

@@ -8,8 +8,8 @@ import os
 import resource
 import typing
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from dataclasses import FrozenInstanceError, dataclass, field
+from typing import Any, ClassVar, dataclass_transform
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -91,6 +91,13 @@ class Node:
             raise NotKnownError(self)
         return self.value
 
+    def with_inputs(self, inputs: tuple["Node", ...]) -> "Node":
+        """The same op on other inputs. Its type is inferred again only if one of theirs differs."""
+        for old, new in zip(self.inputs, inputs, strict=True):
+            if new.shape != old.shape or new.value is not old.value or new.dtype != old.dtype:
+                return self.op(*inputs)
+        return Node(self.op, inputs, self.dtype, self.shape, self.value)
+
     def __add__(self, other: "Node | float") -> "Node":
         return ADD.of(self, other)
 
@@ -123,7 +130,7 @@ Reference = Callable[..., Any]
 """An op's arithmetic in NumPy. It takes the output array and then the inputs, in any strides."""
 
 
-@dataclass(frozen=True)
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Op:
     """A shape rule, a gradient written in other ops, and at most a NumPy reference.
 
@@ -134,6 +141,28 @@ class Op:
     """Whether it may be replaced by its value, once all of its inputs are constants."""
     broadcasts: ClassVar[bool] = False
     """Whether `gradient` may have a broadcast shape, which is then summed down to the input's."""
+
+    def __init_subclass__(cls) -> None:
+        # A dataclass compiles each of its methods, which for all ops would double the time to a
+        # network's first result. So only `__init__` is generated, and only where it changes.
+        annotations = vars(cls).get("__annotations__", {}).values()
+        if any(typing.get_origin(one) is not ClassVar for one in annotations):
+            dataclass(cls, eq=False, repr=False, match_args=False)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in self.__dict__:
+            raise FrozenInstanceError(f"cannot assign to field {name!r}")
+        self.__dict__[name] = value
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (type(self) is type(other) and self.__dict__ == other.__dict__)
+
+    def __hash__(self) -> int:
+        return hash((type(self), *self.__dict__.values()))
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}={value!r}" for name, value in self.__dict__.items())
+        return f"{type(self).__name__}({fields})"
 
     def __call__(self, *inputs: Node) -> Node:
         dtype, shape = self.infer(*inputs)
@@ -202,6 +231,8 @@ def is_worth_folding(op: Op, dtype: DType, shape: PartialShape, inputs: tuple[No
 
 def _stored_bytes(array: Array) -> int:
     """The array's bytes, without what a stride of zero repeats."""
+    if 0 not in array.strides:
+        return array.nbytes
     sizes = (size for size, stride in zip(array.shape, array.strides, strict=True) if stride)
     return array.itemsize * math.prod(sizes)
 
@@ -212,10 +243,12 @@ def check_size(dtype: DType, shape: PartialShape) -> None:
         return
     if len(shape) > MAX_AXES:
         raise ShapeError(f"a tensor has {len(shape)} axes, expected at most {MAX_AXES}")
-    sizes = [size for size in shape if size]
-    if sizes and min(sizes) < 0:
-        raise ShapeError(f"a tensor has shape {describe(shape)}, expected no negative size")
-    if math.prod(sizes) * dtype.itemsize > MAX_BYTES:
+    nbytes = dtype.itemsize
+    for size in shape:
+        if size and size < 0:
+            raise ShapeError(f"a tensor has shape {describe(shape)}, expected no negative size")
+        nbytes *= size or 1
+    if nbytes > MAX_BYTES:
         raise ShapeError(
             f"a {dtype} tensor of shape {describe(shape)} is larger than the "
             f"{MAX_BYTES / 2**30:.1f} GiB of memory that there is"
@@ -229,15 +262,15 @@ def common_dtype(name: str, kinds: str, *inputs: Node) -> DType:
         TypeError: The inputs differ in dtype, or it is not of these kinds.
     """
     dtype = inputs[0].dtype
-    if any(source.dtype != dtype for source in inputs):
-        listed = " and ".join(str(source.dtype) for source in inputs)
-        raise TypeError(f"{name} has inputs of {listed}, expected one dtype")
+    for source in inputs:
+        if source.dtype != dtype:
+            listed = " and ".join(str(one.dtype) for one in inputs)
+            raise TypeError(f"{name} has inputs of {listed}, expected one dtype")
     if kinds and dtype.kind not in kinds:
         raise TypeError(f"{name} does not take {dtype}")
     return dtype
 
 
-@dataclass(frozen=True)
 class Constant(Op):
     """A node whose value is given."""
 
@@ -250,7 +283,11 @@ def constant(values: ArrayLike, dtype: DTypeLike | None = None) -> Node:
     return Node(Constant(), (), array.dtype, array.shape, array)
 
 
-@dataclass(frozen=True)
+def detached(x: Node) -> Node:
+    """A constant in the place of a node whose value is known, which frees that node's inputs."""
+    return x if x.value is None or not x.inputs else Node(Constant(), (), x.dtype, x.shape, x.value)
+
+
 class Cast(Op):
     """Converts as NumPy's `astype` does."""
 
@@ -287,7 +324,6 @@ Derivative = Callable[..., Node]
 """Takes the result's gradient, the result and the inputs, and gives one input's gradient."""
 
 
-@dataclass(frozen=True, eq=False)
 class Elementwise(Op):
     """A function that is applied to each element, with broadcasting. Each exists only once."""
 
@@ -313,7 +349,7 @@ class Elementwise(Op):
 
     def infer(self, *inputs: Node) -> TensorType:
         dtype = common_dtype(self.function, self.kinds, *inputs)
-        return _BOOL if self.is_comparison else dtype, broadcast(*(x.shape for x in inputs))
+        return _BOOL if self.is_comparison else dtype, broadcast(*[x.shape for x in inputs])
 
     @property
     def reference(self) -> Reference | None:

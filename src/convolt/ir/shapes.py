@@ -1,5 +1,6 @@
 """Shapes in which a size, or the rank itself, may be unknown."""
 
+import functools
 import math
 from collections.abc import Iterable
 from typing import TypeVar
@@ -23,7 +24,7 @@ def product(sizes: Iterable[Size]) -> Size:
 
 
 def compatible(first: PartialShape, second: PartialShape) -> bool:
-    if first is None or second is None:
+    if first is None or second is None or first == second:
         return True
     return len(first) == len(second) and all(
         a == b or a is None or b is None for a, b in zip(first, second, strict=True)
@@ -50,6 +51,7 @@ def of_rank(name: str, shape: PartialShape, rank: int) -> Sizes:
     return (None,) * rank if shape is None else shape
 
 
+@functools.lru_cache(1024)  # a network has few different shapes, and each pass meets them again
 def broadcast(*shapes: PartialShape) -> PartialShape:
     ranked = [shape for shape in shapes if shape is not None]
     if len(ranked) < len(shapes):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 
 from convolt.errors import error_context
-from convolt.ir.labels import labelled
+from convolt.ir.labels import current_label
 from convolt.ir.node import Node
 
 Rule = Callable[[Node, Container[Node]], Node | None]
@@ -37,27 +37,40 @@ def walk(
 
 def readers(nodes: Iterable[Node], outputs: Iterable[Node]) -> Counter[Node]:
     """How many nodes read each. Being fetched counts as one more."""
-    sources = [source for node in nodes if node.inputs for source in set(node.inputs)]
-    return Counter([*outputs, *sources])
+    sources = list(outputs)
+    for node in nodes:
+        sources += node.inputs if len(node.inputs) < 2 else set(node.inputs)
+    return Counter(sources)
 
 
 def rewrite(
-    outputs: Sequence[Node], rule: Rule, given: Mapping[Node, Node] | None = None
+    outputs: Sequence[Node], *rules: Rule, given: Mapping[Node, Node] | None = None
 ) -> list[Node]:
-    """A new graph, with the `given` replacements, in which the rule was tried on every node."""
+    """A new graph, with the `given` replacements, in which the rules were tried on every node.
+
+    Each rule gets what the one before it has made of a node.
+    """
     new = dict(given or {})
-    nodes = [node for node in walk(outputs, new.__contains__) if node not in new]
-    counts = readers(nodes, outputs)
-    shared = {result for node, result in new.items() if counts[node] > 1}
-    for node in nodes:
-        inputs = tuple(map(new.__getitem__, node.inputs))
-        try:
-            with labelled(node.label):
-                rebuilt = node if inputs == node.inputs else node.op(*inputs)
-                result = new[node] = rule(rebuilt, shared) or rebuilt
-        except Exception:
-            with error_context(node.label):  # only now, since entering it costs as much as a rule
-                raise
-        if counts[node] > 1:
-            shared.add(result)
+    nodes = list(walk(outputs, new.__contains__))
+    if new:
+        nodes = [node for node in nodes if node not in new]
+    read_twice = {node for node, count in readers(nodes, outputs).items() if count > 1}
+    shared = {result for node, result in new.items() if node in read_twice}
+    outer_label, find_new = current_label.get(), new.__getitem__
+    try:
+        for node in nodes:
+            result = node
+            current_label.set(node.label or outer_label)
+            if node.inputs and (inputs := tuple(map(find_new, node.inputs))) != node.inputs:
+                result = node.with_inputs(inputs)
+            for rule in rules:
+                result = rule(result, shared) or result
+            new[node] = result
+            if node in read_twice:
+                shared.add(result)
+    except Exception:
+        with error_context(node.label):
+            raise
+    finally:
+        current_label.set(outer_label)
     return [new[node] for node in outputs]

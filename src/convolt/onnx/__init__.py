@@ -1,7 +1,6 @@
 """ONNX files, translated to convolt's ops."""
 
 import os
-from pathlib import Path
 
 from convolt.errors import error_context
 from convolt.onnx.importer import import_model
@@ -15,9 +14,9 @@ __all__ = ["OPERATORS", "load_onnx"]
 def load_onnx(path: str | os.PathLike[str]) -> Network:
     with error_context(os.fspath(path)):
         try:
-            graph, data_files = read_model(Path(path), OPERATORS)
+            graph, data_files = read_model(os.fspath(path), OPERATORS)
             network = Network(os.fspath(path), *import_model(graph))
         except TypeError as error:  # here a wrong dtype is the file's fault, and not the caller's
             raise ValueError(str(error)) from error
-    network.data_files = tuple(sorted(map(str, data_files)))
+    network.data_files = tuple(sorted(data_files))
     return network

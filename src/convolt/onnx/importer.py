@@ -1,10 +1,6 @@
 """Turns a model's ONNX nodes into the engine's, in the order in which they need each other."""
 
-import contextlib
-import graphlib
-from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from convolt.errors import ShapeError, error_context
@@ -34,7 +30,7 @@ def _branches(node: OnnxNode) -> list[Graph]:
 def _reads(node: OnnxNode) -> list[str]:
     """Lists a node's inputs, and then whatever its branches take from outside."""
     names = list(node.inputs)
-    for branch in _branches(node):
+    for branch in _branches(node) if node.attributes else ():
         own = {*branch.constants, *(name for inner in branch.nodes for name in inner.outputs)}
         read = [name for inner in branch.nodes for name in _reads(inner)]
         names += [name for name in read + branch.outputs if name not in own]
@@ -52,6 +48,10 @@ def _in_order(graph: Graph) -> Iterator[OnnxNode]:
         index: [makers[name] for name in _reads(node) if name in makers]
         for index, node in enumerate(graph.nodes)
     }
+    if all(max(earlier, default=-1) < index for index, earlier in needs.items()):
+        return iter(graph.nodes)  # as the standard demands
+    import graphlib
+
     try:
         order = list(graphlib.TopologicalSorter(needs).static_order())
     except graphlib.CycleError as error:
@@ -61,7 +61,7 @@ def _in_order(graph: Graph) -> Iterator[OnnxNode]:
 
 
 def _import_graph(graph: Graph, outer: dict[str, Node]) -> list[Node]:
-    scope = ChainMap({name: constant(array) for name, array in graph.constants.items()}, outer)
+    scope = outer | {name: constant(array) for name, array in graph.constants.items()}
 
     def find(name: str) -> Node:
         if name not in scope:
@@ -70,19 +70,21 @@ def _import_graph(graph: Graph, outer: dict[str, Node]) -> list[Node]:
 
     for node in _in_order(graph):
         with error_context(node.label), labelled(node.label):
-            inputs = {name: find(name) for name in _reads(node)}
-            results = _import_node(node, inputs)
+            build = NodeBuilder(node)
+            results = _import_node(build, {name: find(name) for name in build.reads})
             if any(node.outputs[len(results) :]):
                 raise ValueError(f"it has {len(node.outputs)} outputs, expected {len(results)}")
         scope.update(zip(node.outputs, results, strict=False))
     return [find(name) for name in graph.outputs]
 
 
-def _import_node(node: OnnxNode, inputs: Mapping[str, Node]) -> Sequence[Node]:
+def _import_node(build: "NodeBuilder", inputs: Mapping[str, Node]) -> Sequence[Node]:
     """Returns a node's results, which are deferred if they need sizes that only a call gives."""
-    build = NodeBuilder(node)
-    with contextlib.suppress(NotKnownError):
+    node = build.node
+    try:
         return build(*inputs.values())
+    except NotKnownError:
+        pass
     if node.operator == "If":
         # Either branch may be wrong for these shapes, so dtypes are found from inputs without any.
         shapeless = {name: placeholder(x.dtype) for name, x in inputs.items()}
@@ -92,14 +94,14 @@ def _import_node(node: OnnxNode, inputs: Mapping[str, Node]) -> Sequence[Node]:
     return [Deferred(build, at, (dtype, None))(*inputs.values()) for at, dtype in enumerate(dtypes)]
 
 
-@dataclass(frozen=True, eq=False)
 class NodeBuilder:
     """Takes the inputs of an ONNX node, and returns its results. A pickle can hold one."""
 
-    node: OnnxNode
+    def __init__(self, node: OnnxNode) -> None:
+        self.node, self.reads = node, _reads(node)
 
     def __call__(self, *tensors: Node) -> Sequence[Node]:
-        inputs = dict(zip(_reads(self.node), tensors, strict=True))
+        inputs = dict(zip(self.reads, tensors, strict=True))
         return (_choose if self.node.operator == "If" else translate)(self.node, inputs)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -2,13 +2,13 @@
 
 import functools
 import itertools
+import os
 from collections.abc import Iterable, Iterator, Mapping, Set
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from convolt.arrays import Array, DType
 from convolt.errors import error_context
-from convolt.io.files import mapped
+from convolt.io.mapping import mapped
 from convolt.io.protobuf import DAMAGED, Message
 from convolt.ir.shapes import PartialShape
 from convolt.onnx import schema
@@ -20,6 +20,8 @@ MAX_NODES = 100_000
 MAX_DEPTH = 64
 # The limit of Protocol Buffers. Larger models keep their weights in other files.
 MAX_BYTES = 1 << 31
+# The bytes of an attribute that is worth remembering.
+_SHORT = 64
 _STANDARD = "", "ai.onnx"
 _PORTS = "input", "output"
 
@@ -41,9 +43,9 @@ class Graph(NamedTuple):
     nodes: list[OnnxNode]
 
 
-def read_model(path: Path, operators: Set[str]) -> tuple[Graph, set[Path]]:
+def read_model(path: str, operators: Set[str]) -> tuple[Graph, set[str]]:
     """The graph, and the files of external data that were read for it."""
-    if path.stat().st_size > MAX_BYTES:
+    if os.stat(path).st_size > MAX_BYTES:
         raise ValueError(f"it is larger than the limit of {MAX_BYTES:,} bytes")
     model = Message(mapped(path), schema.MODEL)
     graph, imports = model.message("graph", schema.GRAPH), model.parts("opset_import")
@@ -77,6 +79,9 @@ class _Call(NamedTuple):
     def rename(self, name: str) -> str:
         return name and self.names.get(name, self.prefix + name)
 
+    def renamed(self, names: list[str]) -> tuple[str, ...]:
+        return tuple(map(self.rename, names) if self.prefix else names)
+
 
 def _key(message: Message, name: str) -> tuple[str, str]:
     """A node's operator and overload, or those that call a function."""
@@ -85,11 +90,15 @@ def _key(message: Message, name: str) -> tuple[str, str]:
 
 
 class _Reader:
-    def __init__(self, path: Path, functions: Iterable[Message]) -> None:
+    def __init__(self, path: str, functions: Iterable[Message]) -> None:
         self._path = path
-        self.data_files: set[Path] = set()
+        self.data_files: set[str] = set()
         self._functions = {_key(function, "name"): function for function in functions}
         self._calls = itertools.count(1)
+        self._known_attributes: dict[bytes, tuple[str, Any]] = {}
+        """Most attributes stand again and again, byte for byte."""
+        self._plain_attributes: set[bytes] = set()
+        """Those that the survey has found to hold no graph."""
 
     def survey(self, graph: Message) -> set[str]:
         """The operators, if the model is within the limits. A function is read once per depth."""
@@ -101,8 +110,7 @@ class _Reader:
             used, count = set[str](), 0
             for node in body.messages("node", schema.NODE):
                 key, count = _key(node, "op_type"), count + 1
-                attributes = node.messages("attribute", schema.ATTRIBUTE)
-                inner = [one.message("g", schema.GRAPH) for one in attributes if one.parts("g")]
+                inner = list(self._subgraphs(node))
                 if key in self._functions:
                     inner.append(self._functions[key])
                 else:
@@ -118,6 +126,16 @@ class _Reader:
             return visit(graph, 0)[0]
         finally:
             visit.cache_clear()  # it refers to itself, and would keep the file mapped
+
+    def _subgraphs(self, node: Message) -> Iterator[Message]:
+        for part in node.parts("attribute"):
+            if len(part) <= _SHORT and bytes(part) in self._plain_attributes:
+                continue
+            attribute = Message(part, schema.ATTRIBUTE)
+            if attribute.parts("g"):
+                yield attribute.message("g", schema.GRAPH)
+            elif len(part) <= _SHORT:
+                self._plain_attributes.add(bytes(part))
 
     def graph(self, graph: Message, call: _Call) -> Graph:
         if graph.parts("sparse_initializer"):
@@ -138,7 +156,10 @@ class _Reader:
     def _nodes(self, body: Message, call: _Call) -> Iterator[OnnxNode]:
         for message in body.messages("node", schema.NODE):
             key = _key(message, "op_type")
-            inputs, outputs = (tuple(map(call.rename, message.texts(at))) for at in _PORTS)
+            inputs, outputs = (
+                call.renamed(message.texts("input")),
+                call.renamed(message.texts("output")),
+            )
             label = f"{key[0]} node {message.text('name') or ''.join(outputs[:1])!r}"
             with error_context(label):
                 attributes = self._attributes(message, "attribute", call)
@@ -163,11 +184,18 @@ class _Reader:
 
     def _attributes(self, owner: Message, field: str, call: _Call) -> dict[str, Any]:
         found = {}
-        for attribute in owner.messages(field, schema.ATTRIBUTE):
+        for part in owner.parts(field):
+            key = bytes(part) if len(part) <= _SHORT else b""
+            if key in self._known_attributes:
+                name, found[name] = self._known_attributes[key]
+                continue
+            attribute = Message(part, schema.ATTRIBUTE)
             name, reference = attribute.text("name"), attribute.text("ref_attr_name")
             if not reference:
                 with error_context(f"attribute {name!r}"):
                     found[name] = self._attribute(attribute, call)
+                if key and not isinstance(found[name], Graph):
+                    self._known_attributes[key] = name, found[name]
             elif isinstance(call.attributes.get(reference), Graph):  # the survey did not count it
                 raise ValueError(f"attribute {name!r} is a graph that is passed to a function")
             elif reference in call.attributes:
@@ -179,7 +207,7 @@ class _Reader:
             case "int":
                 return attribute.integer("i")
             case "ints":
-                return tuple(attribute.integers("ints").tolist())
+                return attribute.few_integers("ints")
             case "float":
                 return [0.0, *attribute.fixed("f", "<f4").tolist()][-1]
             case "floats":

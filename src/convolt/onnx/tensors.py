@@ -1,12 +1,11 @@
 """A model's tensors as arrays, wherever their values are stored."""
 
 import math
-from pathlib import Path
 
 import numpy as np
 
 from convolt.arrays import Array, DType
-from convolt.io.files import mapped
+from convolt.io.mapping import mapped
 from convolt.io.protobuf import Message
 from convolt.ir.node import check_size
 from convolt.onnx import schema
@@ -28,9 +27,9 @@ def dtype_of(code: int) -> DType:
     return _DTYPES[name]
 
 
-def read_tensor(tensor: Message, model_path: Path, data_files: set[Path]) -> Array:
+def read_tensor(tensor: Message, model_path: str, data_files: set[str]) -> Array:
     """A copy, so that the file may change afterwards. An external file joins `data_files`."""
-    dtype, shape = dtype_of(tensor.integer("data_type")), tuple(tensor.integers("dims").tolist())
+    dtype, shape = dtype_of(tensor.integer("data_type")), tensor.few_integers("dims")
     check_size(dtype, shape)
     nbytes = math.prod(shape) * dtype.itemsize
     if tensor.integer("data_location"):
@@ -57,7 +56,10 @@ def _typed_bytes(tensor: Message, dtype: DType) -> memoryview:
     return memoryview(values.astype(f"<u{dtype.itemsize}").tobytes())
 
 
-def _external_bytes(tensor: Message, model_path: Path, nbytes: int) -> tuple[Path, memoryview]:
+def _external_bytes(tensor: Message, model_file: str, nbytes: int) -> tuple[str, memoryview]:
+    from pathlib import Path  # few models need it, and it takes as long to load as they do
+
+    model_path = Path(model_file)
     listed = tensor.messages("external_data", schema.ENTRY)
     entries = {entry.text("key"): entry.text("value") for entry in listed}
     location = entries.get("location", "")
@@ -73,6 +75,6 @@ def _external_bytes(tensor: Message, model_path: Path, nbytes: int) -> tuple[Pat
         folders = model_path.parent.resolve(), model_path.resolve().parent
         if not any(map(path.is_relative_to, folders)):
             raise ValueError(f"its external data {location!r} lies outside the model's folder")
-        return path, mapped(path)[int(offset) :][:nbytes]
+        return str(path), mapped(path)[int(offset) :][:nbytes]
     except (OSError, RuntimeError) as error:  # the second for links in a loop
         raise ValueError(f"its external data cannot be read: {error}") from error

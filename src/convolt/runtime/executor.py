@@ -29,7 +29,11 @@ class Executor:
     Any number of threads may use it. They may race to compile, which at worst repeats the work.
     """
 
-    def __init__(self, instruction_set: str = "", algorithm: str = "auto") -> None:
+    def __init__(
+        self, instruction_set: str = "", algorithm: str = "auto", *, is_simplified: bool = False
+    ) -> None:
+        self._is_simplified = is_simplified
+        """Whether the fetches are simplified already, and have no branch and no assignment."""
         self.variables: dict[Node, Array] = {}
         """Nobody may write into these arrays, since weights stay packed until one is replaced."""
         self._instruction_set, self._algorithm = instruction_set, algorithm
@@ -98,7 +102,9 @@ class Executor:
             if conditions is None:
                 conditions = open_conditions(fetches, fed, answers)
                 if not conditions:
-                    subgraph = self._subgraphs[key] = Subgraph(fetches, fed, answers)
+                    subgraph = self._subgraphs[key] = Subgraph(
+                        fetches, fed, answers, self._is_simplified
+                    )
                     return subgraph
                 self._conditions.put(key, conditions, shared=graph_sizes(conditions, conditions))
             _, compiled, inputs = self.prepare(conditions, feeds)

@@ -94,7 +94,7 @@ class Network:
         self._source, self._fed = source, dict(inputs)
         self._names, self._fetches = tuple(outputs), tuple(outputs.values())
         self._algorithm = one_of("algorithm", algorithm, CPU_ALGORITHMS)
-        self._executor = Executor(algorithm=algorithm)
+        self._executor = Executor(algorithm=algorithm, is_simplified=True)
         self.inputs = {name: Port(x.dtype, x.shape) for name, x in inputs.items()}
         self.outputs = {name: Port(x.dtype, x.shape) for name, x in outputs.items()}
 

@@ -4,17 +4,17 @@ from collections.abc import Container, Hashable, Sequence
 
 from convolt.arrays import Array
 from convolt.backends.cpu.compiled_graph import CompiledGraph
-from convolt.backends.cpu.compiler import compile_graph, evaluate
+from convolt.backends.cpu.compiler import compile_graph, evaluate, fuse_activations
 from convolt.backends.cpu.packing import Packings
 from convolt.ir.branches import Answers, branch_taker
+from convolt.ir.deferred import Deferred
 from convolt.ir.node import Node, NotKnownError, constant
 from convolt.ir.ops.control import ReadVariable
 from convolt.ir.ops.convolution import WeightGradient
 from convolt.ir.ops.elementwise import rounded
 from convolt.ir.ops.sources import Assign, Placeholder, Variable, placeholder
 from convolt.ir.ops.views import ensure_shape, viewed_node
-from convolt.ir.passes import simplify
-from convolt.ir.passes.constants import specialize
+from convolt.ir.passes import simplify, specialize
 from convolt.ir.walk import rewrite, walk
 from convolt.runtime.footprint import graph_sizes
 
@@ -26,11 +26,22 @@ class Subgraph:
     fetches and then the new values of the variables that it `writes`.
     """
 
-    def __init__(self, fetches: Sequence[Node], fed: Sequence[Node], answers: Answers) -> None:
-        given = {x: placeholder(x.dtype, x.shape, x.label) for x in fed}
-        outputs, assigned = _settle_assignments(rewrite(fetches, branch_taker(answers), given))
-        self._outputs = simplify([*outputs, *assigned.values()], evaluate)
-        sources = [x for x in walk(self._outputs) if isinstance(x.op, Placeholder | Variable)]
+    def __init__(
+        self, fetches: Sequence[Node], fed: Sequence[Node], answers: Answers, is_simplified: bool
+    ) -> None:
+        given = {x: x if is_simplified else placeholder(x.dtype, x.shape, x.label) for x in fed}
+        outputs: list[Node] = list(fetches)
+        assigned: dict[Node, Node] = {}
+        if not is_simplified:
+            taken = rewrite(fetches, branch_taker(answers), given=given)
+            outputs, assigned = _settle_assignments(taken)
+            outputs = simplify([*outputs, *assigned.values()], evaluate)
+        nodes = list(walk(outputs))
+        self._waits_for_sizes = any(
+            x.shape is None or None in x.shape or isinstance(x.op, Deferred) for x in nodes
+        )
+        self._outputs = fuse_activations(outputs) if self._waits_for_sizes else outputs
+        sources = [x for x in nodes if isinstance(x.op, Placeholder | Variable)]
         self.writes = list(assigned)
         self.reads = [x for x in sources if isinstance(x.op, Variable)]
         self._sources = [*given.values(), *self.reads]
@@ -53,12 +64,14 @@ class Subgraph:
         self, inputs: Sequence[Array], packings: Packings, instruction_set: str, algorithm: str
     ) -> CompiledGraph:
         """Compiles it for inputs like these."""
-        placeholders, outputs = self._specialize(inputs)
-        outputs = simplify(outputs, evaluate)
+        placeholders, outputs = self._sources, self._outputs
+        if self._waits_for_sizes or any(x.shape is None or None in x.shape for x in placeholders):
+            placeholders, outputs = self._specialize(inputs)
+            outputs = simplify(outputs, evaluate)
         # Weights that are being trained change between any two runs, even if others update them.
-        gradients = (node for node in walk(outputs) if isinstance(node.op, WeightGradient))
-        trained = {viewed_node(node.inputs[2]) for node in gradients}
         only_read = set(self.reads).difference(self.writes)
+        nodes = walk(outputs) if only_read else ()
+        trained = {viewed_node(x.inputs[2]) for x in nodes if isinstance(x.op, WeightGradient)}
         variables = {
             x: source
             for x, source in zip(placeholders, self._sources, strict=True)

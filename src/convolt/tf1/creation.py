@@ -1,7 +1,6 @@
 """Constants and placeholders."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -87,7 +86,6 @@ def placeholder(dtype: object, shape: Any = None, name: str | None = None) -> Te
     return Operation(graph, name, "Placeholder", (), [node]).outputs[0]
 
 
-@dataclass(frozen=True)
 class _DefaultValue(Identity):
     """Passes on a placeholder's default. Nothing may be built on that, since a feed may differ."""
 

@@ -112,7 +112,7 @@ def _guarded(graph: Graph, value: Node) -> Node:
         for node in walk([value])
         if node in graph.initialized_values
     }
-    return rewrite([value], lambda *_: None, given)[0] if given else value
+    return rewrite([value], lambda *_: None, given=given)[0] if given else value
 
 
 def _target(ref: Any) -> Tensor:

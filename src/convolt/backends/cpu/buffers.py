@@ -1,5 +1,6 @@
 """Where values live. A layout is nothing but strides, so a transpose or a slice moves no data."""
 
+import itertools
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -58,10 +59,14 @@ class BufferView(NamedTuple):
         """A view of a constant, which is left where it is if the kernels can read it there."""
         if not array.flags.aligned or min(array.strides, default=0) < 0 or not array.size:
             array = array.copy()
-        strides = [stride // array.itemsize for stride in array.strides]
-        flat = as_strided(array, (span(array.shape, strides),), (array.itemsize,))
-        whole = cls(Buffer(flat.nbytes, flat), array.dtype, flat.shape, (1,))
-        return whole.strided(array.shape, strides)
+        shape, itemsize = array.shape, array.itemsize
+        pairs = zip(shape, array.strides, strict=True)
+        strides = tuple([stride // itemsize if size > 1 else 0 for size, stride in pairs])
+        if array.flags.c_contiguous:
+            flat = array.reshape(-1)
+        else:
+            flat = as_strided(array, (span(shape, strides),), (itemsize,))
+        return cls(Buffer(flat.nbytes, flat), array.dtype, shape, strides)
 
     @property
     def size(self) -> int:
@@ -70,8 +75,7 @@ class BufferView(NamedTuple):
     @property
     def stored_size(self) -> int:
         """The number of elements, without those that a stride of zero repeats."""
-        pairs = zip(self.shape, self.strides, strict=True)
-        return math.prod(size for size, stride in pairs if stride)
+        return math.prod(itertools.compress(self.shape, self.strides))
 
     @property
     def is_constant(self) -> bool:
@@ -109,8 +113,10 @@ class BufferView(NamedTuple):
         return BufferView(self.buffer, self.dtype, tuple(shape), tuple(strides), offset)
 
     def broadcast(self, shape: Shape) -> "BufferView":
+        if shape == self.shape:
+            return self
         new_axes = (0,) * (len(shape) - len(self.shape))
-        return self._replace(shape=shape, strides=new_axes + self.strides)
+        return BufferView(self.buffer, self.dtype, shape, new_axes + self.strides, self.offset)
 
     def reshaped(self, shape: Shape) -> "BufferView | None":
         """The same elements in another shape, or None if that needs a copy."""

@@ -9,12 +9,14 @@ from convolt.backends.cpu.emitter import Emitter
 from convolt.backends.cpu.formulas import fuse_formula
 from convolt.backends.cpu.packing import Packings
 from convolt.backends.cpu.placement import emit_graph
+from convolt.backends.cpu.rows import fuse_rows
 from convolt.ir.node import Node
 from convolt.ir.ops.convolution import WeightedOp
 from convolt.ir.ops.sources import placeholder
 from convolt.ir.ops.views import viewed_node
 from convolt.ir.passes.layers import fuse_epilogue
-from convolt.ir.passes.planes import to_planar_window
+from convolt.ir.passes.planes import has_other_rank, to_planar_window
+from convolt.ir.passes.reshapes import compose_reshapes
 from convolt.ir.passes.slices import join_slices
 from convolt.ir.walk import rewrite, walk
 
@@ -63,7 +65,13 @@ def evaluate(node: Node) -> Array:
     return emitter.finish().run([])[0]
 
 
+def fuse_activations(outputs: Sequence[Node]) -> list[Node]:
+    """Does the fusion that needs no sizes, which leaves fewer nodes to compile for each size."""
+    return rewrite(outputs, fuse_epilogue)
+
+
 def _fused(outputs: Sequence[Node]) -> Sequence[Node]:
-    for rule in (join_slices, fuse_epilogue, to_planar_window, fuse_formula):
-        outputs = rewrite(outputs, rule)
-    return outputs
+    outputs = rewrite(outputs, join_slices, compose_reshapes, fuse_epilogue, fuse_formula)
+    if any(has_other_rank(node) for node in walk(outputs)):
+        outputs = rewrite(outputs, to_planar_window)
+    return fuse_rows(outputs)

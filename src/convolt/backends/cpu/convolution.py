@@ -12,6 +12,7 @@ from convolt.arrays import Array, Shape
 from convolt.backends.cpu import maps
 from convolt.backends.cpu.buffers import CHANNELS_LAST, BufferView
 from convolt.backends.cpu.emitter import Emitter
+from convolt.backends.cpu.expressions import Expression
 from convolt.backends.cpu.instructions import Locate, NativeInstruction, Summary
 from convolt.backends.cpu.packing import Packing, can_stay_packed, shared_packing
 from convolt.backends.cpu.problems import convolution_problem
@@ -174,7 +175,7 @@ def apply_epilogue(
     emitter: Emitter, out: BufferView, activation: Activation, *terms: BufferView
 ) -> None:
     """Emits activation(sum of the terms) as an instruction of its own."""
-    total: maps.Expression = 0
+    total: Expression = 0
     for index in range(1, len(terms)):
         total = Function.add, total, index
     name, parameter = activation

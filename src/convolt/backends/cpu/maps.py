@@ -12,37 +12,23 @@ from convolt._core import Function
 from convolt.arrays import DType, Shape, accumulator_dtype
 from convolt.backends.cpu.buffers import AxisOrder, BufferView
 from convolt.backends.cpu.emitter import Emitter
+from convolt.backends.cpu.expressions import Expression, compiled, functions
 from convolt.backends.cpu.instructions import Locate, NativeInstruction, Summary
-
-Expression = int | tuple[Function, "Expression", "Expression"]
-"""An input's number, or a function of two expressions. A function of one has that twice."""
 
 # Beyond this many terms, a sum over several axes goes axis by axis, so that threads have tasks.
 _LONGEST_SUM = 1024
+# A loop this short costs more to start than to run.
+_FEW = 4
 
 
-def is_native(*views: BufferView) -> bool:
-    """Whether the core can take all of them: they hold floats, and none is empty."""
-    return all(view.dtype.char in "efd" and view.size for view in views)
+# The dtypes that a map converts to and from float32 as it goes: float16, bool and short integers.
+_SINGLE_PRECISION = frozenset("fe?bBhH")
 
 
-def functions(expression: Expression) -> list[Function]:
-    """An expression's functions, in the order in which they are applied."""
-    return [function for function, *_ in _compile(expression, 0)]
-
-
-def _compile(expression: Expression, target: int) -> list[tuple[Function, int, int, int]]:
-    """Code that leaves the result in value `target`, and uses only later values besides."""
-    if isinstance(expression, int):
-        return []
-    function, first, second = expression
-    code = _compile(first, target)
-    left = first if isinstance(first, int) else target
-    if second == first:
-        return [*code, (function, left, left, target)]
-    free = target + 1 if code else target
-    right = second if isinstance(second, int) else free
-    return [*code, *_compile(second, free), (function, left, right, target)]
+def can_mix(*dtypes: DType) -> bool:
+    """Whether one map can have operands of all these dtypes."""
+    codes = {dtype.char for dtype in dtypes}
+    return codes <= _SINGLE_PRECISION or codes == {"d"}
 
 
 class Loop(NamedTuple):
@@ -77,13 +63,18 @@ class MapInstruction(NativeInstruction):
     shape: Shape
     expression: Expression
     reduction: Function = Function.none
+    row_axis: int | None = None
+    """The axis of the expression's row totals, which must be the last loop."""
 
     def loops(self) -> list[Loop]:
         """The loops, outermost first. The kernels work on the last two, as rows and columns."""
         out, *inputs = (view.broadcast(self.shape) for view in (self.out, *self.reads))
         is_reduction = self.reduction is not Function.none
         leader = max(inputs, key=lambda view: view.stored_size) if is_reduction else out
-        loops = _merge_axes(self.shape, [out, *inputs], leader.order)
+        order = tuple(axis for axis in leader.order if axis != self.row_axis)
+        loops = _merge_axes(self.shape, [out, *inputs], order)
+        if self.row_axis is not None:
+            loops += _merge_axes(self.shape, [out, *inputs], (self.row_axis,))
         while len(loops) < 2:
             loops.insert(0, Loop(1, (1,) * (1 + len(inputs))))
 
@@ -92,6 +83,8 @@ class MapInstruction(NativeInstruction):
             rows = [index for index, loop in enumerate(outer) if loop.is_reduced]
         else:
             rows = _transposing_loops(outer, columns)
+            if not rows and outer[-1].size < _FEW:
+                rows = [max(range(len(outer)), key=lambda index: outer[index].size)]
         if rows:
             outer.append(outer.pop(rows[0]))
         return [*outer, columns]
@@ -102,10 +95,10 @@ class MapInstruction(NativeInstruction):
             (*locate(view)[:3], tuple(loop.strides[index] for loop in loops))
             for index, view in enumerate((self.out, *self.reads))
         )
-        code = _compile(self.expression, len(inputs))
+        code = compiled(self.expression, len(inputs))
         repeats_input = loops[-1].strides[1] == 0
         if not code and repeats_input:  # a plain copy would do that element by element
-            code = [(Function.none, 0, 0, len(inputs))]
+            code = ((Function.none, 0, 0, len(inputs)),)
         shape = [loop.size for loop in loops]
         return _core.MapInstruction(
             shape=shape, inputs=inputs, out=out, code=code, reduction=self.reduction
@@ -130,11 +123,22 @@ def _transposing_loops(outer: Sequence[Loop], columns: Loop) -> list[int]:
     return []
 
 
-def apply(emitter: Emitter, out: BufferView, expression: Expression, *inputs: BufferView) -> None:
-    """Emits an expression of broadcast inputs. Only float16 and float32 may be mixed."""
+def apply(
+    emitter: Emitter,
+    out: BufferView,
+    expression: Expression,
+    *inputs: BufferView,
+    row_axis: int | None = None,
+) -> None:
+    """Emits an expression of broadcast inputs, whose dtypes must pass `can_mix`."""
     emitter.add(
         MapInstruction(
-            out=out, reads=inputs, overwrites=inputs, shape=out.shape, expression=expression
+            out=out,
+            reads=inputs,
+            overwrites=inputs,
+            shape=out.shape,
+            expression=expression,
+            row_axis=row_axis,
         )
     )
 
@@ -174,7 +178,8 @@ def copy(emitter: Emitter, out: BufferView, source: BufferView) -> None:
     """Emits a copy, which broadcasts and converts as needed."""
     if source == out:
         return
-    if is_native(out, source) and accumulator_dtype(out.dtype) == accumulator_dtype(source.dtype):
+    keeps_values = out.dtype.kind == "f" or out.dtype == source.dtype
+    if keeps_values and source.size and can_mix(out.dtype, source.dtype):
         apply(emitter, out, 0, source)
     else:
         emitter.add_host_call("copy", lambda to, x: np.copyto(to, x, "unsafe"), out, source)

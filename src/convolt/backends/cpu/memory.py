@@ -70,4 +70,4 @@ def in_memory_order(array: Array, dtype: DType, channels_last: bool) -> Array:
 @functools.cache  # NumPy takes microseconds to make a dtype's name
 def native_dtype(dtype: DType) -> _core.DType:
     """The core's name for one of the dtypes that it takes."""
-    return _core.DType[dtype.name]
+    return _core.DType["uint8" if dtype.kind == "b" else dtype.name]

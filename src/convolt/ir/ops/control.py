@@ -1,6 +1,5 @@
 """Ops that decide what a run computes, and in what order. They are gone before compiling."""
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 from convolt.ir import shapes
@@ -8,7 +7,6 @@ from convolt.ir.node import Node, Op, TensorType, common_dtype
 from convolt.ir.ops.identity import Identity
 
 
-@dataclass(frozen=True)
 class Cond(Op):
     """The first input if the condition holds, or else the second. The other is not computed."""
 
@@ -25,6 +23,5 @@ class Cond(Op):
         return False
 
 
-@dataclass(frozen=True)
 class ReadVariable(Identity):
     """A variable as the run has left it so far, after the assignments of the other inputs."""

@@ -1,7 +1,7 @@
 """Ops with weights: convolution, its transpose and the matrix product, and a weight's gradient."""
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import ClassVar
 
 from convolt.errors import ShapeError
@@ -15,7 +15,6 @@ from convolt.ir.shapes import PartialShape, Size, Sizes
 from convolt.ir.windows import Window
 
 
-@dataclass(frozen=True)
 class WeightedOp(Op):
     """activation(x * weight + bias + residual), of inputs in that order.
 
@@ -90,7 +89,6 @@ def _convolved_shape(x: PartialShape, weight: PartialShape, window: Window, grou
     return x[0], weight[0], *map(window.outputs, range(window.rank), x[2:], weight[2:])
 
 
-@dataclass(frozen=True)
 class Conv(WeightedOp):
     """Cross-correlation of (N, C, ...). The weight is (filters, channels / groups, ...)."""
 
@@ -111,7 +109,6 @@ class Conv(WeightedOp):
         return WeightGradient(self.window, self.groups)(x, grad, weight)
 
 
-@dataclass(frozen=True)
 class WeightGradient(Op):
     """The gradient of a convolution's weight.
 
@@ -145,7 +142,6 @@ class WeightGradient(Op):
         return self.forward.of(x, grad)
 
 
-@dataclass(frozen=True)
 class ConvTranspose(WeightedOp):
     """The transposed convolution. The weight is (channels, filters / groups, ...).
 
@@ -179,7 +175,6 @@ class ConvTranspose(WeightedOp):
         return reshape(function(grouped, by_group), weight.sizes)
 
 
-@dataclass(frozen=True)
 class Linear(WeightedOp):
     """A matrix product over the last axis. The weight is (filters, channels)."""
 

@@ -5,7 +5,6 @@ apply the function as it stores, and its own result need not be kept.
 """
 
 import math
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -51,7 +50,6 @@ def scalar(x: Node) -> float | None:
     return x.value.item() if x.value is not None and x.value.size == 1 else None
 
 
-@dataclass(frozen=True)
 class Where(Op):
     """As `np.where`."""
 
@@ -75,7 +73,6 @@ def where(condition: Node, chosen: Node | float, otherwise: Node | float) -> Nod
     return Where()(condition, *as_nodes(chosen, otherwise))
 
 
-@dataclass(frozen=True)
 class Round(Cast):
     """A cast to float16 that always rounds. After a plain one, other ops still read float32."""
 

@@ -2,13 +2,11 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from convolt.arrays import Array
 from convolt.ir.node import Node, Op, TensorType
 
 
-@dataclass(frozen=True)
 class HostFunction(Op):
     """The function is pure. It takes arrays, and may raise a ValueError about their values."""
 

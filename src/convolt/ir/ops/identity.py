@@ -1,7 +1,6 @@
 """Ops that pass a value on, and change only how its gradient flows. A pass drops them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import ClassVar
 
 from convolt.ir.node import Node, Op, TensorType
@@ -10,7 +9,6 @@ GradientRule = Callable[..., Node]
 """Takes what `Op.gradient` takes, and may give a gradient of a broadcast shape."""
 
 
-@dataclass(frozen=True)
 class Identity(Op):
     """Has the value of its first input. A run that needs it also makes the others' assignments."""
 
@@ -26,7 +24,6 @@ class Identity(Op):
         return grad
 
 
-@dataclass(frozen=True)
 class StopGradient(Identity):
     """Has the value of its input, and passes no gradient on to it."""
 
@@ -34,7 +31,6 @@ class StopGradient(Identity):
         return False
 
 
-@dataclass(frozen=True)
 class CustomGradient(Identity):
     """Gives a result that is made of many ops a shorter gradient than the sum of theirs.
 

@@ -1,7 +1,5 @@
 """Reading and writing elements by index, and finding the indices of the largest."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from convolt.arrays import Array
@@ -13,7 +11,6 @@ from convolt.ir.ops.views import Broadcast, full_like, transpose
 INDEX = np.dtype(np.int64)
 
 
-@dataclass(frozen=True)
 class Gather(Op):
     """As `np.take`."""
 
@@ -47,7 +44,6 @@ def _check_indices(x: Node, indices: tuple[Node, ...]) -> shapes.PartialShape:
     return None if chosen is None or x.shape is None else chosen + x.shape[len(indices) :]
 
 
-@dataclass(frozen=True)
 class Index(Op):
     """x[i, j, ...], for one node of indices per leading axis."""
 
@@ -61,7 +57,6 @@ class Index(Op):
         out[...] = inputs[0][inputs[1:]]
 
 
-@dataclass(frozen=True)
 class Scatter(Op):
     """A copy of x with x[i, j, ...] = updates. The inputs are x, the updates and the indices."""
 
@@ -105,7 +100,6 @@ def scattered(values: Node, axis: int, indices: Node, size: int) -> Node:
     return transpose(sums, [*range(1, axis + 1), 0, *range(axis + 1, sums.rank)])
 
 
-@dataclass(frozen=True)
 class ArgExtreme(Op):
     """The index of the first largest or smallest along an axis, which is kept."""
 
@@ -125,7 +119,6 @@ class ArgExtreme(Op):
         out[...] = (np.argmax if self.largest else np.argmin)(inputs[0], self.axis, keepdims=True)
 
 
-@dataclass(frozen=True)
 class ArgSort(Op):
     """Equal values keep their order."""
 

@@ -1,7 +1,5 @@
 """Concatenation and padding."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from convolt.arrays import Array, Pair
@@ -14,7 +12,6 @@ from convolt.ir.ops.reduction import sum_to_shape
 from convolt.ir.ops.views import Slice, ensure_shape, full_like
 
 
-@dataclass(frozen=True)
 class Concat(Op):
     """As `np.concatenate`."""
 
@@ -26,7 +23,10 @@ class Concat(Op):
         if not ranked:
             return dtype, None
         common = shapes.replaced(ranked[0], self.axis, None)
+        axis = self.axis % len(common)
         for shape in ranked:
+            if len(shape) == len(common) and (*shape[:axis], None, *shape[axis + 1 :]) == common:
+                continue
             if not shapes.compatible(shape, common):
                 raise ShapeError(
                     f"shapes {shapes.describe(ranked[0])} and {shapes.describe(shape)} cannot be "
@@ -57,7 +57,6 @@ class Concat(Op):
         np.concatenate(inputs, self.axis, out=out)
 
 
-@dataclass(frozen=True)
 class Pad(Op):
     """As `np.pad`. The second input is the value to fill with, for the constant mode."""
 

@@ -1,7 +1,6 @@
 """Matrix products. Those of floats are convolutions, so there is no second pool of threads."""
 
 import math
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -14,7 +13,6 @@ from convolt.ir.ops.convolution import Conv, Linear
 from convolt.ir.ops.views import Broadcast, Squeeze, Unsqueeze, reshape, transpose
 
 
-@dataclass(frozen=True)
 class MatMul(Op):
     """`np.matmul` for integers and for empty matrices. Both inputs have at least two axes."""
 
@@ -58,8 +56,15 @@ def matmul(a: Node, b: Node) -> Node:
     if a.dtype.kind != "f" or 0 in (*plain.sizes, depth) or plain.value is not None:
         return plain
     # Each pair of matrices is one group of a 1x1 convolution over a row of pixels.
-    a, b = (reshape(Broadcast((*batch, 1, 1))(x), (count, *x.sizes[-2:])) for x in (a, b))
+    a, b = (_as_stack(x, batch) for x in (a, b))
     pixels = reshape(transpose(a, (1, 0, 2)), (1, 1, rows, count * depth))
     weight = reshape(transpose(b, (0, 2, 1)), (count * columns, depth, 1, 1))
     products = Conv(groups=count).of(transpose(pixels, (0, 3, 1, 2)), weight)
     return reshape(transpose(reshape(products, (count, columns, rows)), (0, 2, 1)), plain.sizes)
+
+
+def _as_stack(x: Node, batch: list[int]) -> Node:
+    """The matrices of `x`, broadcast to this batch, along one axis."""
+    if list(x.sizes[:-2]) != batch:
+        x = Broadcast((*batch, 1, 1))(x)
+    return reshape(x, (math.prod(batch), *x.sizes[-2:]))

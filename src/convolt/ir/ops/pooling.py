@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,7 +18,6 @@ from convolt.ir.taps import Taps, check_taps
 from convolt.ir.windows import Window
 
 
-@dataclass(frozen=True)
 class Pool(Op):
     """A fold of each window. Padding holds no elements, so it never wins a maximum."""
 
@@ -83,7 +81,6 @@ class Pool(Op):
         return resize(grad, {axis: taps.transposed(x.size(axis)) for axis, taps in forward})
 
 
-@dataclass(frozen=True)
 class MaxPoolGradient(Op):
     """The gradient of max pooling's input. It takes that input, and the result's gradient."""
 
@@ -103,7 +100,6 @@ class MaxPoolGradient(Op):
         return where(apply("less", positions, 0), 0, Index()(flat, constant(planes), positions))
 
 
-@dataclass(frozen=True)
 class MaxPoolIndices(Op):
     """For each window, the flat index within its plane of the first largest element."""
 

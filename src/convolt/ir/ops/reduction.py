@@ -1,7 +1,6 @@
 """Sums and other folds along axes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from convolt.ir.ops.sources import ShapeOf
 from convolt.ir.ops.views import Broadcast, Slice, Squeeze, reshape
 
 
-@dataclass(frozen=True)
 class Reduce(Op):
     """A fold along some axes, which are kept with one element each."""
 
@@ -23,12 +21,13 @@ class Reduce(Op):
     axes: tuple[int, ...]
 
     def infer(self, *inputs: Node) -> TensorType:
-        dtype = common_dtype("a reduction", "biuf", *inputs)
-        shape = shapes.broadcast(*(x.shape for x in inputs))
+        return common_dtype("a reduction", "biuf", *inputs), self.reduced_shape(inputs[0].shape)
+
+    def reduced_shape(self, shape: shapes.PartialShape) -> shapes.PartialShape:
         if shape is None:
-            return dtype, None
+            return None
         axes = shapes.positive_axes(self.axes, len(shape))
-        return dtype, tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+        return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
 
     def gradient(self, index: int, grad: Node, y: Node, *inputs: Node) -> Node:
         (x,) = inputs
@@ -57,7 +56,6 @@ class Reduce(Op):
         return lowest if self.function == "maximum" else highest
 
 
-@dataclass(frozen=True)
 class CumulativeSum(Op):
     """As `np.cumsum`."""
 
@@ -92,6 +90,8 @@ def sum_to_shape(x: Node, shape: Shape) -> Node:
 
 def element_count(x: Node, axes: Sequence[int]) -> Node:
     """The number of elements along these axes, in the dtype of `x`."""
+    if x.shape is not None and (count := shapes.product(x.shape[axis] for axis in axes)):
+        return cast(constant(count), x.dtype)
     sizes = Gather(0)(ShapeOf()(x), constant(axes, np.int64))
     return cast(reduce("multiply", sizes, [0], keep=False), x.dtype)
 

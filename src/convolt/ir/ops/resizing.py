@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from convolt.ir import shapes
 from convolt.ir.node import Node, Op, TensorType, common_dtype
@@ -10,7 +9,6 @@ from convolt.ir.ops.views import reshape, transpose
 from convolt.ir.taps import Taps
 
 
-@dataclass(frozen=True, eq=False)
 class Resize(Op):
     """Resamples (N, C, H, W), with taps that were made for its height and width."""
 

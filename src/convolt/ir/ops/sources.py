@@ -1,7 +1,7 @@
 """Nodes that come from outside the graph, or from its shapes: feeds, state and randomness."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import ClassVar
 
 import numpy as np
@@ -14,18 +14,15 @@ from convolt.ir.ops.indexing import INDEX
 from convolt.ir.shapes import PartialShape, compatible, describe
 
 
-@dataclass(frozen=True)
 class Placeholder(Op):
     pass
 
 
-@dataclass(frozen=True)
 class Variable(Op):
     start: int | None = None
     """What it is filled with until its first assignment. Without that, reading it is an error."""
 
 
-@dataclass(frozen=True)
 class IsSet(Variable):
     """Whether anything was assigned to another variable before this run."""
 
@@ -50,7 +47,6 @@ def is_set(target: Node) -> Node:
     return _source(IsSet(variable=target), bool, (), target.label)
 
 
-@dataclass(frozen=True)
 class Assign(Op):
     """Passes its input on. A run that needs it stores that in the variable, after all reads."""
 
@@ -69,7 +65,6 @@ class Assign(Op):
         return False
 
 
-@dataclass(frozen=True)
 class ShapeOf(Op):
     def infer(self, *inputs: Node) -> TensorType:
         shape = inputs[0].shape
@@ -80,7 +75,6 @@ class ShapeOf(Op):
         return None if sizes is None or None in sizes else np.array(sizes, INDEX)
 
 
-@dataclass(frozen=True)
 class Arange(Op):
     """0, 1, 2 and so on."""
 
@@ -97,7 +91,6 @@ class Arange(Op):
 Draw = Callable[["np.random.Generator", Shape], Array]  # quoted, since that module loads slowly
 
 
-@dataclass(frozen=True)
 class Random(Op):
     """A pure function of the seed and of its input, whole numbers such as a count of draws."""
 

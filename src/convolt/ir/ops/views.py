@@ -1,8 +1,8 @@
 """Ops that move no data: their result is the same memory with other strides."""
 
+import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,7 +15,6 @@ from convolt.ir.node import Node, Op, TensorType, constant
 from convolt.ir.strides import reshaped_strides
 
 
-@dataclass(frozen=True)
 class View(Op):
     """An op whose result can usually share its input's memory, as that of a constant does."""
 
@@ -33,7 +32,6 @@ class View(Op):
         return super().fold(dtype, shape, inputs) if view is None else view
 
 
-@dataclass(frozen=True)
 class Reshaping(View):
     """The same elements in another shape. Subclasses differ only in how they find that shape."""
 
@@ -50,7 +48,6 @@ class Reshaping(View):
         out[...] = x.reshape(out.shape)
 
 
-@dataclass(frozen=True)
 class Reshape(Reshaping):
     """As `np.reshape`."""
 
@@ -70,7 +67,6 @@ class Reshape(Reshaping):
         return x.dtype, shape
 
 
-@dataclass(frozen=True)
 class Squeeze(Reshaping):
     """Drops axes of one element."""
 
@@ -86,7 +82,6 @@ class Squeeze(Reshaping):
         return x.dtype, tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
 
 
-@dataclass(frozen=True)
 class Unsqueeze(Reshaping):
     """Inserts axes of one element."""
 
@@ -102,7 +97,6 @@ class Unsqueeze(Reshaping):
         return x.dtype, tuple(1 if axis in axes else next(sizes) for axis in range(rank))
 
 
-@dataclass(frozen=True)
 class EnsureShape(Reshaping):
     """Passes its input on, and refuses one of another shape as soon as that is known."""
 
@@ -118,7 +112,6 @@ class EnsureShape(Reshaping):
         return x.dtype, shapes.merged(x.shape, self.shape)
 
 
-@dataclass(frozen=True)
 class Transpose(View):
     """As `np.transpose`."""
 
@@ -142,7 +135,6 @@ class Transpose(View):
         return x.transpose(self.axes)
 
 
-@dataclass(frozen=True)
 class Slice(View):
     """A part of one axis, as Python slices it."""
 
@@ -178,7 +170,6 @@ class Slice(View):
         out[...] = self.of_array(x)
 
 
-@dataclass(frozen=True)
 class SliceGradient(Op):
     """Zeros, with the input in the place that a slice was taken from."""
 
@@ -200,7 +191,6 @@ class SliceGradient(Op):
         self.slice.of_array(out)[...] = x
 
 
-@dataclass(frozen=True)
 class Broadcast(View):
     """Repeats its input to meet a shape, as arithmetic would."""
 
@@ -254,7 +244,7 @@ def split(x: Node, axis: int, sizes: Sequence[int]) -> list[Node]:
     whole = x.size(axis)
     if min(sizes, default=0) < 0 or sum(sizes) != whole:
         raise ShapeError(f"an axis of {whole} cannot be split into {tuple(sizes)}")
-    ends = np.cumsum(sizes).tolist()
+    ends = itertools.accumulate(sizes)
     return [Slice(axis, end - size, end)(x) for size, end in zip(sizes, ends, strict=True)]
 
 

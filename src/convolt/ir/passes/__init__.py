@@ -1,15 +1,15 @@
 """Graph passes. Each is a rule for `rewrite`, and knows nothing of the others."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from convolt.ir.node import Node
 from convolt.ir.passes.activations import find_activation
-from convolt.ir.passes.constants import Evaluator, constant_folder, drop_identity
+from convolt.ir.passes.constants import Evaluator, constant_folder, deferred_builder, drop_identity
 from convolt.ir.passes.duplicates import duplicate_merger
 from convolt.ir.passes.layers import fold_into_layer
 from convolt.ir.passes.precision import float16_widener
-from convolt.ir.passes.transposes import sink_transpose
-from convolt.ir.walk import rewrite
+from convolt.ir.passes.transposes import transpose_sinker
+from convolt.ir.walk import rewrite, walk
 
 
 def simplify(outputs: Sequence[Node], evaluate: Evaluator) -> list[Node]:
@@ -17,17 +17,21 @@ def simplify(outputs: Sequence[Node], evaluate: Evaluator) -> list[Node]:
 
     That is done once for a model, so that all its compiled graphs share the folded weights.
     """
+    if any(node.dtype.char == "e" for node in walk(outputs)):
+        # Before constants forget their inputs, so that they are folded again in float32.
+        outputs = rewrite(rewrite(outputs, drop_identity), float16_widener())
     fold_constant = constant_folder(evaluate)
-    rules = (
-        drop_identity,
-        float16_widener(),  # before constants forget their inputs, so that they are folded again
-        fold_constant,
-        duplicate_merger(),
-        sink_transpose,
-        find_activation,
-        fold_into_layer,
-        fold_constant,
-    )
-    for rule in rules:
-        outputs = rewrite(outputs, rule)
-    return list(outputs)
+    outputs = rewrite(outputs, drop_identity, fold_constant, duplicate_merger(), transpose_sinker())
+    # Only now is it known which layers have a single reader.
+    return rewrite(outputs, find_activation, fold_into_layer, fold_constant)
+
+
+def specialize(
+    outputs: Sequence[Node], given: Mapping[Node, Node], evaluate: Evaluator
+) -> list[Node]:
+    """Replaces the sources by ones of known shape, and builds all that was deferred.
+
+    Raises:
+        NotKnownError: A deferred part needs a value that only a run has.
+    """
+    return rewrite(outputs, deferred_builder(evaluate), given=given)

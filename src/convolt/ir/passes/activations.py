@@ -34,18 +34,36 @@ _PATTERNS: dict[str, list[Pattern]] = {
     ],
     "gelu": _products(X, ("add", ("erf", ("multiply", X, 0.5**0.5)), 1.0), 0.5),
 }
+# One of these functions is within three nodes of a pattern's end, which rules most nodes out.
+_HALLMARKS = {
+    "relu": ["maximum"],
+    "relu6": ["minimum"],
+    "swish": ["sigmoid"],
+    "mish": ["softplus"],
+    "hard_swish": ["minimum", "relu6"],
+    "gelu": ["erf"],
+}
 # Those that a pattern can end in. A division stands for a multiplication.
 _LAST_FUNCTIONS = "maximum", "minimum", "multiply", "divide"
 
 
 def find_activation(node: Node, _shared: Container[Node]) -> Node | None:
     """A rule that replaces the last op of such a pattern by the activation."""
-    is_float_function = isinstance(node.op, Elementwise) and node.dtype.kind == "f"
-    if not is_float_function or node.op.name not in _LAST_FUNCTIONS:
+    op = node.op
+    if (
+        not isinstance(op, Elementwise)
+        or op.function not in _LAST_FUNCTIONS
+        or node.dtype.kind != "f"
+    ):
         return None
     # The input is at most two nodes up, and the patterns are tried with each candidate.
     candidates = [*node.inputs, *(far for near in node.inputs for far in near.inputs[:2])]
+    nearby = {x.op.function for x in (node, *candidates) if isinstance(x.op, Elementwise)}
+    for x in candidates:
+        nearby.update(far.op.function for far in x.inputs if isinstance(far.op, Elementwise))
     for name, patterns in _PATTERNS.items():
+        if nearby.isdisjoint(_HALLMARKS[name]):
+            continue
         for x in candidates:
             if x.shape == node.shape and any(_matches(one, node, x) for one in patterns):
                 return apply(name, x)

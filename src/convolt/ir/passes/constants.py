@@ -1,15 +1,13 @@
 """Constant and shape folding. An op with a NumPy reference folds itself. These do the rest."""
 
 import functools
-from collections.abc import Callable, Container, Mapping, Sequence
-
-import numpy as np
+from collections.abc import Callable, Container, Sequence
 
 from convolt.arrays import Array
 from convolt.ir.deferred import Builder, Deferred
 from convolt.ir.node import Constant, Node, is_worth_folding
 from convolt.ir.ops.identity import Identity
-from convolt.ir.walk import Rule, rewrite, walk
+from convolt.ir.walk import Rule, walk
 
 Evaluator = Callable[[Node], Array]
 """A backend's function that computes a node whose inputs are all constants."""
@@ -20,9 +18,11 @@ def constant_folder(evaluate: Evaluator) -> Rule:
 
     def rule(node: Node, _shared: Container[Node]) -> Node | None:
         # A deferred part may yet want a float16 value as it was before it was rounded.
-        if not node.inputs or node.dtype == np.float16:
+        if not node.inputs or node.dtype.char == "e":
             return None
         value = node.value
+        if value is None and node.inputs[0].value is None:
+            return None
         if value is None and is_worth_folding(node.op, node.dtype, node.shape, node.inputs):
             value = evaluate(node)
         return None if value is None else Node(Constant(), (), node.dtype, node.shape, value)
@@ -35,14 +35,8 @@ def drop_identity(node: Node, _shared: Container[Node]) -> Node | None:
     return node.inputs[0] if isinstance(node.op, Identity) else None
 
 
-def specialize(
-    outputs: Sequence[Node], given: Mapping[Node, Node], evaluate: Evaluator
-) -> list[Node]:
-    """Replaces the sources by ones of known shape, and builds all that was deferred.
-
-    Raises:
-        NotKnownError: A deferred part needs a value that only a run has.
-    """
+def deferred_builder(evaluate: Evaluator) -> Rule:
+    """A rule that builds deferred parts, and computes the constants that later ones may need."""
     fold_constant = constant_folder(evaluate)
 
     @functools.cache
@@ -60,4 +54,4 @@ def specialize(
             node = built(node.op.build, node.inputs)[node.op.index]
         return node if node.value is not None else fold_constant(node, shared) or node
 
-    return rewrite(outputs, rule, given)
+    return rule

@@ -8,7 +8,17 @@ import numpy as np
 from convolt.arrays import Array
 from convolt.ir.activation import ACTIVATIONS, NO_ACTIVATION
 from convolt.ir.labels import labelled
-from convolt.ir.node import ADD, DIVIDE, MULTIPLY, SUBTRACT, Elementwise, Node, Op, constant
+from convolt.ir.node import (
+    ADD,
+    DIVIDE,
+    MULTIPLY,
+    SUBTRACT,
+    Elementwise,
+    Node,
+    Op,
+    constant,
+    detached,
+)
 from convolt.ir.ops.convolution import Conv, WeightedOp
 from convolt.ir.ops.elementwise import scalar
 from convolt.ir.ops.joining import Pad
@@ -27,7 +37,7 @@ def fold_into_layer(node: Node, shared: Container[Node]) -> Node | None:
     function = node.op
     if isinstance(function, Conv):
         return _fold_padding(function, *node.inputs)
-    if function not in (ADD, SUBTRACT, MULTIPLY, DIVIDE):
+    if not isinstance(function, Elementwise) or function not in (ADD, SUBTRACT, MULTIPLY, DIVIDE):
         return None
     for layer, op, (other,) in _open_layers(node, shared):
         x, weight, bias, *residual = layer.inputs
@@ -59,7 +69,7 @@ def _fold_constant(
     # Sums of whole numbers are exact. A count of 9, divided by 9, must not become 0.99999994.
     if _are_whole(weight, bias) and not _are_whole(new_weight, new_bias):
         return None
-    return new_weight, new_bias
+    return detached(new_weight), detached(new_bias)
 
 
 def _is_moderate(function: Op, numbers: Array) -> bool:
@@ -99,16 +109,21 @@ def _are_whole(weight: Node, bias: Node) -> bool:
 
 def fuse_epilogue(node: Node, shared: Container[Node]) -> Node | None:
     """A rule that moves a residual, and then an activation, into a layer's epilogue."""
+    if not isinstance(node.op, Elementwise):
+        return None
     for layer, op, others in _open_layers(node, shared):
         with labelled(layer.label):
             if node.op is ADD:
                 has_residual = len(layer.inputs) > 3
-                if op.takes_residual and not has_residual and others[0].shape == layer.shape:
-                    return op(*layer.inputs, others[0])
+                # Two unknown sizes may yet turn out to be broadcast.
+                is_alike = others[0].shape == layer.shape and None not in (layer.shape or [None])
+                if op.takes_residual and not has_residual and is_alike:
+                    return Node(op, (*layer.inputs, others[0]), layer.dtype, layer.shape)
             elif node.op.name in ACTIVATIONS:
                 parameter = scalar(others[0]) if others else 0
-                if parameter is not None:
-                    return replace(op, activation=(node.op.name, parameter))(*layer.inputs)
+                if parameter is not None and layer.shape is not None:
+                    fused = replace(op, activation=(node.op.name, parameter))
+                    return Node(fused, layer.inputs, layer.dtype, layer.shape)
     return None
 
 

@@ -9,12 +9,18 @@ from convolt.ir.ops.pooling import MaxPoolGradient, Pool
 from convolt.ir.ops.views import Squeeze, Unsqueeze
 from convolt.ir.windows import Window
 
+_WINDOWED = Conv, ConvTranspose, WeightGradient, Pool, MaxPoolGradient
+
+
+def has_other_rank(node: Node) -> bool:
+    """Whether the node slides a window that does not have two axes."""
+    return isinstance(node.op, _WINDOWED) and node.rank != 4
+
 
 def to_planar_window(node: Node, _shared: Container[Node]) -> Node | None:
     """A rule that gives each convolution and pooling a window of two axes."""
     op = node.op
-    has_window = isinstance(op, Conv | ConvTranspose | WeightGradient | Pool | MaxPoolGradient)
-    if not has_window or node.rank == 4:
+    if not has_other_rank(node):
         return None
     if node.rank != 3:
         raise ValueError(f"it is {node.rank - 2}-D, and only 1-D and 2-D are supported")

@@ -1,15 +1,29 @@
 """A transpose costs nothing, but it hides a layer from the passes. This moves it out of the way."""
 
+import functools
 from collections.abc import Container
 
 from convolt.ir.node import Elementwise, Node
 from convolt.ir.ops.convolution import WeightedOp
 from convolt.ir.ops.views import Transpose, Unsqueeze, transpose
+from convolt.ir.walk import Rule
 
 
-def sink_transpose(node: Node, _shared: Container[Node]) -> Node | None:
-    """Joins two transposes, and moves one below an element-wise function."""
-    if isinstance(node.op, Transpose) and isinstance(node.inputs[0].op, Transpose):
+def transpose_sinker() -> Rule:
+    """A rule for one rewrite that joins two transposes, and moves one below a function."""
+    sunk = functools.cache(_sunk)  # duplicates that were just merged must stay merged
+
+    def rule(node: Node, _shared: Container[Node]) -> Node | None:
+        for source in node.inputs:
+            if isinstance(source.op, Transpose):
+                return sunk(node)
+        return None
+
+    return rule
+
+
+def _sunk(node: Node) -> Node | None:
+    if isinstance(node.op, Transpose):
         return _transposed(node.inputs[0], node.op)
     if not isinstance(node.op, Elementwise) or node.shape is None:
         return None

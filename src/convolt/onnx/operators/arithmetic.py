@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -128,7 +127,6 @@ def _is_infinite(x: Node, *, detect_negative: int = 1, detect_positive: int = 1)
     return apply("isinf", clip(x, None if detect_negative else 0, None if detect_positive else 0))
 
 
-@dataclass(frozen=True)
 class _CastNode(Cast):
     """Tells a model's own cast to float16 from those inside its other operators."""
 

@@ -17,6 +17,7 @@ import numpy as np
 from convolt.arrays import DType
 from convolt.errors import ShapeError
 from convolt.ir.node import MAX_AXES, Node
+from convolt.lru import LruCache
 from convolt.onnx.reader import OnnxNode
 
 _Function = TypeVar("_Function", bound=Callable[..., Node | Sequence[Node]])
@@ -32,6 +33,8 @@ class _Translator(NamedTuple):
 
 
 TRANSLATORS: dict[str, _Translator] = {}
+# Checking a node takes longer than translating it, and a model has only a few dozen forms.
+_CHECKED_FORMS: LruCache[bool] = LruCache(1024)
 
 
 def translates(*names: str, dtypes: Sequence[_DTypeRule] = ()) -> Callable[[_Function], _Function]:
@@ -53,7 +56,11 @@ def translate(node: OnnxNode, inputs: Mapping[str, Node]) -> Sequence[Node]:
     function = TRANSLATORS[node.operator].function
     parameters = _parameters(function)
     context = {"opset": node.opset, "outputs": len(node.outputs)}
-    _check(node, [one for name, one in parameters.items() if name not in context])
+    attribute_types = tuple([(name, _type_of(value)) for name, value in node.attributes.items()])
+    form = function, tuple(map(bool, node.inputs)), bool(node.outputs), attribute_types
+    if _CHECKED_FORMS.get(form) is None:
+        _check(node, [one for name, one in parameters.items() if name not in context])
+        _CHECKED_FORMS.put(form, True)
     keywords = node.attributes | {key: context[key] for key in context.keys() & parameters}
     results = function(*map(inputs.get, node.inputs), **keywords)
     return [results] if isinstance(results, Node) else results
@@ -99,6 +106,11 @@ def _check(node: OnnxNode, parameters: Sequence[Parameter]) -> None:
         raise ValueError("it has no outputs")
 
 
+def _type_of(value: object) -> object:
+    """All items of a list have one type, since they come from one field."""
+    return (type(value[0]),) if type(value) is tuple and value else type(value)
+
+
 def _fits(value: object, annotation: Any) -> bool:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is UnionType:
@@ -114,7 +126,7 @@ def integers(name: str, values: Numbers, most: int = 2 * MAX_AXES) -> list[int]:
         raise ShapeError(
             f"{name} is {array.dtype} of shape {array.shape}, expected at most {most} integers"
         )
-    return [int(value) for value in array.flat]
+    return list(map(int, array.ravel().tolist()))
 
 
 def number(name: str, value: Node) -> Any:

@@ -11,7 +11,8 @@ from typing import Any
 
 from convolt.compat.refusals import refuse_arguments
 from convolt.io.checkpoints import read_checkpoint, write_checkpoint
-from convolt.io.files import atomic_write, mapped, read_bytes
+from convolt.io.files import atomic_write, read_bytes
+from convolt.io.mapping import mapped
 from convolt.tf1 import errors
 from convolt.tf1.sessions import Session
 from convolt.tf1.tensors import Operand

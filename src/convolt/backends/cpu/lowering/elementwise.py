@@ -23,8 +23,8 @@ def _order_of_largest_input(
 
 @lower.register
 def _elementwise(op: Elementwise, emitter: Emitter, out: BufferView, *inputs: BufferView) -> None:
-    expression = native_expression(op, len(inputs))
-    if expression is not None and maps.is_native(out):
+    expression = native_expression(op, out.dtype, [view.dtype for view in inputs])
+    if expression is not None and out.size:
         maps.apply(emitter, out, expression, *inputs)
     else:
         lower_to_host_call(op, emitter, out, *inputs)
@@ -35,7 +35,7 @@ def _formula(op: Formula, emitter: Emitter, out: BufferView, *inputs: BufferView
     if op.reduction:
         maps.reduce(emitter, out, Function[op.reduction.function], op.expression, *inputs)
     else:
-        maps.apply(emitter, out, op.expression, *inputs)
+        maps.apply(emitter, out, op.expression, *inputs, row_axis=op.row_axis)
 
 
 @lower.register

@@ -1,6 +1,7 @@
 """Ops that do no arithmetic: views, concatenation and padding."""
 
 import itertools
+import math
 
 from convolt.arrays import Shape
 from convolt.backends.cpu import maps
@@ -72,6 +73,18 @@ def _order_of_largest_part(
     """A layout that some kernel chose goes before that of a fed array."""
     parts = (view for view in inputs if len(view.shape) == len(shape))
     return max(parts, key=lambda view: (view.buffer.in_arena, view.stored_size)).order
+
+
+@preferred_order.register
+def _order_that_keeps_neighbours(op: Reshaping, shape: Shape, x: BufferView) -> AxisOrder | None:
+    """If an axis of the result ends with the input's adjacent one, the copy need not transpose."""
+    if x.adjacent_axis is None:
+        return None
+    elements_after = math.prod(x.shape[x.adjacent_axis + 1 :])
+    for axis, size in enumerate(shape):
+        if size > 1 and math.prod(shape[axis + 1 :]) == elements_after:
+            return *(other for other in range(len(shape)) if other != axis), axis
+    return None
 
 
 @lower.register
