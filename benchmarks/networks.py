@@ -34,6 +34,9 @@ NETWORKS: dict[str, tuple[int, Callable[[Any], Any]]] = {
     "MobileNetV2": (224, lambda zoo: zoo.mobilenet_v2()),
     "EfficientNet-B0": (224, lambda zoo: zoo.efficientnet_b0()),
     "ConvNeXt-T": (224, lambda zoo: zoo.convnext([3, 3, 9, 3])),
+    "ViT-Tiny": (224, lambda zoo: zoo.VisionTransformer()),
+    "Segmenter": (384, lambda zoo: zoo.Segmenter()),
+    "Style transfer": (256, lambda zoo: zoo.style_transfer()),
     "U-Net": (256, lambda zoo: zoo.unet()),
     "Detector": (640, lambda zoo: zoo.Detector()),
 }

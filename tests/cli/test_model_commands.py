@@ -1,5 +1,7 @@
 """`convolt inspect`, `convolt run` and `convolt bench MODEL`."""
 
+import json
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -32,6 +34,33 @@ def test_bench_shows_each_steps_share(network):
     shares = [float(word[:-1]) for word in printed.split("\n\n")[0].split() if word.endswith("%")]
     steps = convolt.load(network).explain(normal(1, 3, 224, 224))
     assert (status, len(shares), sum(shares)) == (0, len(steps), pytest.approx(100, abs=0.2))
+
+
+@pytest.fixture
+def deep_network(tmp_path):
+    name = "/a/long/name" * 20
+    nodes = " ".join(f'["{name}{n}"] x{n + 1} = Conv<pads=[1,1,1,1]>(x{n}, w)' for n in range(5))
+    text = f"(float[1,8,30,30] x0) => (y) {{ {nodes} y = Softmax<axis=1>(x5) }}"
+    return save(tmp_path, text, w=normal(8, 8, 3, 3))
+
+
+def test_bench_shows_the_slowest_layers_within_100_columns(deep_network):
+    status, printed = run("bench", deep_network, "--seconds", 0, "--top", 2)
+    *rows, rest = printed.split("\n\n")[0].splitlines()[3:]
+    times = [float(word) for row in rows for word in row.split() if word[-4:-3] == "." != word[0]]
+    assert (status, len(times), rest.split()[:2]) == (0, 2, ["4", "more"])
+    assert times[0] >= times[1]
+    assert max(map(len, printed.splitlines())) <= 100
+
+
+def test_bench_prints_every_layer_and_their_sums_as_json(deep_network):
+    report = json.loads(run("bench", deep_network, "--seconds", 0, "--top", 2, "--json")[1])
+    times = [layer["ms"] for layer in report["layers"]]
+    assert (len(times), times) == (6, sorted(times, reverse=True))
+    counts = {one["operator"].split()[0]: one["count"] for one in report["operators"]}
+    assert counts == {"conv": 5, "Softmax": 1}
+    assert sum(one["ms"] for one in report["operators"]) == pytest.approx(sum(times))
+    assert report["inputs"] == {"x0": [1, 8, 30, 30]}
 
 
 def test_run_takes_arrays_by_name_and_writes_every_output(tmp_path):

@@ -30,6 +30,7 @@ NETWORKS = {
     "convnext": lambda: architectures.convnext([1, 1], 24),
     "unet": lambda: architectures.unet(8, upward),
     "detector": lambda: architectures.Detector(8, 3),
+    "style transfer": lambda: architectures.style_transfer(4, 1),
 }
 FREE = torch.export.Dim.DYNAMIC
 EXPORTERS = {

@@ -1,4 +1,4 @@
-"""Networks in PyTorch with seeded random weights, for the tests and for the benchmark."""
+"""Networks in PyTorch with seeded random weights, for the tests and for the benchmarks."""
 
 import warnings
 
@@ -108,6 +108,67 @@ def convnext(depths, width=96):
             width *= 2
         layers += (ConvNextBlock(width) for _ in range(depth))
     return nn.Sequential(*layers, classifier(width))
+
+
+class Attention(nn.Module):
+    def __init__(self, width, heads):
+        super().__init__()
+        self.heads = heads
+        self.split, self.join = nn.Linear(width, 3 * width), nn.Linear(width, width)
+
+    def forward(self, x):
+        images, tokens, width = x.shape
+        parts = self.split(x).reshape(images, tokens, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
+        mixed = functional.scaled_dot_product_attention(*parts.unbind(0))
+        return self.join(mixed.transpose(1, 2).reshape(images, tokens, width))
+
+
+class VisionTransformer(nn.Module):
+    def __init__(self, width=192, depth=12, heads=3, patch=16):
+        super().__init__()
+        self.patches, self.blocks = nn.Conv2d(3, width, patch, patch), nn.Sequential()
+        for _ in range(depth):
+            mixing = nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
+            self.blocks.append(Residual(nn.LayerNorm(width), Attention(width, heads)))
+            self.blocks.append(Residual(nn.LayerNorm(width), *mixing))
+        self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 1000))
+
+    def forward(self, x):
+        return self.head(self.blocks(self.patches(x).flatten(2).transpose(1, 2)).mean(1))
+
+
+class Segmenter(nn.Module):
+    """In the style of DeepLabV3: a small backbone, and dilations that reach past its output."""
+
+    def __init__(self, width=256, classes=21):
+        super().__init__()
+        stages = [(1, 16, 1, 1, 3), (4, 24, 2, 2, 3), (3, 40, 3, 2, 5), (6, 160, 3, 2, 3)]
+        self.backbone = inverted_residuals(stages, nn.Hardswish)[:-1]
+        self.branches = nn.ModuleList([unit(1280, width)])
+        for rate in 12, 24, 36:
+            atrous = nn.Conv2d(1280, width, 3, padding=rate, dilation=rate)
+            self.branches.append(nn.Sequential(atrous, nn.ReLU()))
+        self.head = nn.Sequential(
+            unit(4 * width, width), unit(width, width, 3), nn.Conv2d(width, classes, 1)
+        )
+
+    def forward(self, x):
+        features = self.backbone(x)
+        scores = self.head(torch.cat([branch(features) for branch in self.branches], 1))
+        return functional.interpolate(scores, x.shape[2:], mode="bilinear")
+
+
+def style_transfer(width=32, depth=5):
+    def block(channels, filters, taps, stride=1):
+        convolution = nn.Conv2d(channels, filters, taps, stride, taps // 2, padding_mode="reflect")
+        return nn.Sequential(convolution, nn.InstanceNorm2d(filters, affine=True), nn.ReLU())
+
+    wide = 4 * width
+    layers = [block(3, width, 9), block(width, 2 * width, 3, 2), block(2 * width, wide, 3, 2)]
+    layers += (Residual(block(wide, wide, 3), block(wide, wide, 3)[:2]) for _ in range(depth))
+    for channels in wide, 2 * width:
+        layers += nn.Upsample(scale_factor=2), block(channels, channels // 2, 3)
+    return nn.Sequential(*layers, block(width, 3, 9)[0])
 
 
 class UNet(nn.Module):

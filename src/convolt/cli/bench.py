@@ -1,21 +1,26 @@
 """`convolt bench`."""
 
+import json
 import statistics
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import typer
 
 from convolt import Conv2d, _core, get_num_threads, set_num_threads
+from convolt.arrays import Array
 from convolt.cli.inputs import ShapeOption, input_text, made_up_inputs
 from convolt.cli.models import AlgorithmOption, WeightsArgument, for_timing
-from convolt.cli.terminal import print_table, shape_text
+from convolt.cli.terminal import print_table, printable, shape_text
 from convolt.runtime.network import Network
+
+_Record = dict[str, Any]
 
 
 class _Layer(NamedTuple):
@@ -58,59 +63,117 @@ def bench(
         float | None, typer.Option(min=0, max=60, help="Time spent on the model, or on each layer.")
     ] = None,
     algorithm: AlgorithmOption = "auto",
+    top: Annotated[int, typer.Option(min=0, help="How many of a model's layers to show.")] = 20,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print every figure as JSON, and no table.")
+    ] = False,
 ) -> None:
     """Show where a model's time goes. Without one, time typical float32 layers."""
     if threads is not None:
         set_num_threads(threads)
-    heading = f"{_core.instruction_set()}, threads: {get_num_threads()}"
-    if model is not None:
-        network = for_timing(model, weights, algorithm)
-        _bench_model(heading, network, shape or [], 2 if seconds is None else seconds)
-    elif shape:
+    if model is None and shape:
         raise typer.BadParameter("--shape needs a model")
+    report: _Record = {"instruction_set": _core.instruction_set(), "threads": get_num_threads()}
+    if model is None:
+        report["layers"] = _time_layers(0.2 if seconds is None else seconds, algorithm)
     else:
-        _bench_layers(heading, 0.2 if seconds is None else seconds, algorithm)
+        network = for_timing(model, weights, algorithm)
+        inputs = made_up_inputs(network, shape or [])
+        report |= _time_model(network, inputs, 2 if seconds is None else seconds)
+    if as_json:
+        print(json.dumps(report, indent=2))
+        return
+    print(f"{report['instruction_set']}, threads: {report['threads']}")
+    if model is None:
+        _print_layers(report["layers"])
+    else:
+        _print_model(report, top)
+        print(f"\nOne call takes {report['ms']:.3f} ms, for {input_text(inputs)}.")
     print("FLOPs are those of direct summation, so Winograd and FFT can pass the CPU's peak.")
 
 
-def _bench_model(heading: str, network: Network, shapes: list[str], seconds: float) -> None:
-    inputs = made_up_inputs(network, shapes)
+def _time_model(network: Network, inputs: Mapping[str, Array], seconds: float) -> _Record:
     whole = median_seconds(lambda: network(**inputs), seconds / 2)
     runs: list[list[float]] = []
     median_seconds(lambda: runs.append(network.profile(**inputs)), seconds / 2)
-    steps = list(zip(network.explain(**inputs), np.median(runs, axis=0), strict=True))
-    total = sum(taken for _, taken in steps)
+    timed = zip(network.explain(**inputs), np.median(runs, axis=0), strict=True)
+    layers = [summary._asdict() | {"ms": taken * 1e3} for summary, taken in timed]
+    groups: defaultdict[str, list[_Record]] = defaultdict(list)
+    for layer in layers:
+        groups[_operator(layer)].append(layer)
+    operators = [
+        {"operator": name, "count": len(group)}
+        | {key: sum(layer[key] for layer in group) for key in ("flops", "ms")}
+        for name, group in groups.items()
+    ]
+    return {
+        "inputs": {name: array.shape for name, array in inputs.items()},
+        "ms": whole * 1e3,
+        "layers": sorted(layers, key=itemgetter("ms"), reverse=True),
+        "operators": sorted(operators, key=itemgetter("ms"), reverse=True),
+    }
 
-    def figures(taken: float, flops: int) -> list[str]:
-        rate = f"{flops / taken / 1e9:.0f}" if flops else ""
-        return [f"{taken * 1e3:.3f}", f"{taken / total:.1%}", rate]
 
-    print(heading)
-    print_table(
-        ["node", "operation", "algorithm", "output", "ms", "share", "GFLOP/s"],
+def _operator(layer: _Record) -> str:
+    """The ONNX operator or the Darknet section. A convolution is told by its window and kernel."""
+    if layer["flops"]:
+        return f"{layer['operation'].partition(',')[0]}, {layer['algorithm']}"
+    kind, is_node, _ = layer["name"].partition(" node ")
+    return str(kind if is_node else layer["operation"])
+
+
+def _print_model(report: _Record, top: int) -> None:
+    layers = report["layers"]
+    total = sum(layer["ms"] for layer in layers)
+
+    def figures(record: _Record) -> list[str]:
+        return [f"{record['ms']:.3f}", f"{record['ms'] / total:.1%}", _rate(record)]
+
+    # The widths add up to 100 columns. The end of a name tells most, and the start of an operation.
+    rows = [
         [
-            [*step[:3], shape_text(step.output), *figures(taken, step.flops)]
-            for step, taken in steps
-        ],
-        text_columns=4,
-    )
-    times: defaultdict[str, float] = defaultdict(float)
-    flops: Counter[str] = Counter()
-    for step, taken in steps:
-        times[step.algorithm] += taken
-        flops[step.algorithm] += step.flops
-    slowest = sorted(times, key=times.__getitem__, reverse=True)
+            _clipped(printable(layer["name"])[::-1], 22)[::-1],
+            _clipped(layer["operation"], 18),
+            _clipped(layer["algorithm"], 9),
+            _clipped(shape_text(layer["output"]), 13),
+            *figures(layer),
+        ]
+        for layer in layers[:top]
+    ]
+    if others := layers[top:]:
+        rest = {key: sum(layer[key] for layer in others) for key in ("flops", "ms")}
+        rows.append([f"{len(others)} more", "", "", "", *figures(rest)])
+    headings = ["node", "operation", "algorithm", "output", "ms", "share", "GFLOP/s"]
+    print_table(headings, rows, text_columns=4)
     print()
     print_table(
-        ["algorithm", "ms", "share", "GFLOP/s"],
-        [[name, *figures(times[name], flops[name])] for name in slowest],
+        ["operator", "count", "ms", "share", "GFLOP/s"],
+        [
+            [_clipped(printable(one["operator"]), 50), str(one["count"]), *figures(one)]
+            for one in report["operators"]
+        ],
     )
-    print(f"\nOne call takes {whole * 1e3:.3f} ms, for {input_text(inputs)}.")
 
 
-def _bench_layers(heading: str, seconds: float, algorithm: str) -> None:
+def _clipped(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 2] + ".."
+
+
+def _rate(record: _Record) -> str:
+    return f"{record['flops'] / record['ms'] / 1e6:.0f}" if record["flops"] else ""
+
+
+def _print_layers(layers: list[_Record]) -> None:
+    rows = [
+        [one["name"], one["layout"], one["kernel"], f"{one['ms']:.3f}", _rate(one)]
+        for one in layers
+    ]
+    print_table(["layer", "layout", "kernel", "ms", "GFLOP/s"], rows, text_columns=3)
+
+
+def _time_layers(seconds: float, algorithm: str) -> list[_Record]:
     normal = partial(np.random.default_rng(0).standard_normal, dtype=np.float32)
-    rows = []
+    layers: list[_Record] = []
     for name, (channels, filters, size, taps, stride, groups) in _LAYERS.items():
         weight = normal((filters, channels // groups, taps, taps))
         shapes = {"NCHW": (1, channels, size, size), "NHWC": (1, size, size, channels)}
@@ -123,7 +186,6 @@ def _bench_layers(heading: str, seconds: float, algorithm: str) -> None:
                 layer = make(layout=layout, algorithm="direct")
                 explanation = layer.explain(shape)
             taken = median_seconds(partial(layer, normal(shape)), seconds)
-            rate = explanation.flops / taken / 1e9
-            rows.append([name, layout, explanation.kernel, f"{taken * 1e3:.3f}", f"{rate:.0f}"])
-    print(heading)
-    print_table(["layer", "layout", "kernel", "ms", "GFLOP/s"], rows, text_columns=3)
+            record: _Record = {"name": name, "layout": layout, "kernel": explanation.kernel}
+            layers.append(record | {"flops": explanation.flops, "ms": taken * 1e3})
+    return layers

@@ -6,9 +6,7 @@ from convolt.arrays import Shape
 from convolt.backends.cpu.dense import DenseConvolution
 
 
-class Explanation(NamedTuple):
-    """How a layer would compute one input, as `Conv2d.explain` returns it. Print it to read it."""
-
+class _Fields(NamedTuple):
     algorithm: str
     """`"direct"`, `"winograd"` or `"fft"`, and on a GPU `"triton"` or `"cudnn"`."""
     kernel: str
@@ -28,12 +26,20 @@ class Explanation(NamedTuple):
     estimates: dict[str, float]
     """The cost model's cycles on one core for each kernel that it weighed, the cheapest first."""
 
+
+class Explanation(_Fields):
+    """How a layer would compute one input, as `Conv2d.explain` returns it. Print it to read it."""
+
+    # It is no field of the tuple, so that code which unpacks one keeps working.
+    tasks: int = 0
+    """The number of pieces that the threads share, at the current thread count. 0 on a GPU."""
+
     @classmethod
     def of(cls, convolution: DenseConvolution) -> "Explanation":
         """Describes the kernel that the CPU backend has chosen."""
         native = convolution.native
         algorithm, kernel, *_ = native.candidates[0]
-        return cls(
+        explanation = cls(
             algorithm,
             kernel,
             native.instruction_set,
@@ -44,6 +50,8 @@ class Explanation(NamedTuple):
             native.tiling,
             {name: cycles for _, name, cycles, _ in native.candidates},
         )
+        explanation.tasks = native.task_count
+        return explanation
 
     @property
     def reason(self) -> str:
@@ -59,6 +67,7 @@ class Explanation(NamedTuple):
             f"algorithm: {self.algorithm} ({self.kernel}) on {self.instruction_set}\n"
             f"why: {self.reason}\n"
             f"schedule: {self.schedule}\n"
+            f"tasks: {self.tasks}\n"
             f"output: {self.output_shape}, {self.flops:,} FLOPs\n"
             f"workspace: {self.workspace:,} bytes per thread\n"
             f"packed weights: {self.packed_weights:,} bytes"

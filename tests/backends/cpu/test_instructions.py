@@ -121,7 +121,23 @@ def test_reductions_along_any_axes(any_build, data, shape, dtype, largest):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("name", ["absolute", "erf", "exp", "sqrt", "divide", "maximum", "minimum"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "absolute",
+        "erf",
+        "exp",
+        "log",
+        "log1p",
+        "sqrt",
+        "floor",
+        "ceil",
+        "rint",
+        "divide",
+        "maximum",
+        "minimum",
+    ],
+)
 def test_functions_are_accurate_value_by_value(any_build, name, dtype):
     from scipy.special import erf
 

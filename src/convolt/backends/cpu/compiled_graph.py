@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,16 @@ Packer = Callable[[Sequence[Array]], _core.PackedWeights]
 # A native program or a host call. It takes a run's buffers, whether to time its instructions, and
 # the packed variables. It returns the seconds of each instruction.
 _Stage = Callable[[list[Array], bool, Sequence[Any]], list[float]]
+
+
+class TaskTimes(NamedTuple):
+    """The seconds of one instruction."""
+
+    serial: float
+    """Before and after its tasks."""
+    threads: int
+    """How many would be woken for it."""
+    tasks: list[float]
 
 
 class CompiledGraph:
@@ -41,6 +51,7 @@ class CompiledGraph:
             # Of doubles, so that a small arena is aligned for every dtype too.
             self._allocators.append(allocator((self.arena_bytes // 8,), np.dtype(np.float64)))
         self._stages: list[_Stage] = []
+        self._programs: dict[int, _core.Program] = {}  # by stage
         for is_host_call, group in itertools.groupby(instructions, _is_host_call):
             if is_host_call:
                 self._stages += [
@@ -52,7 +63,8 @@ class CompiledGraph:
                     for one in group
                     if isinstance(one, NativeInstruction)
                 ]
-                self._stages.append(_core.Program(native, instruction_set).run)
+                program = self._programs[len(self._stages)] = _core.Program(native, instruction_set)
+                self._stages.append(program.run)
 
     def run(self, inputs: Sequence[Array], seconds: list[float] | None = None) -> list[Array]:
         """Returns the results for contiguous inputs. Each instruction's time goes to `seconds`."""
@@ -65,6 +77,18 @@ class CompiledGraph:
             if seconds is not None:
                 seconds += taken
         return buffers[self._input_count : self._arena_slot]
+
+    def time_tasks(self, inputs: Sequence[Array], threads: int) -> list[TaskTimes]:
+        """Runs on one thread the tasks that so many would share, and times each."""
+        buffers = [*inputs, *(allocate() for allocate in self._allocators)]
+        packed = [pack(inputs) for pack in self._packers]
+        times: list[TaskTimes] = []
+        for index, stage in enumerate(self._stages):
+            if program := self._programs.get(index):
+                times += map(TaskTimes._make, program.time_tasks(buffers, packed, threads))
+            else:
+                times.append(TaskTimes(sum(stage(buffers, True, packed)), 1, []))
+        return times
 
     def _find(self, view: BufferView) -> tuple[int | Array, int]:
         """The slot of a run's buffer, or a constant, and the byte at which to start there."""

@@ -5,12 +5,13 @@ from collections.abc import Container
 
 from convolt.ir.node import Elementwise, Node
 from convolt.ir.ops.convolution import WeightedOp
+from convolt.ir.ops.reduction import Reduce
 from convolt.ir.ops.views import Transpose, Unsqueeze, transpose
 from convolt.ir.walk import Rule
 
 
 def transpose_sinker() -> Rule:
-    """A rule for one rewrite that joins two transposes, and moves one below a function."""
+    """A rule for one rewrite that joins transposes, and moves one below a function or a sum."""
     sunk = functools.cache(_sunk)  # duplicates that were just merged must stay merged
 
     def rule(node: Node, _shared: Container[Node]) -> Node | None:
@@ -25,6 +26,11 @@ def transpose_sinker() -> Rule:
 def _sunk(node: Node) -> Node | None:
     if isinstance(node.op, Transpose):
         return _transposed(node.inputs[0], node.op)
+    if isinstance(node.op, Reduce):
+        (x,) = node.inputs
+        assert isinstance(x.op, Transpose)
+        axes = tuple(sorted(x.op.axes[axis] for axis in node.op.axes))
+        return x.op(Reduce(node.op.function, axes)(x.inputs[0])) if x.inputs[0].inputs else None
     if not isinstance(node.op, Elementwise) or node.shape is None:
         return None
     if any(isinstance(x.op, WeightedOp) for x in node.inputs):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from convolt.arrays import Array, Shape
+from convolt.backends.cpu import maps
 from convolt.backends.cpu.buffers import AxisOrder, BufferView
 from convolt.backends.cpu.emitter import Emitter
 from convolt.backends.cpu.lowering.rules import as_view, lower, lower_to_host_call, preferred_order
@@ -12,6 +13,8 @@ from convolt.ir.taps import Taps
 
 # The tables of the resampling instruction are built as lists.
 _MAX_TABLE = 1 << 16
+# Enough for reflected padding, and for reordering colours or the corners of boxes.
+_MAX_COPIES = 8
 
 
 def _positions(op: Gather, x: BufferView, indices: BufferView) -> Array | None:
@@ -54,9 +57,20 @@ def _gather(
     axis, channel_axis = op.axis % rank, x.adjacent_axis
     moves_runs = channel_axis not in (None, axis) and out.adjacent_axis == channel_axis
     suits_kernel = x.dtype.char in "fd" and len(out.shape) == rank <= 4 and x.size
-    if positions is None or not (moves_runs and suits_kernel) or max(x.shape) > _MAX_TABLE:
+    if positions is not None and moves_runs and suits_kernel and max(x.shape) <= _MAX_TABLE:
+        _resample(emitter, out, x, axis, positions)
+    elif positions is not None and suits_kernel and len(positions) <= _MAX_COPIES:
+        for place, position in enumerate(positions.tolist()):
+            source = x.sliced(axis, slice(position, position + 1))
+            maps.copy(emitter, out.sliced(axis, slice(place, place + 1)), source)
+    else:
         lower_to_host_call(op, emitter, out, x, indices)
-        return
+
+
+def _resample(
+    emitter: Emitter, out: BufferView, x: BufferView, axis: int, positions: Array
+) -> None:
+    rank, channel_axis = len(x.shape), x.adjacent_axis
 
     def as_images(view: BufferView) -> BufferView:
         padded = view._replace(
