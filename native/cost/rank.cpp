@@ -10,6 +10,16 @@ bool may_transform(const Problem& problem, const std::string& name) {
   return name == "auto" && problem.multiplies() > 1 << 20;
 }
 
+// Strided Winograd saves a fifth of a layer's time, but its weights take up to 16 times the memory.
+// In a network, the few wide layers of that kind would set the peak.
+bool wastes_memory(const Model& model, Index points) {
+  constexpr double kMaxBytes = 6 << 20;
+  const Problem& problem = model.problem;
+  const double phases = double(problem.rows.stride) * problem.columns.stride;
+  const double weights = phases * points * points * problem.channels * problem.filters;
+  return problem.other_weight_bytes > 0 && phases > 1 && weights * model.element_bytes > kMaxBytes;
+}
+
 [[noreturn]] void refuse(const Problem& problem, const std::string& name, const char* obstacle) {
   throw std::invalid_argument("algorithm '" + name + "' cannot serve a " +
                               std::to_string(problem.rows.taps) + "x" +
@@ -37,6 +47,7 @@ std::vector<Candidate> rank_candidates(const Problem& problem, const Kernels& ke
 
   for (const Index points : {8, 4, 6}) {
     if (!any && name != "winograd" && name != kWinogradKernels[winograd_index(points)]) continue;
+    if (any && wastes_memory(model, points)) continue;
     obstacle = winograd_obstacle(problem, points);
     if (!obstacle) found.push_back(best_winograd(model, points));
   }
