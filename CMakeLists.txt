@@ -42,6 +42,9 @@ add_library(convolt_core STATIC
   native/cost/model.cpp
   native/cost/rank.cpp
   native/cost/winograd.cpp
+  native/filters/blocks.cpp
+  native/filters/filter.cpp
+  native/filters/passes.cpp
   native/kernels/instruction_sets.cpp
   native/platform/cpu.cpp
   native/platform/fingerprint.cpp
@@ -106,6 +109,7 @@ if(SKBUILD)
   nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE
     native/bindings/arrays.cpp
     native/bindings/convolution.cpp
+    native/bindings/filter.cpp
     native/bindings/gil.cpp
     native/bindings/module.cpp
     native/bindings/program.cpp

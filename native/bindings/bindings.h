@@ -8,6 +8,7 @@ namespace convolt {
 namespace nb = nanobind;
 
 void bind_convolution(nb::module_&);
+void bind_filter(nb::module_&);
 void bind_program(nb::module_&);
 void bind_system(nb::module_&);
 

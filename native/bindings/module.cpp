@@ -14,7 +14,11 @@ void bind_enums(nb::module_& module) {
       .value("uint8", DType::uint8)
       .value("int8", DType::int8)
       .value("uint16", DType::uint16)
-      .value("int16", DType::int16);
+      .value("int16", DType::int16)
+      .value("uint32", DType::uint32)
+      .value("int32", DType::int32)
+      .value("uint64", DType::uint64)
+      .value("int64", DType::int64);
 
   nb::enum_<Function>(module, "Function")
       .value("none", Function::none)
@@ -73,6 +77,7 @@ NB_MODULE(_core, module) {
 
   bind_enums(module);
   bind_convolution(module);
+  bind_filter(module);
   bind_program(module);
   bind_system(module);
 }

@@ -1,6 +1,7 @@
 // Moves blocks between layouts and element types. This is all that the core knows of either.
 #pragma once
 
+#include "kernels/convert.h"
 #include "kernels/view.h"
 #include "simd/vector.h"
 
@@ -271,33 +272,8 @@ void copy_images(const View& from, const View& to, const Axes& shape) {
   }
 }
 
-// Converts as C does, but by way of int32, so a float that is too large for `To` wraps around.
-template <class From, class To>
-CONVOLT_INLINE void convert_run(const From* from, Index from_step, To* to, Index to_step,
-                                Index length) {
-  constexpr Index kCount = kLanes<float>;
-  using Ints = Bits<Floats>;
-  using Source __attribute__((vector_size(kCount * sizeof(From)))) = From;
-  using Target __attribute__((vector_size(kCount * sizeof(To)))) = To;
-  for (Index done = 0; done < length; done += kCount) {
-    const Index count = smaller(kCount, length - done);
-    Source source{};
-    if (from_step == 1 && count == kCount) {
-      __builtin_memcpy(&source, from + done, sizeof source);
-    } else {
-      for (Index i = 0; i < count; ++i) source[i] = from[(done + i) * from_step];
-    }
-    const Target target = __builtin_convertvector(__builtin_convertvector(source, Ints), Target);
-    if (to_step == 1 && count == kCount) {
-      __builtin_memcpy(to + done, &target, sizeof target);
-    } else {
-      for (Index i = 0; i < count; ++i) to[(done + i) * to_step] = target[i];
-    }
-  }
-}
-
 // Between floats and integers. It goes along the channels if those are adjacent on both sides.
-template <class From, class To>
+template <class T>
 void convert_images(const View& from, const View& to, Axes shape) {
   Axes source = from.strides, target = to.strides;
   if (shape.channel > 1 && source.channel == 1 && target.channel == 1) {
@@ -317,43 +293,25 @@ void convert_images(const View& from, const View& to, Axes shape) {
   for (Index image = 0; image < shape.image; ++image) {
     for (Index row = 0; row < shape.row; ++row) {
       for (Index channel = 0; channel < shape.channel; ++channel) {
-        const auto start = [&](const Axes& strides) CONVOLT_LAMBDA {
-          return image * strides.image + channel * strides.channel + row * strides.row;
+        const auto run = [&](const View& view, const Axes& strides) CONVOLT_LAMBDA {
+          const Index start = image * strides.image + channel * strides.channel + row * strides.row;
+          const Index bytes = start * kDTypeTraits[int(view.dtype)].bytes;
+          return Run{static_cast<std::byte*>(view.data) + bytes, view.dtype, strides.column};
         };
-        convert_run(static_cast<const From*>(from.data) + start(source), source.column,
-                    static_cast<To*>(to.data) + start(target), target.column, shape.column);
+        convert<T>(run(from, source), run(to, target), shape.column, 0);
       }
     }
   }
 }
 
-template <class T, class Integer>
-void copy_integers(const View& from, const View& to, const Axes& shape, bool are_source) {
-  if (are_source) return convert_images<Integer, T>(from, to, shape);
-  convert_images<T, Integer>(from, to, shape);
-}
-
 template <class T>
 void copy(const View& from, const View& to, const Axes& shape) {
+  if (from.dtype == to.dtype) return copy_images<T, T>(from, to, shape);
   if constexpr (std::is_same_v<T, float>) {
-    const bool converts_source = from.dtype != DType::float32;
-    switch (converts_source ? from.dtype : to.dtype) {
-      case DType::float16:
-        if (converts_source) return copy_images<Half, T>(from, to, shape);
-        return copy_images<T, Half>(from, to, shape);
-      case DType::uint8:
-        return copy_integers<T, std::uint8_t>(from, to, shape, converts_source);
-      case DType::int8:
-        return copy_integers<T, std::int8_t>(from, to, shape, converts_source);
-      case DType::uint16:
-        return copy_integers<T, std::uint16_t>(from, to, shape, converts_source);
-      case DType::int16:
-        return copy_integers<T, std::int16_t>(from, to, shape, converts_source);
-      default:
-        break;
-    }
+    if (from.dtype == DType::float16) return copy_images<Half, T>(from, to, shape);
+    if (to.dtype == DType::float16) return copy_images<T, Half>(from, to, shape);
   }
-  copy_images<T, T>(from, to, shape);
+  convert_images<T>(from, to, shape);
 }
 
 }  // namespace

@@ -5,7 +5,19 @@
 
 namespace convolt {
 
-enum class DType { float16, float32, float64, uint8, int8, uint16, int16 };
+enum class DType {
+  float16,
+  float32,
+  float64,
+  uint8,
+  int8,
+  uint16,
+  int16,
+  uint32,
+  int32,
+  uint64,
+  int64
+};
 
 struct DTypeTraits {
   const char* name;
@@ -17,7 +29,8 @@ struct DTypeTraits {
 constexpr DTypeTraits kDTypeTraits[] = {
     {"float16", 2, DType::float32}, {"float32", 4, DType::float32}, {"float64", 8, DType::float64},
     {"uint8", 1, DType::float32},   {"int8", 1, DType::float32},    {"uint16", 2, DType::float32},
-    {"int16", 2, DType::float32},
+    {"int16", 2, DType::float32},   {"uint32", 4, DType::float64},  {"int32", 4, DType::float64},
+    {"uint64", 8, DType::float64},  {"int64", 8, DType::float64},
 };
 
 constexpr const char* name_of(DType dtype) { return kDTypeTraits[int(dtype)].name; }

@@ -3,6 +3,7 @@
 #include "kernels/kernels.h"
 
 #include "kernels/copy.h"
+#include "kernels/filter.h"
 #include "kernels/fourier.h"
 #include "kernels/guard.h"
 #include "kernels/map.h"
@@ -24,7 +25,9 @@ constexpr Kernels kKernels{
                   max_slots(kRegisters, 4)},
     .multiply = multiply<T>,
     .slide = slide<T>,
+    .filter = filter<T>,
     .copy = copy<T>,
+    .convert = convert<T>,
     .clear = clear<T>,
     .apply_epilogue = apply_epilogue<T>,
     .map = map<T>,

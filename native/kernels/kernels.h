@@ -65,6 +65,23 @@ struct TileJob {
   bool streams = false;
 };
 
+// For i below `count` and j below kSlidingRows, the vector of outputs at i * spacing + j * step.
+// The taps of a stack lie `step` apart too.
+struct FilterJob {
+  const void* input;
+  void* output;
+  const TapStack* stacks;  // ended by an empty one
+  const void* weights;
+  Index step, spacing, count;
+};
+
+// Elements that lie `step` apart.
+struct Run {
+  void* data;
+  DType dtype;
+  Index step;
+};
+
 // Winograd tiles have 4, 6 or 8 points a side. Tables have an entry for each.
 constexpr int kWinogradSizes = 3;
 constexpr Index winograd_index(Index points) { return points / 2 - 2; }
@@ -166,9 +183,13 @@ struct Kernels {
 
   void (*multiply)(Lanes, const TileJob&);
   void (*slide)(Lanes, const TileJob&);
+  void (*filter)(const FilterJob&);
 
   // Copies between any strides, and between float32 and a narrower dtype.
   void (*copy)(const View& from, const View& to, const Axes& shape);
+  // Between the accumulator and another dtype. Before a sum is truncated to an integer, it grows by
+  // the share `nudge`, so that rounding cannot have left it just short of one.
+  void (*convert)(const Run& from, const Run& to, Index length, double nudge);
   // These two need the channels or the columns to be adjacent.
   void (*clear)(const View&, const Axes& shape);
   // For sums that have their bias already.

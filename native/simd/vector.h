@@ -35,12 +35,14 @@ constexpr int kLanes = std::is_same_v<T, double> ? kVectorBytes / 8 : kVectorByt
 
 CONVOLT_INLINE constexpr Index smaller(Index a, Index b) { return a < b ? a : b; }
 
+template <int Value>
+using Number = std::integral_constant<int, Value>;
+
 // Calls body(0) ... body(Count - 1) with compile-time constants, so that arrays stay in registers.
 template <int Count, class Body>
 CONVOLT_INLINE void unrolled(const Body& body) {
-  [&]<int... I>(std::integer_sequence<int, I...>) CONVOLT_LAMBDA {
-    (body(std::integral_constant<int, I>{}), ...);
-  }(std::make_integer_sequence<int, Count>{});
+  [&]<int... I>(std::integer_sequence<int, I...>)
+      CONVOLT_LAMBDA { (body(Number<I>{}), ...); }(std::make_integer_sequence<int, Count>{});
 }
 
 template <class T>

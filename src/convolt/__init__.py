@@ -31,6 +31,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     """The larger parts are imported when they are first used."""
-    if name not in ("darknet", "paddle", "tf1", "torch", "train"):
+    if name not in ("darknet", "ndimage", "paddle", "signal", "tf1", "torch", "train"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return importlib.import_module(f"{__name__}.{name}")

@@ -52,6 +52,38 @@ class DType(enum.Enum):
     int8 = 4
     uint16 = 5
     int16 = 6
+    uint32 = 7
+    int32 = 8
+    uint64 = 9
+    int64 = 10
+
+@final
+class Border(enum.Enum):
+    constant = 0
+    nearest = 1
+    reflect = 2
+    mirror = 3
+    wrap = 4
+
+def run_filter(
+    x: tuple[object, DType, bool],
+    out: tuple[object, DType, bool],
+    *,
+    borders: Sequence[Border],
+    origin: Sequence[int],
+    passes: Sequence[tuple[Sequence[int], object]],
+    accumulator: DType,
+    fill: float,
+    nudge: float,
+    skips_zeros: bool,
+    rounds_each_pass: bool,
+    instruction_set: str,
+) -> None:
+    """Filters an array whose last axis holds the channels of a pixel.
+
+    Each array comes with its dtype, and with whether its bytes are swapped. A pass is a kernel's
+    shape, and its weights in float64 or else None for a mean.
+    """
 
 @final
 class ConvolutionProblem:
