@@ -54,6 +54,7 @@ class PreparedFilter {
       : filter_(filter), kernels_(kernels), blocks_(filter, kernels.lanes) {
     for (const FilterPass& pass : filter.passes)
       passes_.emplace_back(filter, pass, blocks_, kernels);
+    writes_in_place_ = can_write_in_place();
     window_ = workspace_.add(checked_product({blocks_.window_elements, element_bytes_}));
     for (std::size_t i = 0; i < std::min(std::size(results_), passes_.size()); ++i) {
       results_[i] = workspace_.add(blocks_.strip_elements * element_bytes_);
@@ -91,8 +92,7 @@ class PreparedFilter {
       const Index needed = range.end + blocks_.halo[axis];
       load(inputs.part(axis, {loaded, needed}), window_at(loaded), workspace + scratch_);
       loaded = needed;
-      const Box strip = block.part(axis, range);
-      store(run_passes(strip, window_at(range.begin), workspace), strip, workspace + scratch_);
+      compute(block.part(axis, range), window_at(range.begin), workspace);
     }
   }
 
@@ -116,8 +116,16 @@ class PreparedFilter {
     return outputs;
   }
 
-  // Returns where the results are.
-  std::byte* run_passes(const Box& strip, std::byte* values, std::byte* workspace) const {
+  // Whether the last pass can write straight to the output, which overlaps its stores with sums.
+  bool can_write_in_place() const {
+    const FilterArray& output = filter_.output;
+    const bool has_dense_rows = output.strides[columns_] == blocks_.channels &&
+                                (blocks_.channels == 1 || output.strides.back() == 1);
+    return has_dense_rows && output.dtype == filter_.accumulator && !output.is_swapped &&
+           !passes_.empty() && passes_.back().stays_within_rows();
+  }
+
+  void compute(const Box& strip, std::byte* values, std::byte* workspace) const {
     Box held = inputs_of(strip);
     std::byte* scratch = workspace + scratch_;
     for (std::size_t number = 0; number < passes_.size(); ++number) {
@@ -127,11 +135,24 @@ class PreparedFilter {
         if (number && pass.shape()[axis] > 1) refill(values, held, axis);
       }
       for (int axis = 0; axis <= columns_; ++axis) held.extents[axis] -= pass.shape()[axis] - 1;
+      if (writes_in_place_ && &pass == &passes_.back()) {
+        const FilterArray& output = filter_.output;
+        std::byte* corner = output.data + output_offset(strip, {}) * element_bytes_;
+        return pass.run(values, {corner, output.strides.data()}, held.extents, scratch);
+      }
       std::byte* results = workspace + results_[number % 2];
-      pass.run(values, results, held.extents, scratch);
+      pass.run(values, {results, blocks_.strides.data()}, held.extents, scratch);
       values = results;
     }
-    return values;
+    store(values, strip, scratch);
+  }
+
+  Index output_offset(const Box& box, const Position& place) const {
+    Index offset = 0;
+    for (int axis = 0; axis <= columns_; ++axis) {
+      offset += (box.first[axis] + place[axis]) * filter_.output.strides[axis];
+    }
+    return offset;
   }
 
   template <class Body>
@@ -175,12 +196,8 @@ class PreparedFilter {
   void store(std::byte* results, const Box& box, std::byte* scratch) const {
     const FilterArray& output = filter_.output;
     for_each_row(results, box.extents, [&](const Position& place, std::byte* row) {
-      Index offset = 0;
-      for (int axis = 0; axis <= columns_; ++axis) {
-        offset += (box.first[axis] + place[axis]) * output.strides[axis];
-      }
-      for_each_run(output, offset, output.strides[columns_], row, box.extents[columns_],
-                   [&](const Run& to, const Run& from, Index elements) {
+      for_each_run(output, output_offset(box, place), output.strides[columns_], row,
+                   box.extents[columns_], [&](const Run& to, const Run& from, Index elements) {
                      const Run native{scratch, to.dtype, 1};
                      kernels_.convert(from, output.is_swapped ? native : to, elements,
                                       filter_.nudge);
@@ -197,7 +214,7 @@ class PreparedFilter {
     const auto run = [&](Index first, Index stride) {
       return Run{array.data + first * size_of(array.dtype), array.dtype, stride};
     };
-    if (step == channels * channel_stride) {
+    if (channels > 1 && step == channels * channel_stride) {
       return body(run(offset, channel_stride), Run{row, filter_.accumulator, 1}, pixels * channels);
     }
     for (Index channel = 0; channel < channels; ++channel) {
@@ -242,6 +259,7 @@ class PreparedFilter {
   const int columns_ = blocks_.column_axis;
   const Index element_bytes_ = size_of(filter_.accumulator);
   std::vector<PreparedPass> passes_;
+  bool writes_in_place_;
   MemoryLayout workspace_;
   Index window_, results_[2] = {}, scratch_;  // byte offsets into a workspace
 };

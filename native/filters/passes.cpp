@@ -1,6 +1,7 @@
 #include "filters/passes.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace convolt {
 
@@ -30,9 +31,21 @@ PreparedPass::PreparedPass(const Filter& filter, const FilterPass& pass, const F
   }
 }
 
-// Along a row, the outputs that share their inputs lie one vector apart.
+Index PreparedPass::shortest_row() const {
+  const Split& columns = blocks_.splits[blocks_.column_axis];
+  return columns.total / columns.parts * blocks_.channels;
+}
+
+Index PreparedPass::tile_length() const {
+  return axis_ == blocks_.column_axis ? kSlidingRows * stack_step_ : kernels_.lanes;
+}
+
+// Along a row, outputs share their inputs if they lie whole vectors and whole pixels apart.
 void PreparedPass::stack_taps(const Filter& filter) {
-  stack_step_ = axis_ == blocks_.column_axis ? kernels_.lanes : blocks_.strides[axis_];
+  const Index triple = 3 * kernels_.lanes;
+  const bool has_triples = blocks_.channels % 3 == 0 && shortest_row() >= kSlidingRows * triple;
+  stack_step_ = has_triples ? triple : kernels_.lanes;
+  if (axis_ != blocks_.column_axis) stack_step_ = blocks_.strides[axis_];
   std::vector<Tap> taps;
   for (Index number = 0; number < Index(pass_.weights.size()); ++number) {
     Tap tap{0, pass_.weights[number]};
@@ -63,7 +76,7 @@ double PreparedPass::cycles() const {
   return pass_.weights.empty() ? kMeanCycles : kStoreCycles + 0.6 * double(weights_.size());
 }
 
-void PreparedPass::run(std::byte* input, std::byte* output, const Position& extents,
+void PreparedPass::run(std::byte* input, const Target& target, const Position& extents,
                        std::byte* scratch) const {
   const Index length = extents[blocks_.column_axis] * blocks_.channels;
   const bool is_along_rows = axis_ == blocks_.column_axis;
@@ -72,21 +85,33 @@ void PreparedPass::run(std::byte* input, std::byte* output, const Position& exte
     lines[axis_] = 1;
     blocks_.for_each_row(lines, FilterBlocks::kNoAxis, [&](const Position&, Index offset) {
       const Index start = offset * element_bytes_;
-      if (is_along_rows) return sum_along_rows(input + start, output + start, length);
-      sum_down_rows(input + start, output + start, extents[axis_], length, scratch);
+      if (is_along_rows) return sum_along_rows(input + start, target.data + start, length);
+      sum_down_rows(input + start, target.data + start, extents[axis_], length, scratch);
     });
     return;
   }
-  const Index spacing = kernels_.lanes * (is_along_rows ? kSlidingRows : 1);
-  blocks_.for_each_row(extents, axis_, [&](const Position&, Index offset) {
-    kernels_.filter({.input = input + offset * element_bytes_,
-                     .output = output + offset * element_bytes_,
-                     .stacks = stacks_.data(),
-                     .weights = weights_.data(),
-                     .step = stack_step_,
-                     .spacing = spacing,
-                     .count = divide_up(length, spacing)});
+  const Index output_step = is_along_rows ? stack_step_ : target.strides[axis_];
+  blocks_.for_each_row(extents, axis_, [&](const Position& place, Index offset) {
+    const Index start =
+        std::inner_product(&place[0], &place[blocks_.column_axis], target.strides, Index{0});
+    filter_row(input + offset * element_bytes_, target.data + start * element_bytes_, output_step,
+               std::max(length, tile_length()));
   });
+}
+
+void PreparedPass::filter_row(std::byte* input, std::byte* output, Index output_step,
+                              Index length) const {
+  const auto filter = [&](Index start, Index spacing, Index count) {
+    kernels_.filter({input + start * element_bytes_, output + start * element_bytes_,
+                     stacks_.data(), weights_.data(), stack_step_, output_step, spacing, count});
+  };
+  const Index tile = tile_length();
+  const bool has_triples = tile > kSlidingRows * kernels_.lanes;
+  if (!has_triples) return filter(0, tile, length);
+  // Three tiles interleave.
+  for (Index next = 0; next < length; next += tile) {
+    filter(std::min(next, length - tile), kernels_.lanes, stack_step_);
+  }
 }
 
 // Neither kind of sum subtracts. A running sum would, and so carry a NaN or the rounding of an

@@ -9,14 +9,28 @@ class PreparedPass {
  public:
   PreparedPass(const Filter&, const FilterPass&, const FilterBlocks&, const Kernels&);
 
+  // Rows of adjacent elements of the accumulator's dtype.
+  struct Target {
+    std::byte* data;
+    const Index* strides;
+  };
+
   // `extents` are those of the result. A mean spoils its input, and needs a row of scratch.
-  void run(std::byte* input, std::byte* output, const Position& extents, std::byte* scratch) const;
+  void run(std::byte* input, const Target&, const Position& extents, std::byte* scratch) const;
+  // Whether it writes nothing beyond the end of a row.
+  bool stays_within_rows() const {
+    return !pass_.weights.empty() && shortest_row() >= tile_length();
+  }
 
   const std::vector<Index>& shape() const { return pass_.shape; }
   // For one vector of outputs.
   double cycles() const;
 
  private:
+  Index shortest_row() const;
+  // The elements of a row that one register tile covers.
+  Index tile_length() const;
+  void filter_row(std::byte* input, std::byte* output, Index output_step, Index length) const;
   void stack_taps(const Filter&);
   void sum_along_rows(std::byte* input, std::byte* output, Index length) const;
   void sum_down_rows(std::byte* input, std::byte* output, Index rows, Index length,

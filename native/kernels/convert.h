@@ -22,12 +22,8 @@ CONVOLT_INLINE To converted(From value, From nudge) {
     if constexpr (std::is_same_v<To, std::uint64_t>) {
       if (value >= 0x1p63 && value < 0x1p64) return To(value);
     }
-    // Every CPU converts vectors to 32 bits, which hold all whole numbers that a float tells apart.
-    constexpr bool kIsNarrow = sizeof(From) == 4 && sizeof(To) < 4;
-    using Wide = std::conditional_t<kIsNarrow, std::int32_t, std::int64_t>;
-    constexpr From kLimit = kIsNarrow ? 0x1p31 : 0x1p63;
-    constexpr From kLargest = kLimit * From(sizeof(From) == 4 ? 1 - 0x1p-24 : 1 - 0x1p-53);
-    return To(Wide(clamped(value, -kLimit, kLargest)));
+    constexpr From kLargest = From(0x1p63 * (sizeof(From) == 4 ? 1 - 0x1p-24 : 1 - 0x1p-53));
+    return To(std::int64_t(clamped<From>(value, -0x1p63, kLargest)));
   } else {
     return To(value);
   }
@@ -45,7 +41,20 @@ __attribute__((noinline)) void convert_run(const From* __restrict from, Index fr
   }
   for (Index next = 0; next < length; next += kCount) {
     const Index start = smaller(next, length - kCount);
-    for (Index i = 0; i < kCount; ++i) to[start + i] = converted<To>(from[start + i], nudge);
+    if constexpr (std::is_same_v<From, To>) {
+      store(to + start, load(from + start));
+    } else if constexpr (std::is_same_v<From, float> && sizeof(To) < 4) {
+      // Every CPU converts vectors to 32 bits. Only a sum far too large for `To` overflows those.
+      std::int32_t words[kCount];
+      unrolled<kCount / kLanes<float>>([&](auto part) CONVOLT_LAMBDA {
+        const Floats sums = load(from + start + part * kLanes<float>);
+        const auto whole = __builtin_convertvector(sums + sums * nudge, Bits<Floats>);
+        __builtin_memcpy(words + part * kLanes<float>, &whole, sizeof whole);
+      });
+      for (Index i = 0; i < kCount; ++i) to[start + i] = To(words[i]);
+    } else {
+      for (Index i = 0; i < kCount; ++i) to[start + i] = converted<To>(from[start + i], nudge);
+    }
   }
 }
 

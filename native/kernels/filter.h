@@ -11,11 +11,13 @@ namespace {
 template <class T, int Width>
 CONVOLT_INLINE void filter_tile(const FilterJob& job, const T* input, T* output) {
   constexpr int kRows = kSlidingRows;
-  const Index step = job.step, spacing = job.spacing;
+  const Index step = job.step, output_step = job.output_step, spacing = job.spacing;
   Vector<T> sums[kRows][Width] = {};
   const T *weight = static_cast<const T*>(job.weights), *from;
   // Adds the next line of inputs to the rows from `first` to `last`. Row j takes weight[-j].
   const auto add_line = [&]<int First, int Last>(Number<First>, Number<Last>) CONVOLT_LAMBDA {
+    // Or else compilers keep loads for the next line and the other branches, and spill the sums.
+    asm volatile("" : "+r"(from), "+r"(weight));
     Vector<T> values[Width];
     unrolled<Width>([&](auto i) CONVOLT_LAMBDA { values[i] = load(from + i * spacing); });
     unrolled<kRows>([&](auto row) CONVOLT_LAMBDA {
@@ -51,8 +53,9 @@ CONVOLT_INLINE void filter_tile(const FilterJob& job, const T* input, T* output)
     }
   }
   unrolled<kRows>([&](auto row) CONVOLT_LAMBDA {
-    unrolled<Width>([&](auto i)
-                        CONVOLT_LAMBDA { store(output + row * step + i * spacing, sums[row][i]); });
+    unrolled<Width>([&](auto i) CONVOLT_LAMBDA {
+      store(output + row * output_step + i * spacing, sums[row][i]);
+    });
   });
 }
 
@@ -61,12 +64,16 @@ void filter(const FilterJob& job) {
   constexpr int kWidth = 3;  // twelve sums, three inputs and a weight fill sixteen registers
   const T* input = static_cast<const T*>(job.input);
   T* output = static_cast<T*>(job.output);
-  Index done = 0;
-  for (; done + kWidth <= job.count; done += kWidth) {
-    filter_tile<T, kWidth>(job, input + done * job.spacing, output + done * job.spacing);
-  }
-  for (; done < job.count; ++done) {
-    filter_tile<T, 1>(job, input + done * job.spacing, output + done * job.spacing);
+  const Index wide = kWidth * job.spacing;
+  for (Index next = 0; next < job.length;) {
+    const bool is_wide = job.length >= wide && job.length - next > job.spacing;
+    const Index span = is_wide ? wide : job.spacing, start = smaller(next, job.length - span);
+    if (is_wide) {
+      filter_tile<T, kWidth>(job, input + start, output + start);
+    } else {
+      filter_tile<T, 1>(job, input + start, output + start);
+    }
+    next += span;
   }
 }
 

@@ -65,14 +65,14 @@ struct TileJob {
   bool streams = false;
 };
 
-// For i below `count` and j below kSlidingRows, the vector of outputs at i * spacing + j * step.
-// The taps of a stack lie `step` apart too.
+// A tile is kSlidingRows vectors of outputs, whose inputs lie `step` apart, as the taps of a stack
+// do. Tiles start every `spacing` elements, and the last moves back to end at `length`.
 struct FilterJob {
   const void* input;
   void* output;
   const TapStack* stacks;  // ended by an empty one
   const void* weights;
-  Index step, spacing, count;
+  Index step, output_step, spacing, length;
 };
 
 // Elements that lie `step` apart.

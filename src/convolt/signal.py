@@ -188,7 +188,7 @@ def _pair(in1: ArrayLike, in2: ArrayLike) -> tuple[Array, Array]:
     a, b = np.asarray(in1), np.asarray(in2)
     if a.ndim != b.ndim:
         raise ValueError(
-            f"in1 and in2 should have the same number of axes, but have shapes {a.shape} and {b.shape}"
+            f"in1 and in2 should have the same dimensionality, but have shapes {a.shape} and {b.shape}"
         )
     if any(one.dtype.kind not in "biufcO" for one in (a, b)):
         raise ValueError(f"the dtypes {a.dtype} and {b.dtype} are not supported, expected numbers")
@@ -234,12 +234,12 @@ def _region(a: Array, b: Array, mode: str, axes: Sequence[int]) -> Region:
     """The part of the full convolution along these axes that the mode asks for."""
     if mode not in ("valid", "same", "full"):
         raise ValueError(
-            f"acceptable mode flags are 'valid', 'same' and 'full', but it is {mode!r}"
+            f"acceptable mode flags are 'valid', 'same', or 'full', but it is {mode!r}"
         )
     differences = [a.shape[axis] - b.shape[axis] for axis in axes]
     if mode == "valid" and min(differences, default=0) < 0 < max(differences):
         raise ValueError(
-            "For 'valid' mode, one must be at least as large as the other along every axis, but "
+            "For 'valid' mode, one must be at least as large as the other in every dimension, but "
             f"the shapes are {a.shape} and {b.shape}"
         )
     region = []

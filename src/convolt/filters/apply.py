@@ -46,12 +46,8 @@ def apply_filter(filter: Filter, x: Array, out: Array, algorithm: str = "auto") 
 
 
 def _is_same_array(a: Array, b: Array) -> bool:
-    return (a.ctypes.data, a.shape, a.strides, a.dtype) == (
-        b.ctypes.data,
-        b.shape,
-        b.strides,
-        b.dtype,
-    )
+    is_alike = (a.shape, a.strides, a.dtype) == (b.shape, b.strides, b.dtype)
+    return is_alike and np.may_share_memory(a, b) and a.ctypes.data == b.ctypes.data
 
 
 def _can_overwrite(filter: Filter, x: Array, out: Array) -> bool:

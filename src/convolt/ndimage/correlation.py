@@ -23,6 +23,10 @@ from convolt.ndimage.arguments import (
 )
 
 
+class WeightsError(RuntimeError, ValueError):
+    """SciPy raises either for weights of a wrong shape, by which of its checks comes first."""
+
+
 def correlate(
     input: ArrayLike,
     weights: ArrayLike,
@@ -163,7 +167,7 @@ def _weights(weights: ArrayLike) -> Array:
 def _vector(weights: ArrayLike) -> Array:
     kernel = _weights(weights)
     if kernel.ndim != 1 or not kernel.size:
-        raise RuntimeError(
+        raise WeightsError(
             f"no filter weights given: they have shape {kernel.shape}, expected one axis"
         )
     return kernel

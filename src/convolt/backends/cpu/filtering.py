@@ -1,5 +1,7 @@
 """The one place where a filter is described to the core."""
 
+import math
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +12,8 @@ from convolt.backends.cpu.memory import native_dtype
 
 # A last axis up to this size would leave a register tile mostly empty.
 _SHORT_AXIS = 12
+# Up to here one pass with all taps is faster than two with fewer.
+_MAX_JOINED_TAPS = 9
 
 
 class Filter(NamedTuple):
@@ -31,8 +35,9 @@ class Filter(NamedTuple):
     @property
     def reach(self) -> Shape:
         """The inputs along each axis that one output depends on."""
-        return tuple(
-            map(max, zip(*(one.shape for one in self.kernels), [1] * len(self.origin), strict=True))
+        shapes = [kernel.shape for kernel in self.kernels]
+        return (
+            tuple(map(max, *shapes, (1,) * len(self.origin))) if shapes else (1,) * len(self.origin)
         )
 
     def starting_at(self, first: Shape) -> "Filter":
@@ -78,9 +83,13 @@ def run_filter(
         shape = weights.shape[: len(axes)]
         return shape, None if filter.is_mean else np.ascontiguousarray(weights, np.float64)
 
-    passes = list(map(as_pass, filter.kernels))
-    if not arithmetic.rounds_each_pass and (filter.fill == 0 or "constant" not in filter.borders):
-        passes.sort(key=lambda one: one[0], reverse=True)  # the core does best from the outside in
+    kernels = filter.kernels
+    passes_commute = not arithmetic.rounds_each_pass and filter.fill == 0
+    if passes_commute and len(kernels) == 2 and math.prod(reach) <= _MAX_JOINED_TAPS:
+        kernels = (np.multiply(*kernels, dtype=np.float64),)
+    passes = list(map(as_pass, kernels))
+    if passes_commute:
+        passes.sort(reverse=True, key=itemgetter(0))  # the core does best from the outside in
     _core.run_filter(
         as_pixels(x),
         as_pixels(out),
