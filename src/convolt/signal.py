@@ -43,7 +43,7 @@ def convolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = "
     """
     a, b = _pair(in1, in2)
     if not a.ndim:
-        return a * b  # type: ignore[no-any-return]
+        return a * b
     algorithm = (
         "direct" if one_of("method", method, ("auto", "direct", "fft")) == "direct" else "auto"
     )
@@ -92,7 +92,7 @@ def fftconvolve(
     """
     a, b = _pair(in1, in2)
     if not a.ndim:
-        return a * b  # type: ignore[no-any-return]
+        return a * b
     if not (a.size and b.size):
         return np.array([])
     # Along an axis where either has one element, convolving is the same as broadcasting.
@@ -188,7 +188,7 @@ def _pair(in1: ArrayLike, in2: ArrayLike) -> tuple[Array, Array]:
     a, b = np.asarray(in1), np.asarray(in2)
     if a.ndim != b.ndim:
         raise ValueError(
-            f"in1 and in2 should have the same dimensionality, but have shapes {a.shape} and {b.shape}"
+            f"in1 and in2 should have the same dimensionality, but have {a.ndim} and {b.ndim} axes"
         )
     if any(one.dtype.kind not in "biufcO" for one in (a, b)):
         raise ValueError(f"the dtypes {a.dtype} and {b.dtype} are not supported, expected numbers")
@@ -199,7 +199,7 @@ def _planes(in1: ArrayLike, in2: ArrayLike) -> tuple[Array, Array]:
     a, b = _pair(in1, in2)
     if a.ndim != 2 or not (a.size and b.size):
         raise ValueError(
-            f"the inputs have shapes {a.shape} and {b.shape}, expected 2-D arrays that are not empty"
+            f"the inputs have shapes {a.shape} and {b.shape}, expected two filled 2-D arrays"
         )
     return a, b
 
@@ -216,7 +216,7 @@ def _checked_axes(axes: int | Sequence[int] | None, rank: int) -> list[int]:
     if axes is None:
         return list(range(rank))
     try:
-        given = [operator.index(axis) for axis in (axes if np.iterable(axes) else [axes])]  # type: ignore[arg-type, union-attr]
+        given = [operator.index(axis) for axis in (axes if np.iterable(axes) else [axes])]
     except TypeError:
         raise ValueError(
             f"axes must be a scalar or a sequence of integers, but is {axes}"

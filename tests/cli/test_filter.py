@@ -125,7 +125,7 @@ def test_the_color_profile_is_kept():
     [
         ("text.png", "old.png", "text.png is not a picture"),
         ("cut.png", "old.png", "cannot read the picture cut.png"),
-        (".", "old.png", "Is a directory"),
+        (".", "old.png", "is a directory, so old.png must name one too"),
         ("clear.png", "old.jpg", "JPEG would lose the picture's transparency"),
         ("deep.png", "old.jpg", "JPEG cannot hold uint16 pixels"),
         ("clear.png", "out.txt", "out.txt does not end in a picture format"),

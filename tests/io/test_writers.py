@@ -7,7 +7,8 @@ from numpy.testing import assert_array_equal
 from convolt.darknet import Network
 from convolt.io.checkpoints import read_checkpoint, write_checkpoint
 from convolt.io.files import read_arrays, write_arrays
-from convolt.io.pictures import Picture, read_picture, write_picture
+from convolt.io.picture_files import read_picture, write_picture
+from convolt.io.pictures import Picture
 from convolt.train import SGD, Trainer
 from tests.support.darknet_files import write_cfg
 

@@ -20,7 +20,7 @@ MESSAGES = {
     "Narrow dtypes": r"dtype (bfloat16|float8\w+|float4\w+|u?int[24]) is not supported",
     "Text": "dtype string is not supported",
     "Sequences and optional values": r"only tensors are supported|operators: .*SequenceConstruct",
-    "3-D": "it is 3-D",
+    "3-D pooling": "it is 3-D",
     "Dropout while training": "dropout in training mode",
 }
 
@@ -54,9 +54,9 @@ def exclusion(case):
         return "Narrow dtypes"
     if "STRING" in dtypes:
         return "Text"
-    has_window = operator in ("AveragePool", "Conv", "ConvTranspose", "MaxPool")
-    if has_window and len(graph.input[0].type.tensor_type.shape.dim) == 5:
-        return "3-D"
+    is_pooling = operator in ("AveragePool", "MaxPool")
+    if is_pooling and len(graph.input[0].type.tensor_type.shape.dim) == 5:
+        return "3-D pooling"
     if case.name.startswith("test_training_dropout") and "zero_ratio" not in case.name:
         return "Dropout while training"
     return None

@@ -135,7 +135,7 @@ def test_a_plain_layer_inside_an_accelerated_one_stays_plain(x):
 def test_one_warning_names_the_layers_that_remain():
     class Smooth(nn.Module):
         def forward(self, x):
-            return functional.conv1d(x, torch.ones(1, 1, 3))
+            return torch.convolution(x, torch.ones(1, 1, 3), None, [1], [0], [1], False, [0], 1)
 
     scripted_blur = torch.jit.script(torch_models.blur)
 
@@ -145,19 +145,19 @@ def test_one_warning_names_the_layers_that_remain():
 
     layers = {
         "fine": nn.Conv2d(1, 1, 1),
-        "video": nn.Conv3d(1, 1, 1),
+        "video": nn.Conv3d(1, 1, 1, dtype=torch.complex64),
         "smooth": Smooth(),
         "script": torch.jit.script(nn.Conv2d(1, 1, 1)),
         "helper": Scripted(),
         "relu": torch.jit.script(nn.Sequential(nn.ReLU())),
         "narrow": nn.Conv2d(1, 1, 1).bfloat16(),
-        "sound": nn.Sequential(*(nn.Conv1d(1, 1, 1) for _ in range(3))),
+        "sound": nn.Sequential(*(nn.Conv1d(1, 1, 1).bfloat16() for _ in range(3))),
     }
     with pytest.warns(UserWarning, match="to PyTorch") as caught:
         accelerate(nn.ModuleDict(layers))
     assert [str(warning.message).split(": ")[1] for warning in caught] == [
-        "video (conv3d), smooth (conv1d), script (TorchScript), helper (TorchScript), "
-        "narrow (torch.bfloat16) and 3 more"
+        "video (torch.complex64), smooth (convolution), script (TorchScript), "
+        "helper (TorchScript), narrow (torch.bfloat16) and 3 more"
     ]
     assert caught[0].filename == __file__
 

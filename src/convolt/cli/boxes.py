@@ -57,4 +57,5 @@ def with_boxes(
         pen.text((left, top), text, "black", font)
     # A gray picture's profile does not describe the colors.
     metadata = picture.metadata if picture.color.shape[2] == 3 else {}
-    return Picture(np.asarray(image), picture.alpha, metadata)
+    alpha = None if picture.alpha is None else picture.in_bytes().alpha
+    return Picture(np.asarray(image), alpha, metadata)

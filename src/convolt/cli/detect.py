@@ -12,7 +12,7 @@ from convolt.cli.outputs import check_outputs
 from convolt.cli.terminal import complain, printable
 from convolt.darknet import Network
 from convolt.io.files import atomic_write
-from convolt.io.pictures import format_named_by, picture_files, read_picture, write_picture
+from convolt.io.picture_files import format_named_by, picture_files, read_picture, write_picture
 from convolt.io.text import read_names
 
 

@@ -1,95 +1,168 @@
 """`convolt filter`."""
 
+import enum
+import math
 import time
+import warnings
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import typer
+from rich.console import Console
+from rich.progress import track
 
-from convolt import _core, conv2d
+from convolt import _core
 from convolt.arrays import Array
+from convolt.backends.cpu.filtering import Filter
 from convolt.cli.kernels import NAMED_KERNELS, find_kernels
 from convolt.cli.models import AlgorithmOption
 from convolt.cli.outputs import check_outputs
-from convolt.cli.terminal import printable
-from convolt.io.pictures import Picture, picture_format, read_picture, write_picture
+from convolt.cli.terminal import complain, printable
+from convolt.filters.apply import apply_filter
+from convolt.filters.gaussian import gaussian_weights
+from convolt.io.picture_files import fitted_pages, picture_files, read_pages, write_pages
+from convolt.io.pictures import Picture
 
 # Floats take up to forty bytes for each pixel, so a large picture goes band by band.
 _BAND_PIXELS = 1 << 20
+_MAX_SIGMA = 250
+# The Gaussian ends at so many sigmas, as SciPy's does.
+_TRUNCATE = 4
+
+
+class Border(enum.StrEnum):
+    nearest = "nearest"
+    reflect = "reflect"
+    mirror = "mirror"
+    wrap = "wrap"
+    constant = "constant"
 
 
 def filter_picture(
-    picture: Annotated[Path, typer.Argument(help="A picture in any format that Pillow reads.")],
+    picture: Annotated[Path, typer.Argument(help="A picture, or a folder of them.")],
     kernel: Annotated[
         str,
         typer.Option(
             "--kernel",
             "-k",
             metavar="NAME|FILE",
-            help=f"One of {', '.join(NAMED_KERNELS)}; or a .npy or text file.",
+            help=f"One of gaussian, {', '.join(NAMED_KERNELS)}; or a .npy or text file.",
         ),
     ],
     output: Annotated[
-        Path, typer.Option("--output", "-o", help="Where to write. Its suffix sets the format.")
+        Path,
+        typer.Option("--output", "-o", help="A file, whose suffix sets the format, or a folder."),
     ],
     algorithm: AlgorithmOption = "auto",
+    sigma: Annotated[
+        float | None,
+        typer.Option(help="The Gaussian's standard deviation in pixels, by default 1."),
+    ] = None,
+    border: Annotated[
+        Border, typer.Option(help="What lies beyond the edges, as in SciPy. constant is black.")
+    ] = Border.nearest,
 ) -> None:
     """Filter each color channel of a picture."""
-    kernels = find_kernels(kernel)
-    # The result may take the picture's own place, since that is what the user asked for.
-    check_outputs([output], [] if kernel.lower() in NAMED_KERNELS else [Path(kernel)])
-    original = read_picture(picture)
-    picture_format(output, original)  # refuse before the work, not after
+    filters, is_folder = _filters(kernel, sigma, border.value, algorithm), picture.is_dir()
+    paths = picture_files(picture) if is_folder else [picture]
+    if is_folder and not paths:
+        raise ValueError(f"{picture} has no pictures")
+    if is_folder and output.suffix.lower() in {path.suffix.lower() for path in paths} | {".png"}:
+        raise ValueError(f"{picture} is a directory, so {output} must name one too")
+    targets = [output / path.name for path in paths] if is_folder else [output]
+    # One result may take its picture's own place. A whole folder is too easily lost that way.
+    inputs = [Path(kernel) if Path(kernel).is_file() else None, *(paths if is_folder else [])]
+    check_outputs(targets, inputs, output if is_folder else None)
+    run = partial(_filter_file, partial(_filtered, filters=filters, algorithm=algorithm))
+    if not is_folder:
+        print(run(picture, output))
+        return
+    console, failures = Console(stderr=True), 0
+    pairs = list(zip(paths, targets, strict=True))
+    for path, target in track(pairs, "Filtering", console=console, disable=not console.is_terminal):
+        try:
+            run(path, target)
+        except (ValueError, OSError) as error:
+            complain(error)
+            failures += 1
+    print(f"Wrote {len(paths) - failures} pictures to {printable(str(output))}")
+    if failures:
+        raise ValueError(f"{failures} of {len(paths)} pictures failed")
+
+
+def _filters(kernel: str, sigma: float | None, border: str, algorithm: str) -> list[Filter]:
+    """Filters of (height, width, channels). The result of several is the length of their vector."""
+    if kernel.lower() == "gaussian":
+        sigma = 1 if sigma is None else sigma
+        if not 0 < sigma <= _MAX_SIGMA:
+            raise typer.BadParameter(f"--sigma is {sigma}, expected above 0 and up to {_MAX_SIGMA}")
+        line = gaussian_weights(sigma, int(_TRUNCATE * sigma + 0.5))
+        is_separable = algorithm in ("auto", "direct")
+        passes = [[line[:, None], line[None]] if is_separable else [np.outer(line, line)]]
+    elif sigma is not None:
+        raise typer.BadParameter("--sigma needs --kernel gaussian")
+    else:
+        passes = [[one] for one in find_kernels(kernel)]
+    filters = [
+        Filter(tuple(one[..., None] for one in kernels), (0, 0, 0), (border,) * 3)
+        for kernels in passes
+    ]
+    return [one.starting_at(tuple(-((taps - 1) // 2) for taps in one.reach)) for one in filters]
+
+
+def _filter_file(apply: Callable[[Picture], Picture], path: Path, target: Path) -> str:
+    """Returns a line that says what was done."""
+    pages, losses = fitted_pages(target, read_pages(path))  # it refuses before the work, not after
     start = time.perf_counter()
-    filtered = apply_kernels(original, kernels, algorithm)
+    pages = list(map(apply, pages))
     taken = time.perf_counter() - start
-    write_picture(output, filtered)
-    height, width, _ = filtered.color.shape
-    print(
-        f"Wrote {printable(str(output))}: {width}x{height}, filtered in {taken * 1e3:.1f} ms "
-        f"on {_core.instruction_set()}"
-    )
+    write_pages(target, pages)
+    if losses:
+        warnings.warn(f"{target} lacks what {path} has: {', '.join(losses)}", stacklevel=1)
+    height, width, _ = pages[0].color.shape
+    size = f"{width}x{height}" + (f", {len(pages)} pages" if len(pages) > 1 else "")
+    speed = f"filtered in {taken * 1e3:.1f} ms on {_core.instruction_set()}"
+    return f"Wrote {printable(str(target))}: {size}, {speed}"
 
 
-def apply_kernels(picture: Picture, kernels: Array, algorithm: str = "auto") -> Picture:
-    """Edge pixels are repeated, since zeros leave a dark rim."""
-    (height, width, _), (rows, columns) = picture.color.shape, kernels.shape[1:]
+def _filtered(picture: Picture, filters: list[Filter], algorithm: str) -> Picture:
+    """The picture with its color filtered, and rounded and clipped if it is of integers."""
+    color, first = picture.color, filters[0]
+    dtype = np.result_type(color, np.float32)
     # Where a kernel averages, the hidden color of transparent pixels must not bleed into the rest.
-    averages = kernels.min() >= 0 and kernels.sum() > 0
-    alpha = (
-        picture.alpha
-        if averages and picture.alpha is not None and picture.alpha.min() < 255
-        else None
-    )
+    averages = len(filters) == 1 and all(one.min() >= 0 and one.sum() > 0 for one in first.kernels)
+    opacity = weighted = None
+    if averages and picture.alpha is not None and picture.is_transparent:
+        opacity = np.divide(picture.alpha[..., None], picture.white, dtype=dtype)
+        weighted = color * opacity
 
-    def padded(pixels: Array, band: range) -> Array:
-        chosen = np.arange(band.start, band.stop + rows - 1) - (rows - 1) // 2
-        planes = np.moveaxis(np.atleast_3d(pixels).take(chosen, 0, mode="clip"), 2, 0)
-        margins = (0, 0), (0, 0), ((columns - 1) // 2, columns // 2)
-        return np.pad(planes, margins, "edge").astype(np.float32, order="C", copy=False)
+    def band_of(filter: Filter, values: Array, top: int, rows: int) -> Array:
+        sums = np.empty((rows, *values.shape[1:]), dtype)
+        apply_filter(filter.starting_at((top, 0, 0)), values, sums, algorithm)
+        return sums
 
-    result, step = np.empty_like(picture.color), max(_BAND_PIXELS // width, rows)
-    for top in range(0, height, step):
-        band = range(top, min(top + step, height))
-        opacity = None if alpha is None else padded(alpha, band) / np.float32(255)
-        values = _filtered(padded(picture.color, band), opacity, kernels, algorithm)
+    result = np.empty(color.shape, color.dtype)
+    step = max(_BAND_PIXELS // color.shape[1], 2 * first.reach[0])
+    for top in range(0, len(color), step):
+        band = result[top : top + step]
+        values, *others = (band_of(one, color, top, len(band)) for one in filters)
+        if others:
+            values = np.sqrt(sum(np.square(one) for one in (values, *others)))
+        if opacity is not None and weighted is not None:
+            gain = math.prod(one.sum() for one in first.kernels)
+            coverage = band_of(first, opacity, top, len(band)) / gain
+            # Below this, too little is visible to tell its color from rounding.
+            np.divide(
+                band_of(first, weighted, top, len(band)),
+                coverage,
+                out=values,
+                where=coverage > 1e-4,
+            )
         if result.dtype.kind != "f":
-            np.rint(values.clip(0, picture.white, out=values), out=values)
-        result[band.start : band.stop] = np.moveaxis(values, 0, 2)
+            limits = np.iinfo(result.dtype)
+            np.rint(values.clip(limits.min, limits.max, out=values), out=values)
+        band[...] = values
     return picture._replace(color=result)
-
-
-def _filtered(planes: Array, opacity: Array | None, kernels: Array, algorithm: str) -> Array:
-    convolve = partial(conv2d, algorithm=algorithm)
-    responses = convolve(planes[:, None], kernels[:, None])
-    values: Array = responses[:, 0]
-    if len(kernels) > 1:
-        values = np.sqrt(np.einsum("pkhw,pkhw->phw", responses, responses))
-    if opacity is not None:
-        coverage = convolve(opacity[:, None], kernels[:, None] / kernels.sum())[:, 0]
-        weighted = convolve((planes * opacity)[:, None], kernels[:, None])[:, 0]
-        # Below this, too little is visible to tell its color from rounding.
-        np.divide(weighted, coverage, out=values, where=coverage > 1e-4)
-    return values

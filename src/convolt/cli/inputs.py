@@ -12,7 +12,7 @@ from PIL import Image
 from convolt.arrays import Array
 from convolt.cli.terminal import printable, shape_text
 from convolt.io.files import read_array
-from convolt.io.pictures import read_picture
+from convolt.io.picture_files import read_picture
 from convolt.ir.node import check_size
 from convolt.runtime.network import Network, Port
 

@@ -45,7 +45,7 @@ def find_kernels(name: str) -> Array:
     path = Path(name)
     if not path.exists():
         raise ValueError(
-            f"kernel is {name!r}, expected a file or one of {', '.join(NAMED_KERNELS)}"
+            f"kernel is {name!r}, expected a file or one of gaussian, {', '.join(NAMED_KERNELS)}"
         )
     values = read_array(path) if path.suffix.lower() == ".npy" else _read_table(path)
     if values.dtype.kind not in "biuf":

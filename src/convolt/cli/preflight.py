@@ -11,7 +11,7 @@ from convolt.cli.terminal import printable
 from convolt.darknet.training import folder
 from convolt.darknet.training.datasets import DataSet
 from convolt.io.files import real_path
-from convolt.io.pictures import is_hidden
+from convolt.io.picture_files import is_hidden
 from convolt.train.ranks import Ranks
 
 _MAX_LISTED = 5  # in one line of an error or a warning

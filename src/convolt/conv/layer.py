@@ -16,6 +16,7 @@ from convolt.backends.cpu.memory import has_channels_last, retry_after_freeing
 from convolt.conv.devices import gpu_call
 from convolt.conv.explanation import Explanation
 from convolt.conv.options import ActivationLike, PaddingLike, PairLike, parse_options
+from convolt.conv.padding import padded, parse_padding_mode
 from convolt.ir.geometry import Geometry, Options, check_parameters, resolve_geometry
 from convolt.lru import MAX_SHAPES, LruCache
 
@@ -24,6 +25,7 @@ _PICKLE_VERSION = 2
 # Packed weights can be several times the size of the weights. Most layers need one or two forms.
 # The cache allows two more than this.
 _SPARE_PACKINGS = 2
+_NO_PADDING = (0, 0), (0, 0)
 
 _Prepared = tuple[DenseConvolution, _core.PackedWeights]
 
@@ -63,6 +65,7 @@ def conv2d(
     layout: str = "NCHW",
     activation: ActivationLike = None,
     algorithm: str = "auto",
+    padding_mode: str = "zeros",
     out: Array | None = None,
 ) -> Array:
     """Cross-correlate a batch of images with a bank of filters, as PyTorch's `conv2d` does.
@@ -72,7 +75,7 @@ def conv2d(
         weight: (filters, channels / groups, height, width) in both layouts. Cast to `x`'s dtype.
         bias: (filters,) or (filters, 1).
         stride: One number, or (rows, columns).
-        padding: Zeros around the image: one number, (rows, columns),
+        padding: What is added around the image: one number, (rows, columns),
             ((top, bottom), (left, right)), "same" or "valid".
         dilation: The distance between taps: one number, or (rows, columns).
         groups: Splits channels and filters into this many independent convolutions.
@@ -81,6 +84,8 @@ def conv2d(
             "mish", "gelu", "elu" or "softplus"; or ("leaky_relu", slope) or ("elu", scale).
         algorithm: "auto", "direct", "winograd" or "fft". For CUDA arrays of PyTorch or CuPy,
             "auto", "triton" or "cudnn".
+        padding_mode: What the padding holds, as in PyTorch: "zeros", "reflect", "replicate" or
+            "circular".
         out: Receives the result. It stays untouched if an argument is refused.
 
     Returns:
@@ -93,11 +98,15 @@ def conv2d(
     """
     options = parse_options(stride, padding, dilation, groups, layout, activation, algorithm)
     if gpu := gpu_call(algorithm, x=x, weight=weight, bias=bias, out=out):
+        _require_zeros(padding_mode)
         x, weight, bias, out = gpu.stand_ins
         weight, _ = _checked_parameters(weight, bias, options.groups)
         return gpu.convolve(_checked_geometry(x, weight, out, options), options.activation)
     weight, bias = _checked_parameters(weight, bias, options.groups)
     x = np.asarray(x)
+    if padding_mode != "zeros":
+        x = _padded(x, weight, options, parse_padding_mode(padding_mode))
+        options = options._replace(padding=_NO_PADDING)
     weights_last = has_channels_last(weight)
     convolution = cached_convolution(x.shape, x.dtype, weight.shape, options, True, weights_last)
     packed = convolution.pack(weight, bias)
@@ -115,7 +124,7 @@ class Conv2d:
         weight: (filters, channels / groups, height, width) in both layouts.
         bias: (filters,) or (filters, 1).
         stride: One number, or (rows, columns).
-        padding: Zeros around the image: one number, (rows, columns),
+        padding: What is added around the image: one number, (rows, columns),
             ((top, bottom), (left, right)), "same" or "valid".
         dilation: The distance between taps: one number, or (rows, columns).
         groups: Splits channels and filters into this many independent convolutions.
@@ -123,12 +132,16 @@ class Conv2d:
         activation: A name, ("leaky_relu", slope) or ("elu", scale), as for `conv2d`.
         algorithm: "auto", "direct", "winograd" or "fft". For CUDA weights, "auto", "triton" or
             "cudnn".
+        padding_mode: What the padding holds, as in PyTorch: "zeros", "reflect", "replicate" or
+            "circular".
 
     Raises:
         ShapeError: The weight, the bias and `groups` do not fit each other.
         TypeError: An array has the wrong dtype, or an option the wrong type.
         ValueError: An option is out of range.
     """
+
+    _padding_mode = "zeros"  # pickles of version 1 have none
 
     def __init__(
         self,
@@ -142,11 +155,14 @@ class Conv2d:
         layout: str = "NCHW",
         activation: ActivationLike = None,
         algorithm: str = "auto",
+        padding_mode: str = "zeros",
     ) -> None:
         self._options = parse_options(
             stride, padding, dilation, groups, layout, activation, algorithm
         )
+        self._padding_mode = parse_padding_mode(padding_mode)
         if gpu := gpu_call(algorithm, weight=weight, bias=bias):
+            _require_zeros(padding_mode)
             weight, bias = gpu.stand_ins
         weight, bias = _checked_parameters(weight, bias, self._options.groups)
         self._on_gpu = gpu.keep_weights() if gpu else None
@@ -180,6 +196,8 @@ class Conv2d:
             if (result := self._call_on_gpu(x, out)) is not None:
                 return result
             x = np.asarray(x)
+        if self._padding_mode != "zeros":
+            x = _padded(x, self._weight, self._options, self._padding_mode)
         shape, dtype, convolution, packed = self._latest
         if x.shape != shape or x.dtype is not dtype:
             convolution, packed = self._prepare(x.shape, x.dtype)
@@ -204,6 +222,8 @@ class Conv2d:
         if dtype is None:
             dtype = self._weight.dtype if self._weight.dtype.kind == "f" else np.float32
         shape, dtype = whole_numbers("shape", shape), float_dtype("x", np.dtype(dtype))
+        if self._padding_mode != "zeros":
+            shape = resolve_geometry(shape, self._weight.shape, self._options).padded_shape
         if self._on_gpu is None:
             return Explanation.of(self._convolution(shape, dtype))
         from convolt.backends.cuda.call import describe
@@ -221,6 +241,8 @@ class Conv2d:
             "padding": options.padding or "same",
             "activation": None if name == "none" else activation,
         }
+        if self._padding_mode != "zeros":
+            shown["padding_mode"] = self._padding_mode
         listed = ", ".join(f"{key}={value!r}" for key, value in shown.items())
         return f"Conv2d(weight of shape {self._weight.shape}, {listed})"
 
@@ -255,7 +277,10 @@ class Conv2d:
         return gpu.convolve(geometry, self._options.activation, weights)
 
     def _convolution(self, shape: Shape, dtype: DType) -> DenseConvolution:
-        return cached_convolution(shape, dtype, self._weight.shape, self._options, False, False)
+        options = self._options
+        if self._padding_mode != "zeros":  # the input has its padding by now
+            options = options._replace(padding=_NO_PADDING)
+        return cached_convolution(shape, dtype, self._weight.shape, options, False, False)
 
     def _prepare(self, shape: Shape, dtype: DType) -> _Prepared:
         prepared = self._prepared.get((shape, dtype))
@@ -269,6 +294,17 @@ class Conv2d:
             self._prepared.put((shape, dtype), prepared, shared={key: 1})
         self._latest = shape, dtype, *prepared
         return prepared
+
+
+def _padded(x: Array, weight: Array, options: Options, padding_mode: str) -> Array:
+    float_dtype("x", x.dtype)
+    geometry = _cached_geometry(x.shape, weight.shape, options)
+    return padded(x, (geometry.rows, geometry.columns), geometry.channels_last, padding_mode)
+
+
+def _require_zeros(padding_mode: str) -> None:
+    if padding_mode != "zeros":
+        raise ValueError(f"padding_mode is {padding_mode!r}, expected 'zeros' on a GPU")
 
 
 def _checked_geometry(x: Any, weight: Array, out: Array | None, options: Options) -> Geometry:

@@ -4,11 +4,14 @@ import math
 from collections.abc import Sequence
 from numbers import Real
 
+import numpy as np
+
 from convolt.arguments import one_of, parse_pair, two_items, whole_number
 from convolt.arrays import Pair
 from convolt.ir.activation import ACTIVATIONS, DEFAULT_PARAMETERS, NO_ACTIVATION, Activation
 from convolt.ir.geometry import CPU_ALGORITHMS, GPU_ALGORITHMS
 from convolt.ir.geometry import Options as Options  # stored layers name it here
+from convolt.ir.windows import Window
 
 PairLike = int | Sequence[int]
 PaddingLike = int | str | Sequence[PairLike]
@@ -47,6 +50,28 @@ def _padding(value: object) -> tuple[Pair, Pair] | None:
         return None if value.lower() == "same" else ((0, 0), (0, 0))
     rows, columns = two_items("padding", value, expected)
     return parse_pair("padding", rows, minimum=0), parse_pair("padding", columns, minimum=0)
+
+
+def parse_window(rank: int, stride: PairLike, padding: PaddingLike, dilation: PairLike) -> Window:
+    """Checks these options for any number of spatial axes."""
+
+    def per_axis(name: str, value: object) -> list[object]:
+        value = value.tolist() if isinstance(value, np.ndarray) else value
+        if not isinstance(value, tuple | list):
+            return [value] * rank
+        if len(value) != rank:
+            raise ValueError(f"{name} is {value!r}, expected one value, or a sequence of {rank}")
+        return list(value)
+
+    def steps(name: str, value: object) -> tuple[int, ...]:
+        return tuple(whole_number(name, one, minimum=1) for one in per_axis(name, value))
+
+    if isinstance(padding, str):
+        is_same = one_of("padding", padding.lower(), ("same", "valid")) == "same"
+        pads: tuple[Pair, ...] | str = "same" if is_same else ((0, 0),) * rank
+    else:
+        pads = tuple(parse_pair("padding", one, minimum=0) for one in per_axis("padding", padding))
+    return Window(steps("stride", stride), pads, steps("dilation", dilation))
 
 
 def parse_activation(value: object) -> Activation:

@@ -36,7 +36,7 @@ def is_worth_transforming(filter: Filter, x: Array, out: Array) -> bool:
     if len(filter.kernels) != 1 or filter.is_mean or filter.kernels[0].size <= _MAX_DIRECT_TAPS:
         return False
     (kernel,) = filter.kernels
-    taps = np.count_nonzero(kernel) if filter.skips_zeros else kernel.size
+    taps = int(np.count_nonzero(kernel)) if filter.skips_zeros else kernel.size
     if taps <= _MAX_DIRECT_TAPS or not np.isfinite(kernel).all():
         return False
     if is_whole(filter, x) and largest_sum(filter, x) > _MAX_WHOLE_SUM:

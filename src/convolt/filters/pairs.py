@@ -27,15 +27,11 @@ def convolve_pair(
     if not axes:
         return np.array((a * b)[tuple(region)], dtype)
     if dtype.kind == "b" or dtype.char == "e":
-        return convolve_pair(
-            *(one.astype(np.float32) for one in (a, b)),
-            axes,
-            region,
-            np.dtype(np.float32),
-            algorithm,
-        ).astype(dtype)
+        a, b = a.astype(np.float32), b.astype(np.float32)
+        return convolve_pair(a, b, axes, region, a.dtype, algorithm).astype(dtype)
+    x, kernel = (a, b) if a.size >= b.size else (b, a)
     out = allocator(tuple(part.stop - part.start for part in region), dtype)()
-    _fill(*sorted((a, b), key=np.size, reverse=True), axes, region, out, algorithm)
+    _fill(x, kernel, axes, region, out, algorithm)
     return out
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from convolt.arrays import Array
 
-# Values this far above the typical one are transformed apart. The rest then keep float32's accuracy.
+# Values this far above the typical one are transformed apart. The rest keep float32's accuracy.
 _OUTLIER_RATIO = 2.0**24
 _MAX_MAGNITUDE_BANDS = 4
 # The values from which the typical one is estimated.
@@ -88,4 +88,4 @@ def _common_sign(values: Array) -> int:
 def _fast_length(least: int) -> int:
     """The next length with no prime factor above 5."""
     odd_parts = (3**threes * 5**fives for threes in range(5) for fives in range(4))
-    return min(int(odd) << ((least - 1) // odd).bit_length() for odd in odd_parts)
+    return int(min(odd << ((least - 1) // odd).bit_length() for odd in odd_parts))

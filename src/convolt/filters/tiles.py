@@ -11,7 +11,7 @@ _TILE_ELEMENTS = 1 << 20
 
 
 def tiles(shape: Shape, reach: Shape) -> Iterator[tuple[Shape, tuple[slice, ...]]]:
-    """Yields each tile's first position and its index. A tile is never much shorter than `reach`."""
+    """Yields each tile's first position and its index. None is short beside the `reach`."""
     sizes = list(shape)
     while (
         math.prod(size + taps - 1 for size, taps in zip(sizes, reach, strict=True)) > _TILE_ELEMENTS

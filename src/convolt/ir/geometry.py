@@ -108,6 +108,11 @@ class Geometry(NamedTuple):
         return self._shape(self.channels, self.rows.size, self.columns.size)
 
     @property
+    def padded_shape(self) -> Shape:
+        """Of the input with its padding."""
+        return self._shape(self.channels, self.rows.padded, self.columns.padded)
+
+    @property
     def output_shape(self) -> Shape:
         return self._shape(self.filters, self.rows.outputs, self.columns.outputs)
 

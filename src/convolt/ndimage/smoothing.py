@@ -120,7 +120,7 @@ def uniform_filter(
     *,
     axes: Axes = None,
 ) -> Array:
-    """Takes the mean of a box around each element. A large box takes little longer than a small one.
+    """Takes the mean of a box around each element. Its size hardly changes the time.
 
     Args:
         input: An array of any rank, of real or complex numbers.
@@ -157,7 +157,7 @@ def uniform_filter1d(
     cval: complex = 0.0,
     origin: int = 0,
 ) -> Array:
-    """Takes the moving average along an axis. A long one takes little longer than a short one.
+    """Takes the moving average along an axis. Its length hardly changes the time.
 
     Args:
         input: An array of any rank, of real or complex numbers.

@@ -12,8 +12,8 @@ import torch
 from torch import nn
 from torch.ao.nn.quantized.modules.conv import _ConvNd as QuantizedConv
 
-SERVED = frozenset({"conv2d", "conv_transpose2d"})
-_FUNCTIONS = SERVED | {"conv1d", "conv3d", "conv_transpose1d", "conv_transpose3d", "convolution"}
+SERVED = frozenset(f"{kind}{rank}d" for kind in ("conv", "conv_transpose") for rank in (1, 2, 3))
+_FUNCTIONS = SERVED | {"convolution"}
 _CLASSES: dict[type, str] = {
     nn.Conv1d: "conv1d",
     nn.Conv2d: "conv2d",
@@ -62,7 +62,7 @@ def _reached_from_forward(layer: nn.Module) -> set[str]:
             if names & {"forward", "_conv_forward"}:
                 # These methods of a child run outside the child's own scope.
                 for name, child in layer.named_children():
-                    if name in names and isinstance(child, nn.Conv2d | nn.ConvTranspose2d):
+                    if name in names and isinstance(child, nn.modules.conv._ConvNd):
                         found |= convolutions_of(child)
             pending += _values_named(names, value, layer)
     return found

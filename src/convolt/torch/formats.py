@@ -27,16 +27,20 @@ class Settings(NamedTuple):
 
     def window(self) -> Window:
         """The window in convolt's terms, where output padding is taken off the far sides."""
-        (top, left), (rows, columns) = self.padding, self.output_padding
-        return Window(
-            (self.stride[0], self.stride[1]),
-            ((top, top - rows), (left, left - columns)),
-            (self.dilation[0], self.dilation[1]),
+        pairs = zip(self.padding, self.output_padding, strict=True)
+        padding = tuple((side, side - extra) for side, extra in pairs)
+        return Window(tuple(self.stride), padding, tuple(self.dilation))
+
+    def with_rows(self) -> "Settings":
+        """A signal's settings, for it as an image of one row."""
+        stride, padding, dilation, transposed, extra, groups = self
+        return Settings(
+            [1, *stride], [0, *padding], [1, *dilation], transposed, [0, *extra], groups
         )
 
     def output_shape(self, x: Tensor, weight: Tensor) -> tuple[int, ...]:
         """The shape of the layer's output. The sizes may be symbols."""
-        axes = (0, 1), x.shape[2:], weight.shape[2:]
+        axes = range(x.dim() - 2), x.shape[2:], weight.shape[2:]
         if self.transposed:
             sizes = [axis.size for axis in map(self.window().dimension_for_outputs, *axes)]
             return x.size(0), weight.size(1) * self.groups, *sizes
@@ -58,7 +62,7 @@ def channels_last(
     """Asks PyTorch, which also refuses shapes that do not fit together, in its own words."""
     backend = _rules._select_conv_backend(x, weight, bias, *settings)
     chosen = _rules._conv_determine_backend_memory_format(x, weight, backend)
-    is_last = chosen == torch.channels_last
+    is_last = chosen in (torch.channels_last, torch.channels_last_3d)
     if not is_last or backend not in _BY_GROUP:
         return ChannelsLast(is_last, is_last, is_last)
 

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from convolt.arguments import one_of
 from convolt.torch import operators
-from convolt.torch.formats import Settings
+from convolt.torch.formats import Settings, is_predictable
 from convolt.torch.routing import ALGORITHMS, can_serve, choose_kernels
 
 Numbers = int | Sequence[int]
@@ -50,7 +50,7 @@ def conv2d(
     """
     one_of("algorithm", algorithm, ALGORITHMS)
     arguments: Any = input, weight, bias, stride, padding, dilation, groups
-    y = try_conv2d(algorithm, keeps_weights, *arguments)
+    y = try_conv(2, algorithm, keeps_weights, *arguments)
     return functional.conv2d(*arguments) if y is None else y
 
 
@@ -91,11 +91,12 @@ def conv_transpose2d(
     """
     one_of("algorithm", algorithm, ALGORITHMS)
     arguments = input, weight, bias, stride, padding, output_padding, groups, dilation
-    y = try_conv_transpose2d(algorithm, keeps_weights, *arguments)
+    y = try_conv_transpose(2, algorithm, keeps_weights, *arguments)
     return functional.conv_transpose2d(*arguments) if y is None else y
 
 
-def try_conv2d(
+def try_conv(
+    rank: int,
     algorithm: str,
     keeps_weights: bool,
     input: Tensor,
@@ -106,31 +107,34 @@ def try_conv2d(
     dilation: Numbers = 1,
     groups: int = 1,
 ) -> Tensor | None:
-    """The result of `conv2d`, or None if the call is left to PyTorch."""
-    if not (_is_count(groups, 1) and can_serve(input, weight, bias, groups)):
+    """The convolution over `rank` axes, or None if the call is left to PyTorch."""
+    if not (_is_count(groups, 1) and can_serve(rank, input, weight, bias, groups)):
         return None
-    steps, gaps = _pair(stride, 1), _pair(dilation, 1)
+    steps, gaps = _per_axis(stride, rank, 1), _per_axis(dilation, rank, 1)
     if not (steps and gaps):
         return None
     if not isinstance(padding, str):
-        pads = _pair(padding, 0)
+        pads = _per_axis(padding, rank, 0)
     elif padding == "valid":
-        pads = [0, 0]
-    elif padding == "same" and steps == [1, 1]:
-        rows, columns = gaps[0] * (weight.size(2) - 1), gaps[1] * (weight.size(3) - 1)
-        pads = [rows // 2, columns // 2]
-        if rows % 2 or columns % 2:
+        pads = [0] * rank
+    elif padding == "same" and steps == [1] * rank:
+        totals = [gaps[axis] * (weight.size(2 + axis) - 1) for axis in range(rank)]
+        pads = [total // 2 for total in totals]
+        if any(total % 2 for total in totals):
             # As PyTorch does, so that a checkpoint finds the same saved tensors on either path.
-            input = functional.pad(input, (0, columns % 2, 0, rows % 2))
+            input = functional.pad(
+                input, [side for total in totals[::-1] for side in (0, total % 2)]
+            )
     else:
         return None
     if not pads:
         return None
-    settings = Settings(steps, pads, gaps, False, [0, 0], int(groups))
+    settings = Settings(steps, pads, gaps, False, [0] * rank, int(groups))
     return _try_layer(algorithm, keeps_weights, input, weight, bias, settings)
 
 
-def try_conv_transpose2d(
+def try_conv_transpose(
+    rank: int,
     algorithm: str,
     keeps_weights: bool,
     input: Tensor,
@@ -142,14 +146,14 @@ def try_conv_transpose2d(
     groups: int = 1,
     dilation: Numbers = 1,
 ) -> Tensor | None:
-    """The result of `conv_transpose2d`, or None if the call is left to PyTorch."""
-    if not (_is_count(groups, 1) and can_serve(input, weight, bias, groups)):
+    """The transposed convolution over `rank` axes, or None if the call is left to PyTorch."""
+    if not (_is_count(groups, 1) and can_serve(rank, input, weight, bias, groups)):
         return None
-    steps, gaps = _pair(stride, 1), _pair(dilation, 1)
-    pads, extra = _pair(padding, 0), _pair(output_padding, 0)
+    steps, gaps = _per_axis(stride, rank, 1), _per_axis(dilation, rank, 1)
+    pads, extra = _per_axis(padding, rank, 0), _per_axis(output_padding, rank, 0)
     if not (steps and gaps and pads and extra):
         return None
-    if any(extra[axis] >= max(steps[axis], gaps[axis]) for axis in (0, 1)):
+    if any(extra[axis] >= max(steps[axis], gaps[axis]) for axis in range(rank)):
         return None
     settings = Settings(steps, pads, gaps, True, extra, int(groups))
     return _try_layer(algorithm, keeps_weights, input, weight, bias, settings)
@@ -163,13 +167,22 @@ def _try_layer(
     bias: Tensor | None,
     settings: Settings,
 ) -> Tensor | None:
-    is_batched = x.dim() == 4
+    is_batched, is_signal = x.dim() == weight.dim(), weight.dim() == 3
     batch = x if is_batched else x.unsqueeze(0)
+    if is_signal:  # as PyTorch does it, so that the result has the same strides
+        batch, weight, settings = (
+            batch.contiguous().unsqueeze(2),
+            weight.unsqueeze(2),
+            settings.with_rows(),
+        )
+        if not is_predictable(batch, weight, settings.groups):
+            return None
     kernels = choose_kernels(algorithm, batch, weight, settings)
     if kernels == "pytorch":
         return None
     options = *settings, kernels == "triton", keeps_weights
     y = operators.call(operators.convolve, batch, weight, bias, *options)
+    y = y.squeeze(2) if is_signal else y
     return y if is_batched else y.squeeze(0)
 
 
@@ -177,9 +190,9 @@ def _is_count(value: Any, least: int) -> bool:
     return isinstance(value, (int, np.integer)) and bool(least <= value < 2**31)
 
 
-def _pair(value: Any, least: int) -> list[int]:
+def _per_axis(value: Any, rank: int, least: int) -> list[int]:
     """Empty for anything unusual, which PyTorch then serves or refuses in its own words."""
     numbers = value if isinstance(value, (tuple, list)) else [value]
-    if len(numbers) in (1, 2) and _is_count(numbers[0], least) and _is_count(numbers[-1], least):
-        return [int(numbers[0]), int(numbers[-1])]
+    if len(numbers) in (1, rank) and all(_is_count(number, least) for number in numbers):
+        return [int(number) for number in numbers] * (rank // len(numbers))
     return []

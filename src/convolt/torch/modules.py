@@ -17,11 +17,12 @@ _MAX_NAMED = 5
 
 
 def accelerate(model: _Model, algorithm: str = "auto") -> _Model:
-    """Switches the model's 2-D convolutions to convolt, in place.
+    """Switches the model's convolutions to convolt, in place.
 
-    These are its `Conv2d` and `ConvTranspose2d` layers, their subclasses, and the layers that call
-    `conv2d` or `conv_transpose2d` themselves. Classes, parameters, hooks and the `state_dict` stay
-    as they are. One `UserWarning` names the layers whose convolutions remain PyTorch's.
+    These are its `Conv1d`, `Conv2d` and `Conv3d` layers and the transposed ones, their subclasses,
+    and the layers that call those functions themselves. Classes, parameters, hooks and the
+    `state_dict` stay as they are. One `UserWarning` names the layers whose convolutions remain
+    PyTorch's.
 
     Args:
         model: Any module.

@@ -1,6 +1,7 @@
 """The three operators that PyTorch sees. The gradients of each are the other two.
 
-All take the settings of the forward layer, and then whether to run on Triton.
+All take the settings of the forward layer, and then whether to run on Triton. Despite their names,
+they take volumes too.
 """
 
 from collections.abc import Callable, Sequence
@@ -66,8 +67,8 @@ def _input_gradient(grad: Tensor, x: Tensor, weight: Tensor, *options: Any) -> T
     if settings.transposed:
         op = Conv(window, settings.groups)
     else:
-        rows, columns = map(window.dimension, (0, 1), x.shape[2:], weight.shape[2:])
-        exact = window._replace(padding=(rows.exact_padding, columns.exact_padding))
+        axes = map(window.dimension, range(window.rank), x.shape[2:], weight.shape[2:])
+        exact = window._replace(padding=tuple(axis.exact_padding for axis in axes))
         op = ConvTranspose(exact, settings.groups)
     if triton:
         return on_triton.run(op, is_last, grad, weight, None)
@@ -85,7 +86,8 @@ def _weight_gradient(grad: Tensor, x: Tensor, weight: Tensor, *options: Any) -> 
 
 
 def _empty(like: Tensor, shape: Sequence[int], channels_last: bool) -> Tensor:
-    chosen = torch.channels_last if channels_last else torch.contiguous_format
+    last = torch.channels_last if like.dim() == 4 else torch.channels_last_3d
+    chosen = last if channels_last else torch.contiguous_format
     return torch.empty(shape, dtype=like.dtype, device=like.device, memory_format=chosen)
 
 
@@ -124,7 +126,7 @@ def _convolve_backward(ctx: Any, grad: Tensor) -> _Gradients:
         return *gradients, *[None] * 8
     by_input = call(input_gradient, grad, x, weight, *ctx.options) if needed[0] else None
     by_weight = call(weight_gradient, grad, x, weight, *ctx.options) if needed[1] else None
-    by_bias = grad.sum((0, 2, 3)) if needed[2] else None
+    by_bias = grad.sum((0, *range(2, grad.dim()))) if needed[2] else None
     return by_input, by_weight, by_bias, *[None] * 8
 
 

@@ -22,15 +22,15 @@ class OwnMode(TorchFunctionMode):
 def choose_kernels(algorithm: str, x: Tensor, weight: Tensor, settings: Settings) -> Kernels:
     """Chooses for one call that `can_serve`, and for its gradients.
 
-    `x` has four axes. torch.compile traces this function, perhaps with symbols for sizes.
+    `x` has four or five axes. torch.compile traces this function, perhaps with symbols for sizes.
     """
     if algorithm == "triton":
         check_device(algorithm, "input", str(x.device))
-        return "triton"
+        return "triton" if x.dim() == 4 else "pytorch"
     return "cpu" if x.is_cpu else "pytorch"
 
 
-def can_serve(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int) -> bool:
+def can_serve(rank: int, x: Tensor, weight: Tensor, bias: Tensor | None, groups: int) -> bool:
     """Whether convolt can take the call with no difference that a caller or a tool could see."""
     if _is_watched():
         return False
@@ -45,11 +45,11 @@ def can_serve(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int) -> bo
         x.dtype in DTYPES
         and not x.is_meta
         and not torch.is_autocast_enabled(x.device.type)
-        and x.dim() in (3, 4)
-        and weight.dim() == 4
+        and x.dim() in (rank + 1, rank + 2)
+        and weight.dim() == rank + 2
         and x.numel() > 0
         and weight.numel() > 0
-        and is_predictable(x, weight, groups)
+        and (rank != 2 or is_predictable(x, weight, groups))
     )
 
 

@@ -11,7 +11,8 @@ import torch
 
 from convolt import _core
 from convolt.arrays import Array, DType, Shape
-from convolt.backends.cpu.buffers import CHANNELS_FIRST, CHANNELS_LAST, BufferView, span
+from convolt.backends.cpu import buffers
+from convolt.backends.cpu.buffers import BufferView, span
 from convolt.backends.cpu.emitter import Emitter
 from convolt.backends.cpu.lowering import lower
 from convolt.backends.cpu.packing import Packings
@@ -72,7 +73,7 @@ class _CompiledOp:
         memories += map(BufferView.of, constants)
         inputs = [memory.strided(*layout) for memory, layout in zip(memories, layouts, strict=True)]
         shape = checked_shape(op, [view.shape for view in inputs])
-        order = CHANNELS_LAST if channels_last else CHANNELS_FIRST
+        order = buffers.channels_last(len(shape)) if channels_last else tuple(range(len(shape)))
         lower(op, emitter, emitter.result(shape, DTYPES[dtype], order), *inputs)
         self._graph = emitter.finish()
         self._axes = tuple(np.argsort(order).tolist())

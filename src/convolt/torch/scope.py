@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_code_exec_strategy
 from torch.overrides import _get_current_function_mode, _pop_mode_temporarily
 
-from convolt.torch.functional import try_conv2d, try_conv_transpose2d
+from convolt.torch.functional import try_conv, try_conv_transpose
 from convolt.torch.routing import OwnMode, is_recording
 
 # Pickled models hold both attributes.
@@ -21,13 +21,23 @@ _ALGORITHM = "convolt_algorithm"
 _INSTALLER = "_convolt_installer"
 
 _aten = torch.ops.aten
-_REPLACEMENTS: dict[object, Callable[..., Tensor | None]] = {
-    torch.conv2d: try_conv2d,
-    torch.conv_transpose2d: try_conv_transpose2d,
-    # A module from torch.export calls these.
-    _aten.conv2d.default: try_conv2d,
-    _aten.conv2d.padding: try_conv2d,
-    _aten.conv_transpose2d.input: try_conv_transpose2d,
+# Each with its number of spatial axes. A module from torch.export calls those of aten.
+_REPLACEMENTS: dict[object, tuple[Callable[..., Tensor | None], int]] = {
+    torch.conv1d: (try_conv, 1),
+    torch.conv2d: (try_conv, 2),
+    torch.conv3d: (try_conv, 3),
+    torch.conv_transpose1d: (try_conv_transpose, 1),
+    torch.conv_transpose2d: (try_conv_transpose, 2),
+    torch.conv_transpose3d: (try_conv_transpose, 3),
+    _aten.conv1d.default: (try_conv, 1),
+    _aten.conv1d.padding: (try_conv, 1),
+    _aten.conv2d.default: (try_conv, 2),
+    _aten.conv2d.padding: (try_conv, 2),
+    _aten.conv3d.default: (try_conv, 3),
+    _aten.conv3d.padding: (try_conv, 3),
+    _aten.conv_transpose1d.default: (try_conv_transpose, 1),
+    _aten.conv_transpose2d.input: (try_conv_transpose, 2),
+    _aten.conv_transpose3d.input: (try_conv_transpose, 3),
 }
 
 
@@ -117,7 +127,8 @@ class _Scope(OwnMode):
             weight = args[1] if len(args) > 1 else kwargs.get("weight")
             # A weight that is computed for each call would never be seen again.
             keeps_weights = not self.training and isinstance(weight, nn.Parameter)
-            y = _REPLACEMENTS[func](self.algorithm, keeps_weights, *args, **kwargs)
+            replacement, rank = _REPLACEMENTS[func]
+            y = replacement(rank, self.algorithm, keeps_weights, *args, **kwargs)
             if y is not None:
                 return y
         return func(*args, **kwargs)

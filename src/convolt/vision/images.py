@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from convolt.arrays import Array
 from convolt.errors import ShapeError
-from convolt.io.pictures import Picture, read_picture
+from convolt.io.picture_files import read_picture
+from convolt.io.pictures import Picture
 from convolt.ir.deferred import deferred
 from convolt.ir.node import Node
 from convolt.ir.ops.resizing import Resize

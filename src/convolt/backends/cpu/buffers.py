@@ -19,6 +19,11 @@ CHANNELS_FIRST: AxisOrder = (0, 1, 2, 3)
 CHANNELS_LAST: AxisOrder = (0, 2, 3, 1)
 
 
+def channels_last(rank: int) -> AxisOrder:
+    """The order with the second of so many axes last."""
+    return 0, *range(2, rank), 1
+
+
 @dataclass(eq=False, slots=True)
 class Buffer:
     """A constant, an array that comes with each run, or else a part of the run's arena."""

@@ -14,7 +14,7 @@ from convolt.darknet.training.examples import Arrays, Examples, Pictures
 from convolt.darknet.training.labels import labels_from_paths
 from convolt.errors import ShapeError, error_context
 from convolt.io.files import read_arrays
-from convolt.io.pictures import picture_files
+from convolt.io.picture_files import picture_files
 from convolt.io.text import read_all_names, read_lines, unquoted, without_comment
 
 # Three times the list of ImageNet's 1.3 million pictures.

@@ -10,7 +10,8 @@ import numpy as np
 from convolt.arrays import Array
 from convolt.darknet.network import Network
 from convolt.darknet.training.augmentation import Augmentation
-from convolt.io.pictures import Picture, read_picture
+from convolt.io.picture_files import read_picture
+from convolt.io.pictures import Picture
 from convolt.vision.images import planes_of
 
 # MNIST fits. With small pictures, opening the files would take far longer than learning from them.

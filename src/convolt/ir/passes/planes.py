@@ -13,8 +13,10 @@ _WINDOWED = Conv, ConvTranspose, WeightGradient, Pool, MaxPoolGradient
 
 
 def has_other_rank(node: Node) -> bool:
-    """Whether the node slides a window that does not have two axes."""
-    return isinstance(node.op, _WINDOWED) and node.rank != 4
+    """Whether the node slides a window of a rank that has no lowering."""
+    if not isinstance(node.op, _WINDOWED):
+        return False
+    return node.rank not in ((4,) if isinstance(node.op, Pool | MaxPoolGradient) else (4, 5))
 
 
 def to_planar_window(node: Node, _shared: Container[Node]) -> Node | None:
@@ -23,7 +25,9 @@ def to_planar_window(node: Node, _shared: Container[Node]) -> Node | None:
     if not has_other_rank(node):
         return None
     if node.rank != 3:
-        raise ValueError(f"it is {node.rank - 2}-D, and only 1-D and 2-D are supported")
+        raise ValueError(
+            f"it is {node.rank - 2}-D, but a convolution has up to three axes, and pooling two"
+        )
     if isinstance(op, Pool):
         op = _planar_pool(op)
     elif isinstance(op, MaxPoolGradient):

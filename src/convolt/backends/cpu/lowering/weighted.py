@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from convolt.arrays import Shape
-from convolt.backends.cpu import maps
-from convolt.backends.cpu.buffers import CHANNELS_LAST, AxisOrder, BufferView
+from convolt.backends.cpu import maps, volumes
+from convolt.backends.cpu.buffers import AxisOrder, BufferView, channels_last
 from convolt.backends.cpu.convolution import (
     apply_epilogue,
     convolve,
@@ -27,7 +27,7 @@ _MIN_EXCHANGED_PIXELS = 16
 
 @preferred_order.register
 def _channels_last(op: Conv | ConvTranspose, shape: Shape, *inputs: BufferView) -> AxisOrder:
-    return CHANNELS_LAST
+    return channels_last(len(shape))
 
 
 @preferred_order.register
@@ -37,6 +37,9 @@ def _order_of_weight(op: WeightGradient, shape: Shape, *inputs: BufferView) -> A
 
 @lower.register
 def _conv(op: Conv, emitter: Emitter, out: BufferView, *inputs: BufferView) -> None:
+    if op.window.rank == 3:
+        volumes.convolve_volumes(op, emitter, out, *inputs)
+        return
     geometry = op.window.geometry(inputs[0].shape, inputs[1].shape, op.groups)
     convolve(emitter, geometry, out, *inputs, activation=op.activation)
 
@@ -46,6 +49,9 @@ def _conv_transpose(
     op: ConvTranspose, emitter: Emitter, out: BufferView, *inputs: BufferView
 ) -> None:
     x, weight, bias = inputs
+    if op.window.rank == 3:
+        volumes.convolve_volumes_transposed(op, emitter, out, x, weight, bias)
+        return
     forward = op.window.geometry(out.shape, weight.shape, op.groups)
     convolve_transposed(emitter, forward, out, x, weight, bias, op.activation)
 
@@ -55,6 +61,9 @@ def _weight_gradient(
     op: WeightGradient, emitter: Emitter, out: BufferView, *inputs: BufferView
 ) -> None:
     x, grad, _ = inputs
+    if op.window.rank == 3:
+        volumes.volume_weight_gradient(op, emitter, out, x, grad)
+        return
     weight_gradient(emitter, op.window.geometry(x.shape, out.shape, op.groups), out, x, grad)
 
 
