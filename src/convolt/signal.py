@@ -181,6 +181,8 @@ def correlate2d(
         region = [
             slice(taps // 2, taps // 2 + size) for size, taps in zip(a.shape, b.shape, strict=True)
         ]
+    if mode == "valid" and a.size < b.size:  # and here it conjugates the first array instead
+        a, b = _conjugate(a), _conjugate(b)
     return _convolve_planes(a, _reversed(b), region, mode, boundary, fillvalue)
 
 
@@ -205,7 +207,11 @@ def _planes(in1: ArrayLike, in2: ArrayLike) -> tuple[Array, Array]:
 
 
 def _reversed(kernel: Array) -> Array:
-    return np.flip(kernel.conj() if kernel.dtype.kind == "c" else kernel)
+    return np.flip(_conjugate(kernel))
+
+
+def _conjugate(array: Array) -> Array:
+    return array.conj() if array.dtype.kind == "c" else array
 
 
 def _transformed_dtype(array: Array) -> DType:

@@ -7,7 +7,7 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, ImageOps
 from scipy import ndimage
 
 from convolt.io.picture_files import read_picture
@@ -111,9 +111,11 @@ def test_imagejs_axes_and_a_maps_place_are_kept():
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_each_orientation_is_the_one_that_pillow_shows(orientation):
     tifffile.imwrite("in.tif", pixels(4, 6), extratags=[(274, "H", 1, orientation, True)])
-    with Image.open("in.tif") as image:
-        image.load()
-        np.testing.assert_array_equal(read_picture(Path("in.tif")).color[..., 0], image)
+    image = Image.fromarray(pixels(4, 6))
+    image.getexif()[274] = orientation
+    np.testing.assert_array_equal(
+        read_picture(Path("in.tif")).color[..., 0], ImageOps.exif_transpose(image)
+    )
 
 
 @pytest.mark.parametrize(
@@ -131,8 +133,9 @@ def test_one_line_says_what_is_lost(source, target, loss):
     Path("deep.ppm").write_bytes(b"P6 1 1 65535 " + bytes(6))
     first, *others = map(Image.fromarray, pixels(3, 8, 9))
     first.save("moving.gif", save_all=True, append_images=others)
-    with pytest.warns(UserWarning, match=f"{target} lacks what {source} has: {loss}$"):
-        copy(source, target)
+    status, printed = run("filter", source, "-k", "identity", "-o", target)
+    warning = f"convolt: warning: {target} lacks what {source} has: {loss}"
+    assert (status, printed.splitlines()[:-1]) == (0, [warning])
 
 
 @pytest.mark.parametrize("lossless", [True, False])

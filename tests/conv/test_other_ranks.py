@@ -1,5 +1,6 @@
 """1-D and 3-D convolution, and the padding modes, beside PyTorch in float64."""
 
+import copy
 import pickle
 
 import numpy as np
@@ -101,15 +102,14 @@ def test_accelerated_layers_and_their_gradients(kind, data, images, is_last):
     x = torch.tensor(normal(images, 4, *(7, 6, 9)[:rank]))
     x = (x.movedim(1, -1).contiguous().movedim(-1, 1) if is_last else x).requires_grad_()
 
-    def results():
+    def results(layer, x):
         y = layer(x)
         return y, *torch.autograd.grad(y.square().sum(), [x, layer.weight, layer.bias])
 
-    wanted = results()
-    accelerate(layer)
-    found = results()
+    strides, wanted = layer(x).stride(), results(copy.deepcopy(layer).double(), x.double())
+    found = results(accelerate(layer), x)
     last_step = found[0].grad_fn if rank == 3 else found[0].grad_fn.next_functions[0][0]
     assert "convolt" in last_step.name()
-    assert found[0].stride() == wanted[0].stride()
+    assert found[0].stride() == strides
     for got, want in zip(found, wanted, strict=True):
-        torch.testing.assert_close(got, want, rtol=0, atol=3e-5 * want.abs().max().item())
+        torch.testing.assert_close(got.double(), want, rtol=0, atol=3e-5 * want.abs().max().item())

@@ -12,7 +12,8 @@ MEASURE = """
 import resource, sys, numpy as np
 sys.modules["scipy"] = None
 from convolt import ndimage
-x, out = (np.memmap({folder!r} + name, np.uint8, "w+", shape=({side}, {side})) for name in ("/x", "/y"))
+shape = {side}, {side}
+x, out = (np.memmap({folder!r} + name, np.uint8, "w+", shape=shape) for name in ("/x", "/y"))
 x[:], out[:] = 200, 0
 before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 ndimage.gaussian_filter(x, 3, output=out)

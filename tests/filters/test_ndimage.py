@@ -50,7 +50,8 @@ def assert_as_scipy(name, x, *arguments, allowed_levels=0, **options):
 def test_dense_kernels_and_whole_weights_are_exact(data, shape, dtype, mode, flips):
     axes = data.draw(st.lists(st.sampled_from(range(len(shape))), min_size=1, unique=True))
     taps = {axis: data.draw(st.integers(1, min(5, 2 * shape[axis]))) for axis in sorted(axes)}
-    origin = [data.draw(st.integers(-(taps[axis] // 2), (taps[axis] - 1) // 2)) for axis in axes]
+    lengths = taps.values() if len(axes) == len(shape) else map(taps.get, axes)
+    origin = [data.draw(st.integers(-(length // 2), (length - 1) // 2)) for length in lengths]
     weights = levels(list(taps.values()), "i4", 1) // 20 - (dtype != "u8")
     x, name = laid_out(data, levels(shape, dtype)), "convolve" if flips else "correlate"
     assert_as_scipy(name, x, weights, mode=mode, cval=7, origin=origin, axes=axes)

@@ -23,7 +23,7 @@ def assert_as_scipy(name, a, b, *arguments, **options):
     try:
         want = getattr(scipy.signal, name)(a, b, *arguments, **options)
     except ValueError:
-        with pytest.raises(ValueError, match="valid|incompatible"):
+        with pytest.raises(ValueError, match=r"valid|incompatible"):
             getattr(signal, name)(a, b, *arguments, **options)
         return
     got = getattr(signal, name)(a, b, *arguments, **options)
@@ -43,7 +43,8 @@ def assert_as_scipy(name, a, b, *arguments, **options):
 def test_any_rank_and_dtype(data, rank, mode, first, second):
     shapes = [[data.draw(SIZES) for _ in range(rank)] for _ in range(2)]
     a, b = map(array, shapes, (first, second), (1, 2))
-    if a.size * b.size < 1e6:
+    is_slow_or_refused_by_scipy = a.size * b.size > 1e6 or (rank > 1 and first == second == "?")
+    if not is_slow_or_refused_by_scipy:
         assert_as_scipy("convolve", a, b, mode, "direct")
         if first != "?" and second != "?":
             assert_as_scipy("correlate", a, b, mode, "direct")

@@ -193,8 +193,9 @@ def _dense(
         raise RuntimeError(f"weights.ndim ({kernel.ndim}) must match len(axes) ({len(chosen)})")
     if not kernel.size:
         raise RuntimeError(f"weights has shape {kernel.shape}, expected at least one tap")
+    # As in SciPy, the order of `axes` counts only for the origin, and only if some are left out.
+    chosen = sorted(chosen) if len(chosen) == x.ndim else chosen
     shifts = dict(zip(chosen, per_axis("origin", origin, len(chosen)), strict=True))
-    # As in SciPy, the kernel's axes meet the array's in ascending order, whatever that of `axes`.
     kernel = np.expand_dims(kernel, tuple(axis for axis in range(x.ndim) if axis not in shifts))
     first = tuple(
         first_tap(taps, _flipped(shifts.get(axis, 0), taps) if flips else shifts.get(axis, 0))
