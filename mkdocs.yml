@@ -35,6 +35,7 @@ nav:
       - Long runs and clusters: long-runs.md
       - GPU: gpu.md
   - Front ends:
+      - SciPy: filters.md
       - ONNX: networks.md
       - Darknet: darknet.md
       - PyTorch: torch.md
@@ -43,6 +44,7 @@ nav:
       - C: c-interface.md
   - API reference:
       - convolt: reference/convolution.md
+      - convolt.ndimage, convolt.signal: reference/filters.md
       - convolt.load: reference/network.md
       - convolt.train: reference/train.md
       - convolt.darknet: reference/darknet.md

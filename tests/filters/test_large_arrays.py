@@ -40,15 +40,11 @@ def test_memory_maps_are_filtered_without_a_copy(fresh_python, tmp_path, side):
 
 @pytest.mark.extended
 def test_the_manuals_dask_example_on_a_local_cluster():
-    import dask.array
     from distributed import Client
 
-    (code,) = re.findall(
-        r"```py\n(.*?map_overlap.*?)```", (ROOT / "docs/filters.md").read_text(), re.S
-    )
-    values = np.random.default_rng(0).random((600, 500), np.float32)
-    names = {"mosaic": dask.array.from_array(values, (200, 250))}
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/filters.md").read_text(), re.S)
+    names = {}
     with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
-        exec(code, names)
-        got = names["blurred"].compute()
-    np.testing.assert_allclose(got, scipy.ndimage.gaussian_filter(values, 3), 1e-5)
+        exec("".join(blocks), names)
+    want = scipy.ndimage.gaussian_filter(names["frame"][..., 0], 3, output=float)
+    assert np.abs(names["blurred"] - want).max() < 1.001

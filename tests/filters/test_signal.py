@@ -21,7 +21,8 @@ def array(shape, dtype, seed):
 
 def assert_as_scipy(name, a, b, *arguments, **options):
     try:
-        want = getattr(scipy.signal, name)(a, b, *arguments, **options)
+        with np.errstate(invalid="ignore"):  # SciPy casts its output before it has filled it
+            want = getattr(scipy.signal, name)(a, b, *arguments, **options)
     except ValueError:
         with pytest.raises(ValueError, match=r"valid|incompatible"):
             getattr(signal, name)(a, b, *arguments, **options)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from convolt.arrays import Array
+from convolt.filters.transform import Transform
 
 # Values this far above the typical one are transformed apart. The rest keep float32's accuracy.
 _OUTLIER_RATIO = 2.0**24
@@ -20,7 +21,7 @@ _NOISE = 2.0**-48
 
 def convolve_whole(a: Array, b: Array, axes: Sequence[int], region: Sequence[slice]) -> Array:
     """A region of the full convolution of two real arrays. The other axes are broadcast."""
-    transform = _Transform(a, b, axes, region)
+    transform = Transform(axes, region)
     a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
     with np.errstate(all="ignore"):
         if np.isfinite(a).all() and np.isfinite(b).all():
@@ -35,25 +36,7 @@ def convolve_whole(a: Array, b: Array, axes: Sequence[int], region: Sequence[sli
         return sums
 
 
-class _Transform:
-    def __init__(self, a: Array, b: Array, axes: Sequence[int], region: Sequence[slice]) -> None:
-        self._axes, self._region = tuple(axes), tuple(region)
-        self._lengths = []
-        for axis in axes:
-            sizes, part = (a.shape[axis], b.shape[axis]), region[axis]
-            # What wraps around may land on outputs that are not wanted.
-            self._lengths.append(_fast_length(max(*sizes, part.stop, sum(sizes) - 1 - part.start)))
-
-    def convolve(self, a: Array, b: Array) -> Array:
-        first, second = (np.fft.rfftn(one, self._lengths, self._axes) for one in (a, b))
-        return np.fft.irfftn(first * second, self._lengths, self._axes)[self._region]
-
-    def meets(self, a: Array, b: Array) -> Array | bool:
-        """Marks the outputs in which a true element of one mask meets one of the other."""
-        return bool(a.any() and b.any()) and self.convolve(a, b) > 0.5
-
-
-def _in_bands(transform: _Transform, a: Array, b: Array) -> Array:
+def _in_bands(transform: Transform, a: Array, b: Array) -> Array:
     outliers = []
     for _ in range(_MAX_MAGNITUDE_BANDS - 1):
         sample = np.abs(a.flat[:: max(1, a.size // _SAMPLE) | 1])
@@ -69,7 +52,7 @@ def _in_bands(transform: _Transform, a: Array, b: Array) -> Array:
     return sums
 
 
-def _without_noise(transform: _Transform, a: Array, b: Array) -> Array:
+def _without_noise(transform: Transform, a: Array, b: Array) -> Array:
     sums = transform.convolve(a, b)
     noise = _NOISE * np.sqrt(np.square(a).sum()) * np.sqrt(np.square(b).sum())
     if np.abs(sums).min() > noise:
@@ -83,9 +66,3 @@ def _without_noise(transform: _Transform, a: Array, b: Array) -> Array:
 
 def _common_sign(values: Array) -> int:
     return int(values.min() >= 0) - int(values.max() <= 0)
-
-
-def _fast_length(least: int) -> int:
-    """The next length with no prime factor above 5."""
-    odd_parts = (3**threes * 5**fives for threes in range(5) for fives in range(4))
-    return int(min(odd << ((least - 1) // odd).bit_length() for odd in odd_parts))

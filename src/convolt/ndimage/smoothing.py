@@ -120,7 +120,7 @@ def uniform_filter(
     *,
     axes: Axes = None,
 ) -> Array:
-    """Takes the mean of a box around each element. Its size hardly changes the time.
+    """Takes the mean of a box around each element. The time grows only slowly with its size.
 
     Args:
         input: An array of any rank, of real or complex numbers.
@@ -157,7 +157,7 @@ def uniform_filter1d(
     cval: complex = 0.0,
     origin: int = 0,
 ) -> Array:
-    """Takes the moving average along an axis. Its length hardly changes the time.
+    """Takes the moving average along an axis. The time grows only slowly with its length.
 
     Args:
         input: An array of any rank, of real or complex numbers.
