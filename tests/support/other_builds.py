@@ -159,7 +159,7 @@ class _Program:
 def _map_request(shape, inputs, out, code, reduction):
     def request(find):
         operands = [find(operand, shape) for operand in inputs]
-        return "map", list(shape), code, reduction, operands, *find(out, shape)
+        return "map", list(shape), list(code), reduction, operands, *find(out, shape)
 
     return request
 
