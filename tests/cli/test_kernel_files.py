@@ -76,5 +76,7 @@ def test_bad_files_name_the_cause(tmp_path, content, message):
 
 
 def test_an_unknown_name_lists_the_known_ones():
-    with pytest.raises(ValueError, match="kernel is 'sobl', expected a file or one of blur, box"):
+    with pytest.raises(
+        ValueError, match="kernel is 'sobl', expected a file or one of gaussian, blur"
+    ):
         find_kernels("sobl")
