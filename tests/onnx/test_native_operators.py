@@ -72,3 +72,14 @@ def test_softmax_gives_nan_to_no_other_row(tmp_path):
     x[1, 18], x[2, 0] = np.nan, -np.inf
     y = convolt.load(save(tmp_path, "(float[4,19] x) => (y) { y = Softmax(x) }"))(x)
     assert (np.isnan(y).mean(1).tolist(), y[2, 0]) == ([0, 1, 0, 0], 0)
+
+
+@pytest.mark.parametrize("images", [1, 2])
+def test_volumes_with_a_folded_scale_a_residual_and_a_transpose(tmp_path, images):
+    text = """(float[n,4,5,6,7] x) => (y) {
+        a = Conv<pads=[1,1,1,1,1,1]>(x, w, b) s = Mul(a, scale) r = Add(s, x) c = Relu(r)
+        t = ConvTranspose<strides=[2,1,2], pads=[1,0,1,0,1,1], output_padding=[1,0,0]>(c, w, b)
+        y = Sigmoid(t)
+    }"""
+    path = save(tmp_path, text, w=normal(4, 4, 3, 3, 3) / 10, b=normal(4), scale=normal(4, 1, 1, 1))
+    assert_same_as_peer(convolt.load(path), path, normal(images, 4, 5, 6, 7))

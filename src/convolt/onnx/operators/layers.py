@@ -24,9 +24,9 @@ _Sizes = Sequence[int] | None
 _AUTO_PADS = {"NOTSET": None, "VALID": None, "SAME_UPPER": "same", "SAME_LOWER": "same_lower"}
 
 
-def _check_axes(axes: int) -> int:
-    if axes not in (1, 2):
-        raise ValueError(f"it is {axes}-D, and only 1-D and 2-D are supported")
+def _check_axes(axes: int, most: int) -> int:
+    if not 1 <= axes <= most:
+        raise ValueError(f"it is {axes}-D, and only 1-D to {most}-D are supported")
     return axes
 
 
@@ -52,7 +52,7 @@ def _window(axes: int, auto_pad: str, pads: _Sizes, strides: _Sizes, dilations: 
 
 
 def _kernel_axes(weight: Node, kernel_shape: _Sizes) -> int:
-    axes = _check_axes(len(kernel_shape) if kernel_shape else weight.rank - 2)
+    axes = _check_axes(len(kernel_shape) if kernel_shape else weight.rank - 2, 3)
     if kernel_shape and weight.sizes[2:] != tuple(kernel_shape):
         raise ShapeError(f"kernel_shape is {kernel_shape}, but weight has shape {weight.shape}")
     return axes
@@ -122,7 +122,7 @@ def _pool(
     dilations: _Sizes,
     ceil_mode: int,
 ) -> Pool:
-    axes = _check_axes(len(kernel_shape))
+    axes = _check_axes(len(kernel_shape), 2)
     window = _window(axes, auto_pad, pads, strides, dilations)
     ceil = bool(ceil_mode) and auto_pad in ("", "NOTSET")
     return Pool(kind, _per_axis("kernel_shape", kernel_shape, axes, 1), window, ceil)
