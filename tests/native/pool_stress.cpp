@@ -22,7 +22,7 @@ int main() {
         const Memory memory(kSmallestRecycledBlock << random() % 4);
         int* visits = reinterpret_cast<int*>(memory.data());
         std::fill_n(visits, count, 0);
-        const Watch watch([](void*) { return false; }, nullptr);
+        const InterruptCheck check([](void*) { return false; }, nullptr);
         const std::thread::id caller = std::this_thread::get_id();
         const auto visit = [&](Index task, Workspace&) {
           ++visits[task];
