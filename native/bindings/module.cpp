@@ -45,7 +45,6 @@ void bind_enums(nb::module_& module) {
       .value("minimum", Function::minimum)
       .value("gate", Function::gate)
       .value("log", Function::log)
-      .value("log1p", Function::log1p)
       .value("floor", Function::floor)
       .value("ceil", Function::ceil)
       .value("rint", Function::rint)

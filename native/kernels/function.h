@@ -30,7 +30,6 @@ enum class Function {
   minimum,
   gate,  // the first where the second is above zero, and otherwise zero
   log,
-  log1p,
   floor,
   ceil,
   rint,

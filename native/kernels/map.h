@@ -176,8 +176,6 @@ void map(const MapJob& job) {
       return apply([](V a, V b) CONVOLT_LAMBDA { return b > 0 ? a : V{}; });
     case Function::log:
       return apply([](V x, V) CONVOLT_LAMBDA { return logarithm(x); });
-    case Function::log1p:
-      return apply([](V x, V) CONVOLT_LAMBDA { return logarithm_one_plus(x); });
     case Function::floor:
       return apply([](V x, V) CONVOLT_LAMBDA { return rounded_down(x); });
     case Function::ceil:

@@ -93,13 +93,6 @@ CONVOLT_INLINE V logarithm(V x) {
   return (x > 0) & (x < infinity) ? result : special;
 }
 
-// log(1 + x) for any x. The second term is what the sum has lost to rounding.
-template <class V>
-CONVOLT_INLINE V logarithm_one_plus(V x) {
-  const V sum = x + 1, lost = (x - (sum - 1)) / sum;
-  return logarithm(sum) + (lost - lost == 0 ? lost : V{});
-}
-
 template <class V>
 CONVOLT_INLINE V with_sign_of(V magnitude, V x) {
   const Bits<V> sign = Bits<V>(-V{});

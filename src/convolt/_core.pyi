@@ -32,17 +32,16 @@ class Function(enum.Enum):
     minimum = 21
     gate = 22
     log = 23
-    log1p = 24
-    floor = 25
-    ceil = 26
-    rint = 27
-    less = 28
-    less_equal = 29
-    equal = 30
-    gate_not = 31
-    bit_or = 32
-    row_sum = 33
-    row_maximum = 34
+    floor = 24
+    ceil = 25
+    rint = 26
+    less = 27
+    less_equal = 28
+    equal = 29
+    gate_not = 30
+    bit_or = 31
+    row_sum = 32
+    row_maximum = 33
 
 class DType(enum.Enum):
     float16 = 0

@@ -27,7 +27,6 @@ BODIES = {
 ONE_INSTRUCTION = {
     "softmax": "y = Softmax(x)",
     "softmax of channels": "y = Softmax<axis=1>(x)",
-    "log softmax": "y = LogSoftmax(x)",
     "layer norm": "y = LayerNormalization(x, row, row)",
     "unfold": "a = Reshape(x, patches) b = Transpose<perm=[0,3,5,2,4,1]>(a) y = Reshape(b, tokens)",
 }
@@ -65,6 +64,11 @@ def test_comparisons_and_where_keep_nan_and_infinity_apart(tmp_path):
     values = np.float32([np.nan, np.inf, -np.inf, 0, 1])
     x, z = np.repeat(values, 5), np.tile(values, 5)
     np.testing.assert_array_equal(convolt.load(save(tmp_path, text))(x, z), np.where(x < z, x, z))
+
+
+def test_log_softmax_leaves_numpy_only_one_number_for_each_row(tmp_path):
+    found = instructions(tmp_path, "y = LogSoftmax(x)", normal(2, 8, 12, 24) * 3)
+    assert [one.output for one in found if one.algorithm == "numpy"] == [(2, 8, 12, 1)]
 
 
 def test_softmax_gives_nan_to_no_other_row(tmp_path):

@@ -128,7 +128,6 @@ def test_reductions_along_any_axes(any_build, data, shape, dtype, largest):
         "erf",
         "exp",
         "log",
-        "log1p",
         "sqrt",
         "floor",
         "ceil",
