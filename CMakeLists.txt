@@ -59,7 +59,9 @@ add_library(convolt_core STATIC
   native/program/prepared_map.cpp
   native/program/prepared_resample.cpp
   native/program/program.cpp
-  native/program/weight_gradient.cpp)
+  native/program/weight_gradient.cpp
+  native/routines/sampling.cpp
+  native/routines/suppression.cpp)
 target_link_libraries(convolt_core PUBLIC convolt_options Threads::Threads)
 
 # Only kernels.cpp is ever compiled with wider instructions than the platform's baseline.
@@ -113,6 +115,7 @@ if(SKBUILD)
     native/bindings/gil.cpp
     native/bindings/module.cpp
     native/bindings/program.cpp
+    native/bindings/routines.cpp
     native/bindings/system.cpp)
   target_link_libraries(_core PRIVATE convolt_core)
   install(TARGETS _core LIBRARY DESTINATION convolt)

@@ -10,6 +10,7 @@ namespace nb = nanobind;
 void bind_convolution(nb::module_&);
 void bind_filter(nb::module_&);
 void bind_program(nb::module_&);
+void bind_routines(nb::module_&);
 void bind_system(nb::module_&);
 
 }  // namespace convolt

@@ -78,5 +78,6 @@ NB_MODULE(_core, module) {
   bind_convolution(module);
   bind_filter(module);
   bind_program(module);
+  bind_routines(module);
   bind_system(module);
 }

@@ -143,6 +143,12 @@ std::vector<double> run(const Program& self, nb::sequence arrays, bool timed, nb
                         [&](const RunArguments& arguments) { return self.run(arguments, timed); });
 }
 
+void repeat(const Program& self, nb::sequence arrays, Index times, const Sizes& offsets,
+            const Sizes& advances) {
+  with_arguments(self, arrays, nb::borrow<nb::sequence>(nb::tuple()), 0,
+                 [&](const RunArguments& given) { self.repeat(given, times, offsets, advances); });
+}
+
 nb::list time_tasks(const Program& self, nb::sequence arrays, nb::sequence packed, int threads) {
   require(threads > 0, "the number of threads is out of range");
   const auto time = [&](const RunArguments& arguments) { return self.time_tasks(arguments); };
@@ -179,6 +185,7 @@ void bind_program(nb::module_& module) {
   nb::class_<Program>(module, "Program")
       .def("__init__", construct_program, "instructions"_a, "instruction_set"_a = "")
       .def("run", run, "buffers"_a, "timed"_a = false, "packed"_a = nb::tuple(), "threads"_a = 0)
+      .def("repeat", repeat, "buffers"_a, "times"_a, "offsets"_a, "advances"_a)
       .def("time_tasks", time_tasks, "buffers"_a, "packed"_a, "threads"_a)
       .def("task_count", &Program::task_count, "instruction"_a)
       .def("is_fusible", &Program::is_fusible, "instruction"_a)

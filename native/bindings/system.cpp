@@ -57,6 +57,7 @@ void bind_system(nb::module_& module) {
   module.attr("MAX_THREADS") = kMaxThreads;
   module.def("thread_count", thread_count);
   module.def("set_thread_count", set_thread_count);
+  module.def("exchange_own_thread_count", exchange_own_thread_count);
   module.def("use_team", use_team);
 
   module.def("cpu_quota", cpu_quota);

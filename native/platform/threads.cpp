@@ -58,6 +58,7 @@ constexpr double kCyclesPerThread = 12'000;
 constexpr std::chrono::microseconds kOpenMpSpinTime{5'000};
 
 thread_local OpenMp thread_openmp;
+thread_local int own_thread_count = 0;
 
 std::atomic<Pool*> current_pool = nullptr;
 std::atomic<int> chosen_threads = 0, default_threads = 0;
@@ -116,8 +117,14 @@ int worthwhile_threads(const TaskSet& tasks, int max_threads) {
 
 bool is_worth_sharing(const TaskSet& tasks) { return worthwhile_threads(tasks, 2) == 2; }
 
+int exchange_own_thread_count(int count) {
+  if (count < 0 || count > kMaxThreads) throw std::invalid_argument("too many or too few threads");
+  return std::exchange(own_thread_count, count);
+}
+
 int available_threads() {
-  return thread_openmp.threads > 0 ? thread_openmp.threads : thread_count();
+  if (thread_openmp.threads > 0) return thread_openmp.threads;
+  return own_thread_count ? own_thread_count : thread_count();
 }
 
 Team::Team(int threads)

@@ -15,6 +15,8 @@ constexpr int kMaxThreads = 1024;
 // From set_thread_count, or else CONVOLT_NUM_THREADS, or else the usable CPUs.
 int thread_count();
 void set_thread_count(int count);
+// Takes the place of that count for the calling thread, and returns the one before. Zero is none.
+int exchange_own_thread_count(int count);
 
 // A host's OpenMP threads spin after each of its own loops, and would fight the pool for the cores.
 // So a thread that calls from such a host can have its work run on them instead.
@@ -98,6 +100,11 @@ void parallel_region(bool expects_sharing, const Body& body, int threads) {
   } else {
     body(team);
   }
+}
+
+// A parallel region for one task set.
+inline void run_tasks(const TaskSet& tasks, TaskFunction body) {
+  parallel_region(is_worth_sharing(tasks), [&](Team& team) { team.run(tasks, body); });
 }
 
 }  // namespace convolt

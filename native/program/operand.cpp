@@ -34,6 +34,15 @@ Requirement ArrayLayout::requirement(Access access, Index offset) const {
   return {checked_product({last + 1, size_of(dtype)}), size_of(dtype), access};
 }
 
+void check_dense(const Buffer& buffer, DType dtype, const Sizes& shape, Access access) {
+  Index bytes = size_of(dtype);
+  for (const Index size : shape) {
+    require(size >= 1, "an array is empty");
+    bytes = checked_product({bytes, size});
+  }
+  Requirement{bytes, size_of(dtype), access}.check(buffer);
+}
+
 ArrayLayout input_layout(const Problem& problem) {
   return {problem.dtypes.input, sizes(problem.input_shape()), sizes(problem.input_strides)};
 }

@@ -17,6 +17,11 @@ struct Buffer {
   Index bytes = 0;
   bool is_writable = false;
   std::shared_ptr<const void> owner{};  // keeps it alive, where it is needed beyond one call
+
+  template <class T>
+  T* as() const {
+    return reinterpret_cast<T*>(data);
+  }
 };
 
 // A strided array: a part of one of a run's buffers, or of a constant. Sizes are in elements.
@@ -55,6 +60,9 @@ struct ArrayLayout {
   // Throws if the array is empty or runs backwards.
   Requirement requirement(Access, Index offset = 0) const;
 };
+
+// Throws unless the buffer holds a dense array of this shape, which is not empty.
+void check_dense(const Buffer&, DType, const Sizes& shape, Access);
 
 ArrayLayout input_layout(const Problem&);
 ArrayLayout output_layout(const Problem&);

@@ -28,20 +28,49 @@ Program::Program(std::vector<Instruction> instructions, const InstructionSet& se
   }
 }
 
+void Program::run_on(Team& team, RunArguments arguments, std::vector<double>* seconds) const {
+  arguments.threads = team.size();
+  for (const PreparedPointer& instruction : instructions_) {
+    const auto start = seconds ? Clock::now() : Clock::time_point();
+    const std::unique_ptr<Execution> execution = instruction->start(arguments, team);
+    complete(*execution, instruction->tasks(team.size()), team);
+    if (seconds) seconds->push_back(seconds_since(start));
+  }
+}
+
 std::vector<double> Program::run(RunArguments arguments, bool timed) const {
   requirements_.check(arguments);
   std::vector<double> seconds;
-  const auto run_all = [&](Team& team) {
-    arguments.threads = team.size();
-    for (const PreparedPointer& instruction : instructions_) {
-      const auto start = timed ? Clock::now() : Clock::time_point();
-      const std::unique_ptr<Execution> execution = instruction->start(arguments, team);
-      complete(*execution, instruction->tasks(team.size()), team);
-      if (timed) seconds.push_back(seconds_since(start));
-    }
-  };
+  const auto run_all = [&](Team& team) { run_on(team, arguments, timed ? &seconds : nullptr); };
   parallel_region(expects_sharing_, run_all, arguments.threads);
   return seconds;
+}
+
+void Program::repeat(RunArguments arguments, Index times, const Sizes& offsets,
+                     const Sizes& advances) const {
+  const std::span<const Buffer> whole = arguments.buffers;
+  require(offsets.size() >= whole.size() && advances.size() >= whole.size(),
+          "a buffer has no offset or no advance");
+  std::vector<Buffer> parts(whole.begin(), whole.end());
+  arguments.buffers = parts;
+  Sizes starts = offsets;
+  const auto repeat_all = [&](Team& team) {
+    for (Index time = 0; time < times; ++time) {
+      for (std::size_t index = 0; index < whole.size(); ++index) {
+        if (!requirements_.uses_buffer(index)) continue;
+        const Index start = starts[index], bytes = whole[index].bytes;
+        const bool is_inside = start >= 0 && start <= bytes && advances[index] <= bytes;
+        require(is_inside, "a repetition leaves its buffer");
+        parts[index].data = whole[index].data + start;
+        parts[index].bytes = bytes - start;
+        starts[index] += advances[index];
+      }
+      requirements_.check(arguments);
+      run_on(team, arguments, nullptr);
+      if (interrupted()) throw Interrupted{};
+    }
+  };
+  parallel_region(expects_sharing_, repeat_all, arguments.threads);
 }
 
 std::vector<TaskTimes> Program::time_tasks(const RunArguments& arguments) const {

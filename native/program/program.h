@@ -23,6 +23,9 @@ class Program {
 
   // Checks the arguments before it writes anything. If `timed`, returns each instruction's seconds.
   std::vector<double> run(RunArguments, bool timed = false) const;
+  // Runs so many times in one parallel region. After each, every buffer starts later by its
+  // `advance` in bytes. It first starts at its `offset`.
+  void repeat(RunArguments, Index times, const Sizes& offsets, const Sizes& advances) const;
   // Cuts each instruction as for `arguments.threads`, but runs and times all tasks on this thread.
   std::vector<TaskTimes> time_tasks(const RunArguments&) const;
 
@@ -34,6 +37,8 @@ class Program {
 
  private:
   const PreparedInstruction& at(Index instruction) const;
+  // Adds each instruction's time to `seconds`, unless that is null.
+  void run_on(Team&, RunArguments, std::vector<double>* seconds) const;
 
   std::vector<PreparedPointer> instructions_;
   Requirements requirements_;

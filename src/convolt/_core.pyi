@@ -297,6 +297,10 @@ class Program:
 
         Entries of `buffers` and `packed` that no instruction names are not read.
         """
+    def repeat(
+        self, buffers: Sequence[object], times: int, offsets: Sequence[int], advances: Sequence[int]
+    ) -> None:
+        """Runs so many times. Each buffer starts at its offset in bytes, which then advances."""
     def time_tasks(
         self, buffers: Sequence[object], packed: Sequence[object], threads: int
     ) -> list[tuple[float, int, list[float]]]:
@@ -319,6 +323,52 @@ class Program:
     def is_fusible(self, instruction: int) -> bool:
         """Whether each task reads only its input regions, and leaves its outputs final."""
 
+class Interpolation(enum.Enum):
+    nearest = 0
+    linear = 1
+    cubic = 2
+
+# The arrays of these three are dense and not empty. native/routines/ describes them.
+def suppress(
+    boxes: NDArray[Any],
+    scores: NDArray[Any],
+    kept: NDArray[Any],
+    kept_counts: NDArray[Any],
+    *,
+    dtype: DType,
+    shape: Sequence[int],
+    max_kept: int,
+    max_overlap: float,
+    min_score: float | None,
+    distance_power: float | None,
+) -> None: ...
+def sample_points(
+    x: NDArray[Any],
+    coordinates: NDArray[Any],
+    weights: NDArray[Any] | None,
+    out: NDArray[Any],
+    *,
+    dtype: DType,
+    sizes: Sequence[int],
+    out_shape: Sequence[int],
+    interpolation: Interpolation,
+    border: Border,
+    instruction_set: str,
+) -> None: ...
+def align_regions(
+    x: NDArray[Any],
+    boxes: NDArray[Any],
+    image_indices: NDArray[Any],
+    out: NDArray[Any],
+    *,
+    dtype: DType,
+    x_shape: Sequence[int],
+    regions: int,
+    bins: Sequence[int],
+    samples: int,
+    instruction_set: str,
+) -> None: ...
+
 @final
 class Storage:
     def __init__(self, size: int, /) -> None: ...
@@ -328,6 +378,7 @@ def recycled_bytes() -> int: ...
 def release_recycled() -> None: ...
 def thread_count() -> int: ...
 def set_thread_count(count: int, /) -> None: ...
+def exchange_own_thread_count(count: int, /) -> int: ...
 def use_team(parallel: int, thread_number: int, threads: int, /) -> None: ...
 def fingerprint(array: NDArray[Any], /) -> int: ...
 def cpu_quota(root: str, /) -> int: ...

@@ -17,10 +17,9 @@ from tests.support.paths import ROOT
 PAGE = (ROOT / "docs/networks.md").read_text()
 # The documented exclusions, with the message that refuses each.
 MESSAGES = {
-    "Narrow dtypes": r"dtype (bfloat16|float8\w+|float4\w+|u?int[24]) is not supported",
+    "Narrow dtypes": r"dtypes?:? (bfloat16|float[468]\w+|u?int[24])",
     "Text": "dtype string is not supported",
-    "Sequences and optional values": r"only tensors are supported|operators: .*SequenceConstruct",
-    "3-D pooling": "it is 3-D",
+    "Optional values": "maps or optional|operators: Optional",
     "Dropout while training": "dropout in training mode",
 }
 
@@ -47,16 +46,12 @@ def exclusion(case):
     dtypes = " ".join(
         onnx.TensorProto.DataType.Name(port.type.tensor_type.elem_type) for port in ports
     )
-    operator = graph.node[0].op_type
-    if not all(port.type.HasField("tensor_type") for port in ports):
-        return "Sequences and optional values"
+    if any(port.type.HasField("optional_type") for port in ports):
+        return "Optional values"
     if re.search(r"BFLOAT16|FLOAT[48]|INT[24]\b", dtypes):
         return "Narrow dtypes"
     if "STRING" in dtypes:
         return "Text"
-    is_pooling = operator in ("AveragePool", "MaxPool")
-    if is_pooling and len(graph.input[0].type.tensor_type.shape.dim) == 5:
-        return "3-D pooling"
     if case.name.startswith("test_training_dropout") and "zero_ratio" not in case.name:
         return "Dropout while training"
     return None
@@ -73,14 +68,17 @@ def check(case, model, path):
     for inputs, outputs in case.data_sets:
         results = network(*map(as_array, inputs))
         for got, want in zip(results if len(outputs) > 1 else [results], outputs, strict=True):
-            np.testing.assert_allclose(got, as_array(want), case.rtol, case.atol, strict=True)
+            pairs = zip(got, want, strict=True) if isinstance(want, list) else [(got, want)]
+            for one, other in pairs:
+                np.testing.assert_allclose(one, as_array(other), case.rtol, case.atol, strict=True)
 
 
 def without_shapes(model):
     free = onnx.ModelProto()
     free.CopyFrom(model)
     for value in free.graph.input:
-        value.type.tensor_type.ClearField("shape")
+        if value.type.HasField("tensor_type"):
+            value.type.tensor_type.ClearField("shape")
     return free
 
 

@@ -7,6 +7,7 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table
 
 from convolt.errors import RankError
+from convolt.ir.shapes import PartialShape
 
 USER_ERRORS = ValueError, TypeError, OSError, MemoryError, ImportError, RankError
 """These get one line, and no traceback."""
@@ -35,8 +36,10 @@ def show_warning(message: Warning | str, *_: object, **__: object) -> None:
     print(f"convolt: warning: {printable(str(message))}", file=sys.stderr)
 
 
-def shape_text(shape: tuple[int, ...]) -> str:
-    return "x".join(map(str, shape)) or "scalar"
+def shape_text(shape: PartialShape) -> str:
+    if shape is None:
+        return "?"
+    return "x".join("?" if size is None else str(size) for size in shape) or "scalar"
 
 
 def print_table(headings: list[str], rows: list[list[str]], *, text_columns: int = 1) -> None:

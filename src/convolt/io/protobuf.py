@@ -53,6 +53,12 @@ class Message:
     def parts(self, name: str) -> list[memoryview]:
         return self._parts.get(self._numbers[name], [])
 
+    def with_parts(self, **parts: list[memoryview]) -> "Message":
+        """A message with these parts in the place of some fields' own."""
+        other = Message(memoryview(b""), self._numbers)
+        other._parts = self._parts | {self._numbers[name]: new for name, new in parts.items()}
+        return other
+
     def joined(self, name: str) -> memoryview:
         parts = self.parts(name)
         return parts[0] if len(parts) == 1 else memoryview(b"".join(parts))

@@ -12,6 +12,19 @@ from convolt.ir.node import Node, NotKnownError, Op, TensorType
 Builder = Callable[..., Sequence[Node]]
 
 
+class RunTimeBuilder:
+    """A builder that also knows what to do if a value never becomes known before the run."""
+
+    name: str
+    """What summaries call it."""
+    is_layer: bool
+    """Whether it may make nodes with weights, which are worth compiling."""
+
+    def run_time_form(self, *inputs: Node) -> Sequence[Node] | None:
+        """Nodes that decide as they run. With None, it is called on constants in each run."""
+        return None
+
+
 class Deferred(Op):
     """Stands for build(*inputs)[index]."""
 

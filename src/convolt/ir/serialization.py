@@ -19,21 +19,37 @@ from convolt.arrays import Array
 from convolt.ir.deferred import Builder, Deferred
 from convolt.ir.labels import labelled
 from convolt.ir.node import Cast, Constant, Elementwise, Node, constant
-from convolt.ir.ops import convolution, elementwise, indexing, joining, pooling, reduction, views
+from convolt.ir.ops import (
+    convolution,
+    dynamic,
+    elementwise,
+    indexing,
+    joining,
+    pooling,
+    recurrent,
+    reduction,
+    sampling,
+    sequences,
+    views,
+)
+from convolt.ir.ops.fourier import Fourier
 from convolt.ir.ops.matrix import MatMul
 from convolt.ir.ops.resizing import Resize
-from convolt.ir.ops.sources import Arange, Placeholder, ShapeOf, placeholder
+from convolt.ir.ops.sources import Arange, Noise, Placeholder, ShapeOf, placeholder
 from convolt.ir.taps import Taps
 from convolt.ir.walk import walk
 from convolt.ir.windows import Window
 
-VERSION = 1
+VERSION = 2
+READABLE_VERSIONS = 1, 2
+"""Version 2 only adds forms, and attributes that have a default."""
 
+_RECURRENCE = "functions", "limit", "is_reversed"
 # Each class, and its attributes in the order in which it takes them.
 _FORMS: dict[str, tuple[type[Any], tuple[str, ...]]] = {
     "arange": (Arange, ("count", "dtype")),
     "arg_extreme": (indexing.ArgExtreme, ("axis", "largest")),
-    "arg_sort": (indexing.ArgSort, ("axis", "descending")),
+    "arg_sort": (indexing.ArgSort, ("axis", "descending", "count")),
     "broadcast": (views.Broadcast, ("shape",)),
     "cast": (Cast, ("dtype",)),
     "concat": (joining.Concat, ("axis",)),
@@ -42,22 +58,39 @@ _FORMS: dict[str, tuple[type[Any], tuple[str, ...]]] = {
     "cumulative_sum": (reduction.CumulativeSum, ("axis",)),
     "elementwise": (Elementwise, ("function",)),
     "expect": (views.EnsureShape, ("shape",)),
+    "fourier": (Fourier, ("axis", "length", "is_inverse", "is_one_sided")),
     "gather": (indexing.Gather, ("axis",)),
+    "gru": (recurrent.Gru, (*_RECURRENCE, "resets_after_weights")),
     "index": (indexing.Index, ()),
+    "item": (dynamic.Item, ("index", "expected")),
     "linear": (convolution.Linear, ()),
+    "lstm": (recurrent.Lstm, (*_RECURRENCE, "couples_gates")),
     "matmul": (MatMul, ()),
+    "noise": (Noise, ("is_normal", "shape", "seed")),
+    "non_zero": (dynamic.NonZero, ()),
     "pad": (joining.Pad, ("widths", "mode")),
     "pool": (pooling.Pool, ("kind", "size", "window", "ceil")),
     "pool_winners": (pooling.MaxPoolIndices, ("pool",)),
     "reduce": (reduction.Reduce, ("function", "axes")),
     "reshape": (views.Reshape, ("shape",)),
     "resize": (Resize, ("rows", "columns")),
+    "rnn": (recurrent.SimpleRecurrence, _RECURRENCE),
+    "roi_align": (sampling.RoiAlign, ("rows", "columns", "samples")),
+    "roi_align_max": (sampling.RoiAlignMax, ("rows", "columns", "samples")),
+    "roi_pool": (sampling.RoiPool, ("rows", "columns")),
     "round": (elementwise.Round, ()),
+    "sample": (sampling.Sample, ("interpolation", "border")),
     "scatter": (indexing.Scatter, ("combine",)),
+    "sequence": (sequences.SequenceOf, ("dtype",)),
+    "sequence_at": (sequences.SequenceAt, ()),
+    "sequence_concat": (sequences.SequenceConcat, ("axis", "is_new_axis")),
+    "sequence_edit": (sequences.SequenceEdit, ()),
     "shape": (ShapeOf, ()),
     "slice": (views.Slice, ("axis", "start", "stop", "step")),
     "squeeze": (views.Squeeze, ("axes",)),
+    "suppression": (dynamic.NonMaxSuppression, ("has_centres",)),
     "transpose": (views.Transpose, ("axes",)),
+    "unique": (dynamic.Unique, ("axis", "is_sorted")),
     "unsqueeze": (views.Unsqueeze, ("axes",)),
     "where": (elementwise.Where, ()),
     # No ops, but attributes of some.

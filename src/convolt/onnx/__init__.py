@@ -1,22 +1,26 @@
 """ONNX files, translated to convolt's ops."""
 
 import os
+from collections.abc import Sequence
 
 from convolt.errors import error_context
-from convolt.onnx.importer import import_model
+from convolt.onnx.model import OnnxModel
 from convolt.onnx.operators import OPERATORS
-from convolt.onnx.reader import read_model
 from convolt.runtime.network import Network
 
-__all__ = ["OPERATORS", "load_onnx"]
+__all__ = ["OPERATORS", "load_onnx", "name_and_source"]
 
 
-def load_onnx(path: str | os.PathLike[str]) -> Network:
-    with error_context(os.fspath(path)):
-        try:
-            graph, data_files = read_model(os.fspath(path), OPERATORS)
-            network = Network(os.fspath(path), *import_model(graph))
-        except TypeError as error:  # here a wrong dtype is the file's fault, and not the caller's
-            raise ValueError(str(error)) from error
-    network.data_files = tuple(sorted(data_files))
-    return network
+def name_and_source(model: str | os.PathLike[str] | bytes) -> tuple[str, str | bytes]:
+    """What errors call a model, and its path or its bytes."""
+    if isinstance(model, bytes | bytearray | memoryview):
+        return "the ONNX model", bytes(model)
+    return os.fsdecode(model), os.fsdecode(model)
+
+
+def load_onnx(
+    path: str | os.PathLike[str] | bytes, inputs: Sequence[str] = (), outputs: Sequence[str] = ()
+) -> Network:
+    name, source = name_and_source(path)
+    with error_context(name):
+        return OnnxModel(source).network(name, inputs, outputs)

@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from convolt.errors import ShapeError, error_context
-from convolt.ir.deferred import Deferred
+from convolt.errors import error_context
+from convolt.ir.deferred import Deferred, RunTimeBuilder
 from convolt.ir.labels import labelled
 from convolt.ir.node import Node, NotKnownError, constant
 from convolt.ir.ops.sources import placeholder
-from convolt.onnx.operators import result_dtypes, translate
+from convolt.onnx.flow import Flow
+from convolt.onnx.operators import FLOW_ATTRIBUTES
+from convolt.onnx.operators.registry import TRANSLATORS, result_dtypes, translate
 from convolt.onnx.reader import Graph, OnnxNode
 from convolt.onnx.stored import restored_node, stored_node
 
@@ -16,9 +18,10 @@ from convolt.onnx.stored import restored_node, stored_node
 def import_model(graph: Graph) -> tuple[dict[str, Node], dict[str, Node]]:
     """Returns the inputs and the outputs, by name."""
     inputs = {}
-    for name, (dtype, shape) in graph.inputs.items():
+    for name, declared in graph.inputs.items():
+        assert declared is not None
         with error_context(f"input {name!r}"):
-            inputs[name] = placeholder(dtype, shape, f"input {name!r}")
+            inputs[name] = placeholder(*declared, f"input {name!r}")
     outputs = _import_graph(graph, inputs)
     return inputs, dict(zip(graph.outputs, outputs, strict=True))
 
@@ -31,7 +34,11 @@ def _reads(node: OnnxNode) -> list[str]:
     """Lists a node's inputs, and then whatever its branches take from outside."""
     names = list(node.inputs)
     for branch in _branches(node) if node.attributes else ():
-        own = {*branch.constants, *(name for inner in branch.nodes for name in inner.outputs)}
+        own = {
+            *branch.inputs,
+            *branch.constants,
+            *(name for inner in branch.nodes for name in inner.outputs),
+        }
         read = [name for inner in branch.nodes for name in _reads(inner)]
         names += [name for name in read + branch.outputs if name not in own]
     return [name for name in dict.fromkeys(names) if name]
@@ -80,29 +87,36 @@ def _import_graph(graph: Graph, outer: dict[str, Node]) -> list[Node]:
 
 def _import_node(build: "NodeBuilder", inputs: Mapping[str, Node]) -> Sequence[Node]:
     """Returns a node's results, which are deferred if they need sizes that only a call gives."""
-    node = build.node
     try:
         return build(*inputs.values())
     except NotKnownError:
         pass
-    if node.operator == "If":
-        # Either branch may be wrong for these shapes, so dtypes are found from inputs without any.
-        shapeless = {name: placeholder(x.dtype) for name, x in inputs.items()}
-        dtypes = [x.dtype for x in _import_graph(_checked_branches(node)[0], shapeless)]
+    if results := build.run_time_form(*inputs.values()):
+        dtypes = [x.dtype for x in results]
     else:
-        dtypes = result_dtypes(node, inputs)
+        dtypes = result_dtypes(build.node, inputs)
     return [Deferred(build, at, (dtype, None))(*inputs.values()) for at, dtype in enumerate(dtypes)]
 
 
-class NodeBuilder:
+class NodeBuilder(RunTimeBuilder):
     """Takes the inputs of an ONNX node, and returns its results. A pickle can hold one."""
 
     def __init__(self, node: OnnxNode) -> None:
-        self.node, self.reads = node, _reads(node)
+        self.node, self.reads, self.name = node, _reads(node), node.operator.lower()
+        self._holds_graphs = node.operator in FLOW_ATTRIBUTES
+        self.is_layer = self._holds_graphs or TRANSLATORS[node.operator].is_layer
 
     def __call__(self, *tensors: Node) -> Sequence[Node]:
         inputs = dict(zip(self.reads, tensors, strict=True))
-        return (_choose if self.node.operator == "If" else translate)(self.node, inputs)
+        if self._holds_graphs:
+            return Flow(self.node, inputs, _import_graph, is_eager=False).results()
+        return translate(self.node, inputs)
+
+    def run_time_form(self, *tensors: Node) -> Sequence[Node] | None:
+        if not self._holds_graphs:
+            return None
+        inputs = dict(zip(self.reads, tensors, strict=True))
+        return Flow(self.node, inputs, _import_graph, is_eager=True).results()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return restore_builder, (stored_node(self.node),)
@@ -111,23 +125,3 @@ class NodeBuilder:
 def restore_builder(stored: dict[str, Any]) -> NodeBuilder:
     """Makes the builder that a pickle holds. Pickles name this function, so it stays here."""
     return NodeBuilder(restored_node(stored))
-
-
-def _checked_branches(node: OnnxNode) -> list[Graph]:
-    """Returns the branches of `If`: for false, and then for true."""
-    branches = [node.attributes.get(name) for name in ("else_branch", "then_branch")]
-    graphs = [one for one in branches if isinstance(one, Graph)]
-    if len(node.inputs) != 1 or not node.inputs[0] or len(graphs) != 2:
-        raise ValueError("expected one condition, a then_branch and an else_branch")
-    if len(graphs[0].outputs) != len(graphs[1].outputs):
-        raise ValueError("its branches differ in their number of outputs")
-    return graphs
-
-
-def _choose(node: OnnxNode, inputs: dict[str, Node]) -> Sequence[Node]:
-    """`If`, which exporters write for a choice by shape. A compiled graph has one branch."""
-    branches = _checked_branches(node)
-    condition = inputs[node.inputs[0]].known()
-    if condition.size != 1:
-        raise ShapeError(f"the condition has shape {condition.shape}, expected one value")
-    return _import_graph(branches[bool(condition.item())], inputs)

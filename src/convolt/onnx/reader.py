@@ -6,13 +6,14 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any, NamedTuple
 
-from convolt.arrays import Array, DType
+from convolt.arrays import Array
 from convolt.errors import error_context
 from convolt.io.mapping import mapped
 from convolt.io.protobuf import DAMAGED, Message
-from convolt.ir.shapes import PartialShape
+from convolt.ir.node import TensorType
 from convolt.onnx import schema
-from convolt.onnx.tensors import dtype_of, read_tensor
+from convolt.onnx.ports import declared_type
+from convolt.onnx.tensors import read_tensor
 
 # The largest image models have about ten thousand.
 MAX_NODES = 100_000
@@ -34,23 +35,34 @@ class OnnxNode(NamedTuple):
     attributes: dict[str, Any]
     opset: int
     """The model's, or that of the function in which it stands."""
+    draws: Iterator[int]
+    """Counts the runs of a random operator, however often it is translated."""
 
 
 class Graph(NamedTuple):
-    inputs: dict[str, tuple[DType, PartialShape]]
+    inputs: dict[str, TensorType | None]
+    """The body of a loop has only their names."""
     outputs: list[str]
     constants: dict[str, Array]
     nodes: list[OnnxNode]
 
 
-def read_model(path: str, operators: Set[str]) -> tuple[Graph, set[str]]:
-    """The graph, and the files of external data that were read for it."""
-    if os.stat(path).st_size > MAX_BYTES:
+def open_model(source: str | bytes) -> Message:
+    """The model in a file, or in bytes."""
+    if (len(source) if isinstance(source, bytes) else os.stat(source).st_size) > MAX_BYTES:
         raise ValueError(f"it is larger than the limit of {MAX_BYTES:,} bytes")
-    model = Message(mapped(path), schema.MODEL)
-    graph, imports = model.message("graph", schema.GRAPH), model.parts("opset_import")
-    if not graph.parts("output") or not imports:
-        raise ValueError(f"{DAMAGED}: it has no outputs or no opset")
+    model = Message(
+        memoryview(source) if isinstance(source, bytes) else mapped(source), schema.MODEL
+    )
+    if not model.parts("opset_import"):
+        raise ValueError(f"{DAMAGED}: it has no opset")
+    return model
+
+
+def read_graph(
+    model: Message, graph: Message, path: str, operators: Set[str]
+) -> tuple[Graph, set[str]]:
+    """The model's graph or a part of it, and the files of external data that were read for it."""
     opset = _read_opset(model, schema.NEWEST_OPSET)
     reader = _Reader(path, model.messages("functions", schema.FUNCTION))
     if unknown := reader.survey(graph) - operators:
@@ -83,7 +95,7 @@ class _Call(NamedTuple):
         return tuple(map(self.rename, names) if self.prefix else names)
 
 
-def _key(message: Message, name: str) -> tuple[str, str]:
+def operator_key(message: Message, name: str) -> tuple[str, str]:
     """A node's operator and overload, or those that call a function."""
     domain, operator = message.text("domain"), message.text(name)
     return operator if domain in _STANDARD else f"{domain}.{operator}", message.text("overload")
@@ -93,7 +105,7 @@ class _Reader:
     def __init__(self, path: str, functions: Iterable[Message]) -> None:
         self._path = path
         self.data_files: set[str] = set()
-        self._functions = {_key(function, "name"): function for function in functions}
+        self._functions = {operator_key(function, "name"): function for function in functions}
         self._calls = itertools.count(1)
         self._known_attributes: dict[bytes, tuple[str, Any]] = {}
         """Most attributes stand again and again, byte for byte."""
@@ -109,7 +121,7 @@ class _Reader:
                 raise ValueError(f"its functions or branches nest more than {MAX_DEPTH} deep")
             used, count = set[str](), 0
             for node in body.messages("node", schema.NODE):
-                key, count = _key(node, "op_type"), count + 1
+                key, count = operator_key(node, "op_type"), count + 1
                 inner = list(self._subgraphs(node))
                 if key in self._functions:
                     inner.append(self._functions[key])
@@ -137,7 +149,7 @@ class _Reader:
             elif len(part) <= _SHORT:
                 self._plain_attributes.add(bytes(part))
 
-    def graph(self, graph: Message, call: _Call) -> Graph:
+    def graph(self, graph: Message, call: _Call, *, is_body: bool = False) -> Graph:
         if graph.parts("sparse_initializer"):
             raise ValueError("sparse initializers are not supported")
         constants, inputs = {}, {}
@@ -149,13 +161,13 @@ class _Reader:
             name = call.rename(value.text("name"))
             if name not in constants:  # older files list their weights as inputs too
                 with error_context(f"input {name!r}"):
-                    inputs[name] = _read_type(value.message("type", schema.TYPE))
+                    inputs[name] = None if is_body else declared_type(value)
         outputs = [call.rename(one.text("name")) for one in graph.messages("output", schema.VALUE)]
         return Graph(inputs, outputs, constants, list(self._nodes(graph, call)))
 
     def _nodes(self, body: Message, call: _Call) -> Iterator[OnnxNode]:
         for message in body.messages("node", schema.NODE):
-            key = _key(message, "op_type")
+            key = operator_key(message, "op_type")
             inputs, outputs = (
                 call.renamed(message.texts("input")),
                 call.renamed(message.texts("output")),
@@ -163,7 +175,9 @@ class _Reader:
             label = f"{key[0]} node {message.text('name') or ''.join(outputs[:1])!r}"
             with error_context(label):
                 attributes = self._attributes(message, "attribute", call)
-            node = OnnxNode(label, key[0], inputs, outputs, attributes, call.opset)
+            node = OnnxNode(
+                label, key[0], inputs, outputs, attributes, call.opset, itertools.count()
+            )
             yield from (
                 self._inline(self._functions[key], node) if key in self._functions else [node]
             )
@@ -214,20 +228,12 @@ class _Reader:
                 return tuple(attribute.fixed("floats", "<f4").tolist())
             case "string":
                 return attribute.text("s")
+            case "strings":
+                return tuple(attribute.texts("strings"))
             case "tensor":
                 return read_tensor(
                     attribute.message("t", schema.TENSOR), self._path, self.data_files
                 )
             case "graph":
-                return self.graph(attribute.message("g", schema.GRAPH), call)
+                return self.graph(attribute.message("g", schema.GRAPH), call, is_body=True)
         raise ValueError("its type is not supported")
-
-
-def _read_type(declared: Message) -> tuple[DType, PartialShape]:
-    if not declared.parts("tensor_type"):
-        raise ValueError("only tensors are supported, and no sequences, maps or optional values")
-    tensor = declared.message("tensor_type", schema.TENSOR_TYPE)
-    axes = tensor.message("shape", schema.SHAPE).messages("dim", schema.DIMENSION)
-    # Exporters also write a free size as 0 or -1.
-    sizes = tuple(max(axis.integer("dim_value"), 0) or None for axis in axes)
-    return dtype_of(tensor.integer("elem_type")), sizes if tensor.parts("shape") else None

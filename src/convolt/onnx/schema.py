@@ -2,9 +2,28 @@
 
 NEWEST_OPSET = 29
 
-MODEL = {"graph": 7, "opset_import": 8, "functions": 25}
+MODEL = {
+    "ir_version": 1,
+    "producer_name": 2,
+    "domain": 4,
+    "model_version": 5,
+    "doc_string": 6,
+    "graph": 7,
+    "opset_import": 8,
+    "metadata_props": 14,
+    "functions": 25,
+}
 OPSET = {"domain": 1, "version": 2}
-GRAPH = {"node": 1, "initializer": 5, "input": 11, "output": 12, "sparse_initializer": 15}
+GRAPH = {
+    "node": 1,
+    "name": 2,
+    "initializer": 5,
+    "doc_string": 10,
+    "input": 11,
+    "output": 12,
+    "value_info": 13,
+    "sparse_initializer": 15,
+}
 FUNCTION = {
     "name": 1,
     "input": 4,
@@ -33,6 +52,7 @@ ATTRIBUTE = {
     "g": 6,
     "floats": 7,
     "ints": 8,
+    "strings": 9,
     "type": 20,
     "ref_attr_name": 21,
 }
@@ -51,13 +71,14 @@ TENSOR = {
 }
 ENTRY = {"key": 1, "value": 2}
 VALUE = {"name": 1, "type": 2}
-TYPE = {"tensor_type": 1}
+TYPE = {"tensor_type": 1, "sequence_type": 4}
+SEQUENCE_TYPE = {"elem_type": 1}
 TENSOR_TYPE = {"elem_type": 1, "shape": 2}
 SHAPE = {"dim": 1}
-DIMENSION = {"dim_value": 1}
+DIMENSION = {"dim_value": 1, "dim_param": 2}
 
 ATTRIBUTE_TYPES = dict(
-    enumerate(["float", "int", "string", "tensor", "graph", "floats", "ints"], 1)
+    enumerate(["float", "int", "string", "tensor", "graph", "floats", "ints", "strings"], 1)
 )
 _DATA_TYPES = (
     "undefined float uint8 int8 uint16 int16 int32 int64 string bool float16 double uint32 uint64 "

@@ -3,6 +3,7 @@
 This is a part of the format in ir/serialization.py, and has that one's version.
 """
 
+import itertools
 from typing import Any
 
 from convolt.onnx.reader import Graph, OnnxNode
@@ -10,7 +11,7 @@ from convolt.onnx.reader import Graph, OnnxNode
 
 def stored_node(node: OnnxNode) -> dict[str, Any]:
     attributes = {
-        name: _stored_branch(value) if isinstance(value, Graph) else value
+        name: stored_graph(value) if isinstance(value, Graph) else value
         for name, value in node.attributes.items()
     }
     return {
@@ -25,21 +26,27 @@ def stored_node(node: OnnxNode) -> dict[str, Any]:
 
 def restored_node(stored: dict[str, Any]) -> OnnxNode:
     attributes = {
-        name: _restored_branch(value) if isinstance(value, dict) else value
+        name: restored_graph(value) if isinstance(value, dict) else value
         for name, value in stored["attributes"].items()
     }
     ports = stored["inputs"], stored["outputs"]
-    return OnnxNode(stored["label"], stored["operator"], *ports, attributes, stored["opset"])
+    return OnnxNode(
+        stored["label"], stored["operator"], *ports, attributes, stored["opset"], itertools.count()
+    )
 
 
-def _stored_branch(graph: Graph) -> dict[str, Any]:
+def stored_graph(graph: Graph) -> dict[str, Any]:
     nodes = [stored_node(node) for node in graph.nodes]
-    return {"outputs": graph.outputs, "constants": graph.constants, "nodes": nodes}
+    return {
+        "inputs": graph.inputs,
+        "outputs": graph.outputs,
+        "constants": graph.constants,
+        "nodes": nodes,
+    }
 
 
-def _restored_branch(stored: dict[str, Any]) -> Graph:
-    """It has no inputs of its own, and reads those of the graph around it by name."""
+def restored_graph(stored: dict[str, Any]) -> Graph:
     nodes = [restored_node(node) for node in stored["nodes"]]
     for array in stored["constants"].values():
         array.flags.writeable = False  # or each compiled graph would take a copy
-    return Graph({}, stored["outputs"], stored["constants"], nodes)
+    return Graph(stored.get("inputs", {}), stored["outputs"], stored["constants"], nodes)

@@ -10,6 +10,9 @@ from convolt.io.protobuf import Message
 from convolt.ir.node import check_size
 from convolt.onnx import schema
 
+FLOAT = 1
+"""ONNX's number for float32."""
+
 _DTYPES: dict[str, DType] = {
     "float": np.dtype(np.float32),
     "double": np.dtype(np.float64),
@@ -25,6 +28,11 @@ def dtype_of(code: int) -> DType:
     if name not in _DTYPES:
         raise ValueError(f"dtype {name} is not supported")
     return _DTYPES[name]
+
+
+def name_of(dtype: DType) -> str:
+    """ONNX's name for a dtype."""
+    return next(name for name, one in _DTYPES.items() if one == dtype)
 
 
 def read_tensor(tensor: Message, model_path: str, data_files: set[str]) -> Array:
@@ -57,6 +65,8 @@ def _typed_bytes(tensor: Message, dtype: DType) -> memoryview:
 
 
 def _external_bytes(tensor: Message, model_file: str, nbytes: int) -> tuple[str, memoryview]:
+    if not model_file:
+        raise ValueError("its data is in another file, so load the model by its path")
     from pathlib import Path  # few models need it, and it takes as long to load as they do
 
     model_path = Path(model_file)

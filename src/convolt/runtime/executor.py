@@ -1,6 +1,7 @@
 """Runs graphs, and keeps their compiled graphs and their variables."""
 
-from collections.abc import Hashable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -8,16 +9,20 @@ from numpy.typing import ArrayLike
 
 from convolt.arrays import Array
 from convolt.backends.cpu.compiled_graph import CompiledGraph
+from convolt.backends.cpu.compiler import compile_graph
 from convolt.backends.cpu.memory import contiguous
 from convolt.backends.cpu.packing import Packings
 from convolt.errors import ShapeError, UnsetVariableError
 from convolt.ir.branches import open_conditions
 from convolt.ir.node import Node
-from convolt.ir.ops.sources import IsSet, Variable
+from convolt.ir.ops.sources import IsSet, Variable, placeholder
 from convolt.ir.shapes import compatible, describe, of_rank
+from convolt.ir.stages import Section
+from convolt.ir.walk import rewrite
 from convolt.lru import LruCache
-from convolt.runtime.footprint import array_sizes, graph_cache, graph_sizes
-from convolt.runtime.subgraph import Subgraph
+from convolt.runtime.footprint import array_sizes, graph_cache, graph_sizes, section_cache
+from convolt.runtime.staged import StagedGraph
+from convolt.runtime.subgraph import Compiler, Subgraph
 
 # An instruction with its views and its native form, as the resident size of a process shows it.
 _INSTRUCTION_BYTES = 4096
@@ -36,13 +41,17 @@ class Executor:
         """Whether the fetches are simplified already, and have no branch and no assignment."""
         self.variables: dict[Node, Array] = {}
         """Nobody may write into these arrays, since weights stay packed until one is replaced."""
-        self._instruction_set, self._algorithm = instruction_set, algorithm
-        self._compiled: LruCache[CompiledGraph] = graph_cache()
+        self._compiled: LruCache[CompiledGraph | StagedGraph] = graph_cache()
         self._subgraphs: WeakValueDictionary[Hashable, Subgraph] = WeakValueDictionary()
         """Each lives as long as one of its compiled graphs, in whose key it is."""
         self._conditions: LruCache[list[Node]] = graph_cache()
         """The conditions that a run with branches has to find next."""
-        self._packings = Packings()
+        self._compile_fixed: Compiler = functools.partial(
+            compile_graph,
+            packings=Packings(),
+            instruction_set=instruction_set,
+            algorithm=algorithm,
+        )
 
     def run(
         self, fetches: Sequence[Node], feeds: Mapping[Node, ArrayLike] | None = None
@@ -56,7 +65,7 @@ class Executor:
 
     def prepare(
         self, fetches: Sequence[Node], feeds: Mapping[Node, ArrayLike]
-    ) -> tuple[Subgraph, CompiledGraph, list[Array]]:
+    ) -> tuple[Subgraph, CompiledGraph | StagedGraph, list[Array]]:
         """Does all of a run but the running. Shapes are checked only when they are new."""
         subgraph = self._subgraph(tuple(fetches), feeds)
         inputs = [contiguous(np.asarray(values), x.dtype) for x, values in feeds.items()]
@@ -80,15 +89,25 @@ class Executor:
             f"the variable {variable} is read before anything was assigned to it"
         )
 
-    def _compile(self, subgraph: Subgraph, inputs: Sequence[Array]) -> CompiledGraph:
-        compiled = subgraph.compile(inputs, self._packings, self._instruction_set, self._algorithm)
+    def _compile(self, subgraph: Subgraph, inputs: Sequence[Array]) -> CompiledGraph | StagedGraph:
+        compile_section = functools.partial(Executor._section_function, self._compile_fixed)
+        compiled = subgraph.compile(inputs, self._compile_fixed, compile_section)
         instructions = compiled.instructions
         shared = subgraph.sizes | array_sizes(x for one in instructions for x in one.arrays())
         for instruction in instructions:
             shared |= instruction.packed_sizes()
-        own_bytes = (1 + len(instructions)) * _INSTRUCTION_BYTES + subgraph.key_bytes(inputs)
+        own_bytes = (1 + len(compiled)) * _INSTRUCTION_BYTES + subgraph.key_bytes(inputs)
         self._compiled.put(subgraph.key(inputs), compiled, own_bytes, shared)
         return compiled
+
+    @staticmethod
+    def _section_function(compile_fixed: Compiler, section: Section) -> Callable[..., list[Array]]:
+        """A section has an executor of its own, so new shapes there evict nothing else."""
+        executor = Executor(is_simplified=True)
+        executor._compile_fixed, executor._compiled = compile_fixed, section_cache()
+        fed = [placeholder(x.dtype, x.shape, x.label) for x in section.inputs]
+        fetches = rewrite(section.outputs, given=dict(zip(section.inputs, fed, strict=True)))
+        return lambda *arrays: executor.run(fetches, dict(zip(fed, arrays, strict=True)))
 
     def _subgraph(self, fetches: tuple[Node, ...], feeds: Mapping[Node, ArrayLike]) -> Subgraph:
         """It finds the conditions of any branches first, in runs that assign nothing."""

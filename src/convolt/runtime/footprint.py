@@ -17,6 +17,8 @@ Sizes = dict[Hashable, int]
 OWN_BYTES = 16 << 20
 # However deep a network is, a loop over its usual input sizes should not compile again.
 MIN_GRAPHS = 32
+# Enough to keep the packed weights of the few tilings that different counts of boxes take.
+SECTION_GRAPHS = 4
 # For constants and packed weights, beyond what the largest compiled graphs need.
 SHARED_BYTES = 64 << 20
 # A node with its op, its shape and its label, as tracemalloc finds them.
@@ -26,6 +28,11 @@ _NODE_BYTES = 400
 def graph_cache() -> LruCache[Any]:
     """Returns an empty cache for graphs, bounded by the bytes that they hold."""
     return LruCache(OWN_BYTES, min_entries=MIN_GRAPHS, shared_capacity=SHARED_BYTES)
+
+
+def section_cache() -> LruCache[Any]:
+    """Returns an empty cache for the graphs of one section, whose shapes follow the data."""
+    return LruCache(0, min_entries=SECTION_GRAPHS, shared_capacity=SHARED_BYTES)
 
 
 def array_sizes(arrays: Iterable[Array]) -> Sizes:

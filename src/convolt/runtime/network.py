@@ -1,23 +1,43 @@
 """A loaded model, whatever file it came from."""
 
 import copy
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self, SupportsIndex
+from collections.abc import Collection, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple, Protocol, Self, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from convolt.arguments import one_of
 from convolt.arrays import Array, DType
+from convolt.backends.cpu.compiled_graph import CompiledGraph
 from convolt.backends.cpu.compiler import evaluate
 from convolt.backends.cpu.instructions import Summary
-from convolt.errors import error_context
+from convolt.errors import ShapeError, error_context
 from convolt.ir.geometry import CPU_ALGORITHMS
-from convolt.ir.node import Node
+from convolt.ir.node import Node, TensorType
+from convolt.ir.ops.sequences import as_sequence, is_sequence, item_dtype
 from convolt.ir.passes import simplify
-from convolt.ir.serialization import VERSION, restored_graph, stored_graph
+from convolt.ir.serialization import READABLE_VERSIONS, VERSION, restored_graph, stored_graph
 from convolt.ir.shapes import PartialShape, describe
+from convolt.lru import LruCache
 from convolt.runtime.executor import Executor
+from convolt.runtime.staged import StagedGraph
+from convolt.threads import checked_count, own_count
+
+Feed = ArrayLike | Mapping[str, ArrayLike]
+
+# A program feeds the same optional inputs in every call.
+_VARIANTS = 4
+_MOST_COLOURS = 4
+
+
+class Overrides(Protocol):
+    """How a model is built again when a call gives some of its weights."""
+
+    types: dict[str, TensorType]
+
+    def build(self, names: Collection[str]) -> tuple[dict[str, Node], dict[str, Node]]: ...
 
 
 class Port(NamedTuple):
@@ -32,6 +52,8 @@ class Port(NamedTuple):
     shape: PartialShape
 
     def __str__(self) -> str:
+        if is_sequence(self.dtype):
+            return f"sequence of {item_dtype(self.dtype)}"
         return f"{self.dtype} {describe(self.shape)}"
 
 
@@ -71,17 +93,22 @@ class Network:
     # So `vars` holds only what a loader or the user has added, which a copy or a pickle keeps.
     __slots__ = (
         "__dict__", "__weakref__", "_algorithm", "_executor", "_fed", "_fetches", "_names",
-        "_source", "inputs", "outputs",
+        "_source", "_threads", "_variants", "inputs", "outputs",
     )  # fmt: skip
 
     data_files: tuple[str, ...] = ()
     """The files of external data that an ONNX model was read from."""
+    metadata: Mapping[str, str] = MappingProxyType({})
+    """The names and texts that an ONNX model holds, such as those of its classes."""
+    overrides: Overrides | None = None
+    size_advice = ""
+    """What an error adds if an input has another size than the model fixes."""
 
     def __init__(
         self, source: str, inputs: Mapping[str, Node], outputs: Mapping[str, Node]
     ) -> None:
         fetches = simplify(list(outputs.values()), evaluate)
-        self._start(source, inputs, dict(zip(outputs, fetches, strict=True)), "auto")
+        self._start(source, inputs, dict(zip(outputs, fetches, strict=True)), "auto", None)
 
     def _start(
         self,
@@ -89,12 +116,16 @@ class Network:
         inputs: Mapping[str, Node],
         outputs: Mapping[str, Node],
         algorithm: str,
+        threads: int | None,
     ) -> None:
         """Initializes the network from a graph that is simplified already."""
         self._source, self._fed = source, dict(inputs)
         self._names, self._fetches = tuple(outputs), tuple(outputs.values())
         self._algorithm = one_of("algorithm", algorithm, CPU_ALGORITHMS)
         self._executor = Executor(algorithm=algorithm, is_simplified=True)
+        self._threads = None if threads is None else checked_count("threads", threads)
+        self._variants: LruCache[Network] = LruCache(_VARIANTS)
+        """For each set of optional inputs that calls give."""
         self.inputs = {name: Port(x.dtype, x.shape) for name, x in inputs.items()}
         self.outputs = {name: Port(x.dtype, x.shape) for name, x in outputs.items()}
 
@@ -102,6 +133,31 @@ class Network:
     def algorithm(self) -> str:
         """The algorithm that its convolutions use: "auto", "direct", "winograd" or "fft"."""
         return self._algorithm
+
+    @property
+    def threads(self) -> int | None:
+        """The most threads for one call, or None if that follows `set_num_threads`."""
+        return self._threads
+
+    @property
+    def optional_inputs(self) -> dict[str, Port]:
+        """The weights that a call may give by name, in place of those of the file."""
+        types = self.overrides.types if self.overrides else {}
+        return {name: Port(*one) for name, one in types.items()}
+
+    def with_threads(self, threads: int | None) -> Self:
+        """Makes a network that shares these weights, but uses another number of threads.
+
+        Args:
+            threads: The most threads for one call, or None to follow `set_num_threads`.
+
+        Returns:
+            The new network.
+
+        Raises:
+            ValueError: The number is less than 1, or more than the pool can hold.
+        """
+        return self._copy(self._algorithm, threads)
 
     def with_algorithm(self, algorithm: str) -> Self:
         """Makes a network that shares these weights, but uses another algorithm.
@@ -116,9 +172,12 @@ class Network:
         Raises:
             ValueError: There is no such algorithm.
         """
+        return self._copy(algorithm, self._threads)
+
+    def _copy(self, algorithm: str, threads: int | None) -> Self:
         other = object.__new__(type(self))
         outputs = dict(zip(self._names, self._fetches, strict=True))
-        other._start(self._source, self._fed, outputs, algorithm)
+        other._start(self._source, self._fed, outputs, algorithm, threads)
         vars(other).update(vars(self))
         return other
 
@@ -135,31 +194,33 @@ class Network:
             "version": VERSION,
             "source": self._source,
             "algorithm": self._algorithm,
+            "threads": self._threads,
             "inputs": list(self._fed),
             "outputs": list(self._names),
             "graph": stored_graph([*self._fed.values(), *self._fetches]),
         }
         return restore_network, (stored,), vars(self)
 
-    def __call__(self, /, *arrays: ArrayLike, **named: ArrayLike) -> Any:
+    def __call__(self, /, *arrays: Feed, **named: ArrayLike) -> Any:
         """Runs the network. The first call with new shapes also compiles it for those.
 
         Args:
-            *arrays: The first inputs, in the order of `inputs`.
+            *arrays: The first inputs, in the order of `inputs`, or one dictionary of them by name.
             **named: The other inputs, by name.
 
         Returns:
-            A new array, or `Outputs` if the model has several.
+            A new array, or `Outputs` if the model has several. A sequence is a list of arrays.
 
         Raises:
             TypeError: An input is missing or unknown, or its dtype does not fit.
             ShapeError: An input's shape does not fit the model.
         """
-        with error_context(self._source):
-            results = self._executor.run(self._fetches, self._feeds(arrays, named))
+        with error_context(self._source), own_count(self._threads):
+            compiled, inputs = self._prepare(arrays, named)
+            results = [_listed_items(y) if y.dtype.hasobject else y for y in compiled.run(inputs)]
         return results[0] if len(results) == 1 else Outputs(results, self._names)
 
-    def explain(self, /, *arrays: ArrayLike, **named: ArrayLike) -> list[Summary]:
+    def explain(self, /, *arrays: Feed, **named: ArrayLike) -> list[Summary]:
         """Lists the instructions that a call would run, without running them.
 
         Args:
@@ -173,11 +234,10 @@ class Network:
             TypeError: An input is missing or unknown, or its dtype does not fit.
             ShapeError: An input's shape does not fit the model.
         """
-        with error_context(self._source):
-            _, compiled, _ = self._executor.prepare(self._fetches, self._feeds(arrays, named))
-        return [instruction.summary() for instruction in compiled.instructions]
+        with error_context(self._source), own_count(self._threads):
+            return self._prepare(arrays, named)[0].summaries()
 
-    def profile(self, /, *arrays: ArrayLike, **named: ArrayLike) -> list[float]:
+    def profile(self, /, *arrays: Feed, **named: ArrayLike) -> list[float]:
         """Runs the network once, and times each instruction.
 
         Args:
@@ -192,8 +252,8 @@ class Network:
             ShapeError: An input's shape does not fit the model.
         """
         seconds: list[float] = []
-        with error_context(self._source):
-            _, compiled, inputs = self._executor.prepare(self._fetches, self._feeds(arrays, named))
+        with error_context(self._source), own_count(self._threads):
+            compiled, inputs = self._prepare(arrays, named)
             compiled.run(inputs, seconds)
         return seconds
 
@@ -203,6 +263,28 @@ class Network:
             for ports in (self.inputs, self.outputs)
         )
         return f"<Network {self._source!r}: {inputs} -> {outputs}>"
+
+    def _prepare(
+        self, arrays: Sequence[Any], named: Mapping[str, ArrayLike]
+    ) -> tuple[CompiledGraph | StagedGraph, list[Array]]:
+        if (
+            len(arrays) == 1
+            and not isinstance(arrays[0], np.ndarray)
+            and isinstance(arrays[0], Mapping)
+        ):
+            arrays, named = (), dict(**arrays[0], **named)
+        if self.overrides and (given := frozenset(named.keys() & self.overrides.types)):
+            if (variant := self._variants.get(given)) is None:
+                built = Network(self._source, *self.overrides.build(given))
+                self._variants.put(given, variant := built.with_algorithm(self._algorithm))
+            return variant._prepare(arrays, named)
+        feeds = self._feeds(arrays, named)
+        try:
+            return self._executor.prepare(self._fetches, feeds)[1:]
+        except ShapeError as error:
+            if self.size_advice and any(_could_be_free(x, one) for x, one in feeds.items()):
+                error.args = (f"{error}; {self.size_advice}",)
+            raise
 
     def _feeds(
         self, arrays: Sequence[ArrayLike], named: Mapping[str, ArrayLike]
@@ -216,15 +298,15 @@ class Network:
 
 def restore_network(stored: Mapping[str, Any]) -> Network:
     """Makes the network that a pickle holds. Pickles name this function, so it stays here."""
-    if stored["version"] != VERSION:
+    if stored["version"] not in READABLE_VERSIONS:
         raise ValueError(
-            f"the network was pickled in format version {stored['version']}, expected {VERSION}"
+            f"the network was pickled in format version {stored['version']}, expected {VERSION} or less"
         )
     ends, count = restored_graph(stored["graph"]), len(stored["inputs"])
     inputs = dict(zip(stored["inputs"], ends[:count], strict=True))
     outputs = dict(zip(stored["outputs"], ends[count:], strict=True))
     network = object.__new__(Network)
-    network._start(stored["source"], inputs, outputs, stored["algorithm"])
+    network._start(stored["source"], inputs, outputs, stored["algorithm"], stored.get("threads"))
     return network
 
 
@@ -232,8 +314,24 @@ def _listed(names: Any) -> str:
     return ", ".join(map(repr, names)) or "none"
 
 
-def _checked(name: str, values: ArrayLike, dtype: DType) -> Array:
+def _listed_items(sequence: Array) -> Any:
+    return [np.array(item, order="C") for item in sequence]
+
+
+def _could_be_free(x: Node, array: Array) -> bool:
+    """Whether an input misses a fixed size, and only one of the batch or of an image."""
+    if x.shape is None or len(x.shape) != array.ndim:
+        return False
+    pairs = enumerate(zip(x.shape, array.shape, strict=True))
+    missed = [(axis, fixed) for axis, (fixed, size) in pairs if fixed is not None and fixed != size]
+    return bool(missed) and all(axis == 0 or fixed > _MOST_COLOURS for axis, fixed in missed)
+
+
+def _checked(name: str, values: Any, dtype: DType) -> Array:
     """Floats may change their width, and integers too if they fit. Nothing else is converted."""
+    if dtype.hasobject:
+        item = item_dtype(dtype)
+        return as_sequence(_checked(name, one, item).astype(item, copy=False) for one in values)
     array = np.asarray(values)
     kinds = {array.dtype.kind, dtype.kind}
     if array.dtype == dtype or kinds == {"f"}:

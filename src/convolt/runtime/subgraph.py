@@ -1,22 +1,29 @@
 """What a run with certain fetches and fed nodes computes, whatever the shapes."""
 
-from collections.abc import Container, Hashable, Sequence
+import functools
+from collections.abc import Callable, Container, Hashable, Sequence
 
 from convolt.arrays import Array
 from convolt.backends.cpu.compiled_graph import CompiledGraph
-from convolt.backends.cpu.compiler import compile_graph, evaluate, fuse_activations
-from convolt.backends.cpu.packing import Packings
+from convolt.backends.cpu.compiler import evaluate, fuse_activations
 from convolt.ir.branches import Answers, branch_taker
 from convolt.ir.deferred import Deferred
-from convolt.ir.node import Node, NotKnownError, constant
+from convolt.ir.node import Node, constant
 from convolt.ir.ops.control import ReadVariable
 from convolt.ir.ops.convolution import WeightGradient
+from convolt.ir.ops.dynamic import Dynamic
 from convolt.ir.ops.elementwise import rounded
 from convolt.ir.ops.sources import Assign, Placeholder, Variable, placeholder
 from convolt.ir.ops.views import ensure_shape, viewed_node
-from convolt.ir.passes import simplify, specialize
+from convolt.ir.passes import for_eager_run, simplify, specialize
+from convolt.ir.stages import computed_nodes, eager_nodes, shape_settings
 from convolt.ir.walk import rewrite, walk
+from convolt.runtime.eager import SectionCompiler
 from convolt.runtime.footprint import graph_sizes
+from convolt.runtime.staged import StagedGraph
+
+Compiler = Callable[..., CompiledGraph]
+"""Takes inputs, outputs and `variables`, as `compile_graph` does."""
 
 
 class Subgraph:
@@ -38,7 +45,8 @@ class Subgraph:
             outputs = simplify([*outputs, *assigned.values()], evaluate)
         nodes = list(walk(outputs))
         self._waits_for_sizes = any(
-            x.shape is None or None in x.shape or isinstance(x.op, Deferred) for x in nodes
+            x.shape is None or None in x.shape or isinstance(x.op, Deferred | Dynamic)
+            for x in nodes
         )
         self._outputs = fuse_activations(outputs) if self._waits_for_sizes else outputs
         sources = [x for x in nodes if isinstance(x.op, Placeholder | Variable)]
@@ -61,13 +69,17 @@ class Subgraph:
         return sum(inputs[index].nbytes for index in self._shape_inputs)
 
     def compile(
-        self, inputs: Sequence[Array], packings: Packings, instruction_set: str, algorithm: str
-    ) -> CompiledGraph:
+        self, inputs: Sequence[Array], compile_fixed: Compiler, compile_section: SectionCompiler
+    ) -> CompiledGraph | StagedGraph:
         """Compiles it for inputs like these."""
         placeholders, outputs = self._sources, self._outputs
+        eager: list[Node] = []
         if self._waits_for_sizes or any(x.shape is None or None in x.shape for x in placeholders):
-            placeholders, outputs = self._specialize(inputs)
-            outputs = simplify(outputs, evaluate)
+            placeholders, outputs, is_fixed = self._specialize(inputs)
+            outputs = (simplify if is_fixed else for_eager_run)(outputs, evaluate)
+            if not is_fixed:
+                computed = computed_nodes(outputs)
+                eager = list(filter(eager_nodes(computed).__contains__, computed))
         # Weights that are being trained change between any two runs, even if others update them.
         only_read = set(self.reads).difference(self.writes)
         nodes = walk(outputs) if only_read else ()
@@ -77,17 +89,13 @@ class Subgraph:
             for x, source in zip(placeholders, self._sources, strict=True)
             if source in only_read and x not in trained
         }
-        return compile_graph(
-            placeholders,
-            outputs,
-            variables=variables,
-            packings=packings,
-            instruction_set=instruction_set,
-            algorithm=algorithm,
-        )
+        compile_nodes = functools.partial(compile_fixed, placeholders, variables=variables)
+        if not eager:
+            return compile_nodes(outputs)
+        return StagedGraph(placeholders, outputs, eager, compile_nodes, compile_section)
 
-    def _specialize(self, inputs: Sequence[Array]) -> tuple[list[Node], list[Node]]:
-        """Placeholders of these shapes, and the outputs that are computed from them."""
+    def _specialize(self, inputs: Sequence[Array]) -> tuple[list[Node], list[Node], bool]:
+        """Placeholders of these shapes, their outputs, and whether all sizes are then known."""
         placeholders = [
             placeholder(source.dtype, array.shape, source.label)
             for source, array in zip(self._sources, inputs, strict=True)
@@ -96,14 +104,14 @@ class Subgraph:
             given = dict(zip(self._sources, placeholders, strict=True))
             for index in self._shape_inputs:
                 given[self._sources[index]] = constant(inputs[index].copy())
-            try:
-                return placeholders, specialize(self._outputs, given, evaluate)
-            except NotKnownError as error:
-                needed = set(walk([error.node], lambda node: node.value is not None))
-                found = {index for index, x in enumerate(placeholders) if x in needed}
-                if not found:
-                    raise ValueError(f"{error.node} is too large to decide a shape") from None
-                self._shape_inputs = tuple(sorted(found.union(self._shape_inputs)))
+            outputs = specialize(self._outputs, given, evaluate)
+            nodes = computed_nodes(outputs)
+            eager = eager_nodes(nodes)
+            settings = shape_settings(nodes, eager) if eager else set()
+            if not settings:
+                return placeholders, outputs, not eager
+            found = (index for index, x in enumerate(placeholders) if x in settings)
+            self._shape_inputs = tuple(sorted({*found, *self._shape_inputs}))
 
 
 def _settle_assignments(outputs: Sequence[Node]) -> tuple[list[Node], dict[Node, Node]]:

@@ -11,7 +11,13 @@ from convolt import _core
 from convolt.arrays import Array
 from convolt.backends.cpu.arena import arrange
 from convolt.backends.cpu.buffers import BufferView
-from convolt.backends.cpu.instructions import HostCall, Instruction, NativeInstruction, Operand
+from convolt.backends.cpu.instructions import (
+    HostCall,
+    Instruction,
+    NativeInstruction,
+    Operand,
+    Summary,
+)
 from convolt.backends.cpu.memory import allocator, native_dtype
 
 Packer = Callable[[Sequence[Array]], _core.PackedWeights]
@@ -77,6 +83,28 @@ class CompiledGraph:
             if seconds is not None:
                 seconds += taken
         return buffers[self._input_count : self._arena_slot]
+
+    def __len__(self) -> int:
+        return len(self.instructions)
+
+    def summaries(self) -> list[Summary]:
+        return [instruction.summary() for instruction in self.instructions]
+
+    def repeat(
+        self, inputs: Sequence[Array], out: Array, advancing: int, *, is_reversed: bool
+    ) -> None:
+        """Runs once for each entry of `out`, in one parallel region. It must have no host call.
+
+        The first inputs, `advancing` in number, have an entry for each run too. All are contiguous.
+        """
+        (program,), times = self._programs.values(), len(out)
+        assert len(self._stages) == 1
+        arena = [allocate() for allocate in self._allocators[1:]]
+        steps = [x.nbytes // times * (at < advancing) for at, x in enumerate(inputs)]
+        steps += [out.nbytes // times] + [0] * len(arena)
+        offsets = [step * (times - 1) * is_reversed for step in steps]
+        advances = [-step if is_reversed else step for step in steps]
+        program.repeat([*inputs, out, *arena], times, offsets, advances)
 
     def time_tasks(self, inputs: Sequence[Array], threads: int) -> list[TaskTimes]:
         """Runs on one thread the tasks that so many would share, and times each."""

@@ -9,11 +9,14 @@ from convolt.backends.cpu.emitter import Emitter
 from convolt.backends.cpu.formulas import fuse_formula
 from convolt.backends.cpu.packing import Packings
 from convolt.backends.cpu.placement import emit_graph
+from convolt.backends.cpu.recurrences import step_compiler
 from convolt.backends.cpu.rows import fuse_rows
 from convolt.ir.node import Node
 from convolt.ir.ops.convolution import WeightedOp
+from convolt.ir.ops.recurrent import Recurrence
 from convolt.ir.ops.sources import placeholder
 from convolt.ir.ops.views import viewed_node
+from convolt.ir.passes import simplify
 from convolt.ir.passes.layers import fuse_epilogue
 from convolt.ir.passes.planes import has_other_rank, to_planar_window
 from convolt.ir.passes.reshapes import compose_reshapes
@@ -42,7 +45,21 @@ def compile_graph(
         algorithm: For each convolution that it can serve. The others are direct.
     """
     outputs = _fused(outputs)
-    weights = {node.inputs[1] for node in walk(outputs) if isinstance(node.op, WeightedOp)}
+    nodes = list(walk(outputs))
+    weights = {node.inputs[1] for node in nodes if isinstance(node.op, WeightedOp)}
+    if any(isinstance(node.op, Recurrence) for node in nodes):
+
+        def compile_step(given: Sequence[Node], state: Node) -> CompiledGraph:
+            return compile_graph(
+                given,
+                simplify([state], evaluate),
+                variables={},
+                packings=packings,
+                instruction_set=instruction_set,
+                algorithm="direct",
+            )
+
+        outputs = rewrite(outputs, step_compiler(compile_step))
     kept = [node for node in weights if node.value is not None or viewed_node(node) in variables]
     emitter = Emitter(
         packings,

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from convolt import _core
 from convolt.arrays import Array, Shape
 from convolt.backends.cpu.buffers import BufferView
+from convolt.ir.shapes import PartialShape
 
 Operand = tuple[int | Array, int, _core.DType, Shape]
 """A view as the core takes it: a buffer's slot or a constant, the offset, dtype and strides."""
@@ -21,10 +22,10 @@ class Summary(NamedTuple):
     operation: str
     """What it computes, such as `"conv 3x3, relu"`."""
     algorithm: str
-    """The kernel that computes it, or `"numpy"` for a host call."""
-    inputs: tuple[Shape, ...]
-    """The shapes of its inputs, without the constants."""
-    output: Shape
+    """The kernel that computes it, or `"numpy"` if NumPy does."""
+    inputs: tuple[PartialShape, ...]
+    """The shapes of its inputs, without the constants. None is what depends on values."""
+    output: PartialShape
     """The shape of its result."""
     parameters: int = 0
     """The number of constant weights and biases."""
@@ -74,6 +75,10 @@ class HostCall(Instruction):
     operation: str
     function: Callable[..., Any]
     """Takes the output array, and then the inputs."""
+    algorithm: str = "numpy"
+    """Another name if the function only hands the work to the core."""
 
     def summary(self) -> Summary:
-        return Summary(self.name, self.operation, "numpy", self._input_shapes(), self.out.shape)
+        return Summary(
+            self.name, self.operation, self.algorithm, self._input_shapes(), self.out.shape
+        )

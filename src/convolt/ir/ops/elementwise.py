@@ -222,6 +222,8 @@ _PIECEWISE_CONSTANT = [
     *(_from_numpy(f"logical_{name}", "b") for name in ("and", "or", "xor", "not")),
     *(_comparison(name, "f") for name in ("isnan", "isinf")),
     *(_comparison(name, "iuf") for name in ("less", "less_equal", "greater", "greater_equal")),
+    *(_from_numpy(f"bitwise_{name}", "iu") for name in ("and", "or", "xor", "not")),
+    *(_from_numpy(f"{side}_shift", "iu") for side in ("left", "right")),
     _comparison("equal", ""),
     Elementwise("truncating_divide", "iu", _truncating_divide),
 ]

@@ -1,5 +1,7 @@
 """Reading and writing elements by index, and finding the indices of the largest."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from convolt.arrays import Array
@@ -9,6 +11,9 @@ from convolt.ir.node import Node, Op, TensorType, common_dtype, constant
 from convolt.ir.ops.views import Broadcast, full_like, transpose
 
 INDEX = np.dtype(np.int64)
+# With fewer elements, looking for a shorter way takes longer than the long one.
+_WORTH_MOVING_ROWS = 4096
+_WORTH_PACKING = 256
 
 
 class Gather(Op):
@@ -54,7 +59,28 @@ class Index(Op):
         return Scatter("add")(full_like(inputs[0], 0), grad, *inputs[1:])
 
     def compute(self, out: Array, *inputs: Array) -> None:
-        out[...] = inputs[0][inputs[1:]]
+        out[...] = self.picked(*inputs)
+
+    @staticmethod
+    def picked(x: Array, *indices: Array) -> Array:
+        """The result as a new array."""
+        return x.take(indices[0], 0) if len(indices) == 1 else x[_by_rows(x, indices)]
+
+
+def _by_rows(x: Array, indices: Sequence[Array]) -> tuple[Array, ...]:
+    """Drops the last indices where they only count through their axes, so whole rows move."""
+    if len(indices) != x.ndim or x.size < _WORTH_MOVING_ROWS:
+        return tuple(indices)
+    grids = np.broadcast_arrays(*indices)
+    while len(grids) == grids[0].ndim > 1 and grids[0].size:
+        *others, last = grids
+        varies_alone = not any(last.strides[:-1]) and not any(one.strides[-1] for one in others)
+        if not varies_alone or not np.array_equal(
+            last.flat[: last.shape[-1]], range(x.shape[len(others)])
+        ):
+            break
+        grids = tuple(one[..., 0] for one in others)
+    return tuple(grids)
 
 
 class Scatter(Op):
@@ -88,7 +114,7 @@ class Scatter(Op):
         if self.combine:
             getattr(np, self.combine).at(out, tuple(indices), updates)
         else:
-            out[tuple(indices)] = updates
+            out[_by_rows(x, indices)] = updates
 
 
 def scattered(values: Node, axis: int, indices: Node, size: int) -> Node:
@@ -124,18 +150,38 @@ class ArgSort(Op):
 
     axis: int
     descending: bool
+    count: int | None = None
+    """How many of the first indices are wanted, if not all."""
 
     def infer(self, *inputs: Node) -> TensorType:
         (x,) = inputs
         common_dtype("sort", "iuf", x)
-        if x.shape is not None:
-            shapes.positive_axis(self.axis, x.rank)
-        return INDEX, x.shape
+        if x.shape is None:
+            return INDEX, None
+        size = x.shape[shapes.positive_axis(self.axis, x.rank)]
+        return INDEX, shapes.replaced(
+            x.shape, self.axis, size if self.count is None else self.count
+        )
 
     def compute(self, out: Array, *inputs: Array) -> None:
-        (x,), axis = inputs, self.axis
-        if self.descending:  # negating would not do for unsigned numbers
-            backwards = np.argsort(np.flip(x, axis), axis, kind="stable")
-            out[...] = x.shape[axis] - 1 - np.flip(backwards, axis)
+        x, out = inputs[0].swapaxes(self.axis, -1), out.swapaxes(self.axis, -1)
+        size, count = x.shape[-1], out.shape[-1]
+        if x.dtype == np.float32 and _WORTH_PACKING < size < 1 << 32:
+            keys = _ranks(x, self.descending).astype(np.int64) << 32 | np.arange(size)
+            if 0 < count < size:
+                keys.partition(count - 1)
+            out[...] = np.sort(keys[..., :count]) & 0xFFFFFFFF
+        elif self.descending:  # negating would not do for unsigned numbers
+            out[...] = size - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1][..., :count]
         else:
-            out[...] = np.argsort(x, axis, kind="stable")
+            out[...] = np.argsort(x, kind="stable")[..., :count]
+
+
+def _ranks(x: Array, descending: bool) -> Array:
+    """Integers in the order of these floats. With its index beside it, each is a distinct key.
+
+    NumPy's vectorized sort, which is not stable, then gives the stable order ten times as fast.
+    """
+    bits = np.where(np.isnan(x), np.float32(np.nan), x + np.float32(0)).view(np.int32)
+    ranks: Array = bits ^ (bits >> 31 & 0x7FFFFFFF)
+    return ~ranks if descending else ranks

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -10,12 +11,17 @@ from convolt.errors import ShapeError
 from convolt.ir import shapes
 from convolt.ir.geometry import Dimension
 from convolt.ir.node import Node, Op, TensorType, common_dtype, constant
-from convolt.ir.ops.elementwise import apply, where
-from convolt.ir.ops.indexing import INDEX, Index
+from convolt.ir.ops.elementwise import apply, cast, where
+from convolt.ir.ops.indexing import INDEX, Gather, Index
+from convolt.ir.ops.normalization import widened
 from convolt.ir.ops.resizing import resize
 from convolt.ir.ops.views import reshape
 from convolt.ir.taps import Taps, check_taps
 from convolt.ir.windows import Window
+
+# Each tap adds several nodes to the graph.
+_MOST_SEARCHED_TAPS = 27
+_EXACT_IN_FLOAT32 = 1 << 24
 
 
 class Pool(Op):
@@ -111,17 +117,39 @@ class MaxPoolIndices(Op):
     def compute(self, out: Array, x: Array) -> None:
         best = np.full(out.shape, -np.inf, x.dtype)
         out[...] = -1  # which stays where a window has only padding
-        by_axis = (
-            zip(taps.indices.T, taps.weights.T > 0, strict=True)
-            for taps in self.pool.all_taps(x.shape)
-        )
-        for tap in itertools.product(*by_axis):
-            indices, masks = zip(*tap, strict=True)
-            positions = np.ravel_multi_index(np.ix_(*indices), x.shape[2:], mode="clip")
-            is_inside = np.logical_and.reduce(np.meshgrid(*masks, indexing="ij"))
+        for indices, positions, is_inside in _each_tap(self.pool, x.shape):
             values = x
             for axis, along in enumerate(indices, 2):
                 values = values.take(along, axis, mode="clip")
             wins = ((values > best) | np.isnan(values) | (out < 0)) & is_inside
             np.copyto(best, values, where=wins)
             np.copyto(out, positions, where=wins)
+
+
+def max_pool_indices(pool: Pool, x: Node, pooled: Node) -> Node:
+    """`MaxPoolIndices`, given the pooled result. A small window is searched in native maps."""
+    plane = x.sizes[2:]
+    beyond = math.prod(plane)
+    if math.prod(pool.size) > _MOST_SEARCHED_TAPS or beyond >= _EXACT_IN_FLOAT32:
+        return MaxPoolIndices(pool)(x)
+    x, pooled = widened(x), widened(pooled)
+    first = constant(beyond, x.dtype)
+    for indices, positions, is_inside in _each_tap(pool, x.sizes):
+        values = x
+        for axis, along in enumerate(indices, 2):
+            values = Gather(axis)(values, constant(along.clip(0, x.size(axis) - 1)))
+        wins = apply("logical_or", apply("equal", values, pooled), apply("isnan", values))
+        places = constant(np.where(is_inside, positions, beyond), x.dtype)
+        first = apply("minimum", first, where(wins, places, beyond))
+    return cast(where(apply("less", first, beyond), first, -1), INDEX)
+
+
+def _each_tap(pool: Pool, shape: Shape) -> Iterator[tuple[tuple[Array, ...], Array, Array]]:
+    """What all windows read at one tap: by axis, as flat positions, and whether that is inside."""
+    by_axis = (
+        zip(taps.indices.T, taps.weights.T > 0, strict=True) for taps in pool.all_taps(shape)
+    )
+    for tap in itertools.product(*by_axis):
+        indices, masks = zip(*tap, strict=True)
+        positions = np.ravel_multi_index(np.ix_(*indices), shape[2:], mode="clip")
+        yield indices, positions, np.logical_and.reduce(np.meshgrid(*masks, indexing="ij"))

@@ -26,10 +26,28 @@ class Resize(Op):
         return Resize(self.rows.transposed(x.size(2)), self.columns.transposed(x.size(3)))(grad)
 
 
+def over_volumes(x: Node, on_planes: Op, on_depth: Op) -> Node:
+    """Applies two ops on images to (N, C, D, H, W). With channels last, nothing else moves.
+
+    The second gets images of one row, whose columns run along the depth.
+    """
+    count, channels, depth, *plane = x.sizes
+    planes = on_planes(reshape(transpose(x, (0, 2, 1, 3, 4)), (count * depth, channels, *plane)))
+    *_, rows, columns = planes.sizes
+    lines = reshape(transpose(planes, (0, 2, 3, 1)), (count, 1, depth, rows * columns * channels))
+    result = transpose(on_depth(transpose(lines, (0, 3, 1, 2))), (0, 2, 3, 1))
+    volumes = reshape(result, (count, result.size(2), rows, columns, channels))
+    return transpose(volumes, (0, 4, 1, 2, 3))
+
+
 def resize(x: Node, taps: Mapping[int, Taps]) -> Node:
     """Resamples `x`. `taps` has an entry for each axis that changes."""
-    if x.rank == 4 and taps and taps.keys() <= {2, 3}:
-        return Resize(*(taps.get(axis) or Taps.identity(x.size(axis)) for axis in (2, 3)))(x)
+    if x.rank in (4, 5) and taps and min(taps) >= 2:
+        *depth, rows, columns = (
+            taps.get(at) or Taps.identity(x.size(at)) for at in range(2, x.rank)
+        )
+        planes = Resize(rows, columns)
+        return over_volumes(x, planes, Resize(Taps.identity(1), *depth)) if depth else planes(x)
     for axis, along in taps.items():
         sizes = x.sizes
         folded = math.prod(sizes[:axis]), 1, sizes[axis], math.prod(sizes[axis + 1 :])

@@ -1,6 +1,7 @@
 """Nodes that come from outside the graph, or from its shapes: feeds, state and randomness."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from dataclasses import field
 from typing import ClassVar
 
@@ -104,6 +105,28 @@ class Random(Op):
 
     def compute(self, out: Array, *inputs: Array) -> None:
         out[...] = self.draw(np.random.default_rng([self.seed, *inputs[0].flat]), self.shape)
+
+
+class Noise(Op):
+    """New random float32 numbers in each run. Unlike `Random`, it needs no variable."""
+
+    is_normal: bool
+    """Otherwise they are uniform from 0 up to 1."""
+    shape: Shape
+    seed: int | None
+    """With one, the runs' numbers follow in the same order whenever a model is loaded."""
+    draws: Iterator[int] = field(default_factory=itertools.count)
+    foldable: ClassVar[bool] = False
+
+    def infer(self, *inputs: Node) -> TensorType:
+        return np.dtype(np.float32), self.shape
+
+    def compute(self, out: Array) -> None:
+        generator = np.random.default_rng(
+            None if self.seed is None else [self.seed, next(self.draws)]
+        )
+        draw = generator.standard_normal if self.is_normal else generator.random
+        out[...] = draw(self.shape, np.float32)
 
 
 def draw_count() -> Node:

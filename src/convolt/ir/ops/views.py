@@ -90,11 +90,14 @@ class Unsqueeze(Reshaping):
 
     def infer(self, *inputs: Node) -> TensorType:
         (x,) = inputs
-        if x.shape is None:
-            return x.dtype, None
-        rank, sizes = x.rank + len(self.axes), iter(x.shape)
-        axes = set(shapes.positive_axes(self.axes, rank))
-        return x.dtype, tuple(1 if axis in axes else next(sizes) for axis in range(rank))
+        return x.dtype, None if x.shape is None else self.widened_shape(x.shape)
+
+    def widened_shape(self, shape: shapes.Sizes) -> shapes.Sizes:
+        """The result's shape, given the input's."""
+        sizes = list(shape)
+        for axis in sorted(shapes.positive_axes(self.axes, len(shape) + len(self.axes))):
+            sizes.insert(axis, 1)
+        return tuple(sizes)
 
 
 class EnsureShape(Reshaping):
@@ -161,7 +164,7 @@ class Slice(View):
         return SliceGradient(self, inputs[0].size(self.axis))(grad)
 
     def of_array(self, x: Array) -> Array:
-        return x[(slice(None),) * (self.axis % x.ndim) + (self.part,)]
+        return x[(slice(None),) * shapes.positive_axis(self.axis, x.ndim) + (self.part,)]
 
     def array_view(self, x: Array, shape: Shape) -> Array | None:
         return self.of_array(x) if self.step > 0 else None  # kernels read only forwards

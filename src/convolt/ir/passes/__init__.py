@@ -4,9 +4,15 @@ from collections.abc import Mapping, Sequence
 
 from convolt.ir.node import Node
 from convolt.ir.passes.activations import find_activation
-from convolt.ir.passes.constants import Evaluator, constant_folder, deferred_builder, drop_identity
+from convolt.ir.passes.constants import (
+    Evaluator,
+    constant_folder,
+    deferred_builder,
+    drop_identity,
+    run_time_former,
+)
 from convolt.ir.passes.duplicates import duplicate_merger
-from convolt.ir.passes.layers import fold_into_layer
+from convolt.ir.passes.layers import fold_into_layer, fuse_epilogue
 from convolt.ir.passes.precision import float16_widener
 from convolt.ir.passes.transposes import transpose_sinker
 from convolt.ir.walk import rewrite, walk
@@ -29,9 +35,13 @@ def simplify(outputs: Sequence[Node], evaluate: Evaluator) -> list[Node]:
 def specialize(
     outputs: Sequence[Node], given: Mapping[Node, Node], evaluate: Evaluator
 ) -> list[Node]:
-    """Replaces the sources by ones of known shape, and builds all that was deferred.
+    """Replaces the sources by ones of known shape, and builds the deferred parts.
 
-    Raises:
-        NotKnownError: A deferred part needs a value that only a run has.
+    One that needs a value which only a run has stays deferred.
     """
     return rewrite(outputs, deferred_builder(evaluate), given=given)
+
+
+def for_eager_run(outputs: Sequence[Node], evaluate: Evaluator) -> list[Node]:
+    """Simplifies a specialized graph of which no more will become known before it runs."""
+    return rewrite(simplify(rewrite(outputs, run_time_former()), evaluate), fuse_epilogue)

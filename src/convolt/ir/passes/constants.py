@@ -4,10 +4,10 @@ import functools
 from collections.abc import Callable, Container, Sequence
 
 from convolt.arrays import Array
-from convolt.ir.deferred import Builder, Deferred
-from convolt.ir.node import Constant, Node, is_worth_folding
+from convolt.ir.deferred import Builder, Deferred, RunTimeBuilder
+from convolt.ir.node import Constant, Node, NotKnownError, is_worth_folding
 from convolt.ir.ops.identity import Identity
-from convolt.ir.walk import Rule, walk
+from convolt.ir.walk import Rule, rewrite, walk
 
 Evaluator = Callable[[Node], Array]
 """A backend's function that computes a node whose inputs are all constants."""
@@ -36,22 +36,38 @@ def drop_identity(node: Node, _shared: Container[Node]) -> Node | None:
 
 
 def deferred_builder(evaluate: Evaluator) -> Rule:
-    """A rule that builds deferred parts, and computes the constants that later ones may need."""
+    """A rule that builds what it can of the deferred parts, and the constants that those need."""
     fold_constant = constant_folder(evaluate)
 
     @functools.cache
-    def built(build: Builder, inputs: tuple[Node, ...]) -> Sequence[Node]:
-        results = build(*inputs)
-        # With all shapes known, only a missing value can have deferred a part again. Its builder
-        # then raises, and names the node.
-        for node in walk(results, set(inputs).__contains__):
-            if isinstance(node.op, Deferred):
-                node.op.build(*node.inputs)
+    def built(build: Builder, inputs: tuple[Node, ...]) -> Sequence[Node] | None:
+        try:
+            results = build(*inputs)
+        except NotKnownError:
+            return None
+        if any(isinstance(node.op, Deferred) for node in walk(results, set(inputs).__contains__)):
+            return rewrite(results, rule, given={x: x for x in inputs})
         return results
 
     def rule(node: Node, shared: Container[Node]) -> Node | None:
-        if isinstance(node.op, Deferred):
-            node = built(node.op.build, node.inputs)[node.op.index]
+        if isinstance(node.op, Deferred) and (results := built(node.op.build, node.inputs)):
+            node = results[node.op.index]
         return node if node.value is not None else fold_constant(node, shared) or node
+
+    return rule
+
+
+def run_time_former() -> Rule:
+    """A rule that gives its run-time form to each part that is still deferred, and has one."""
+
+    @functools.cache
+    def formed(build: RunTimeBuilder, inputs: tuple[Node, ...]) -> Sequence[Node] | None:
+        return build.run_time_form(*inputs)
+
+    def rule(node: Node, _shared: Container[Node]) -> Node | None:
+        if not (isinstance(node.op, Deferred) and isinstance(node.op.build, RunTimeBuilder)):
+            return None
+        results = formed(node.op.build, node.inputs)
+        return results[node.op.index] if results else None
 
     return rule

@@ -11,6 +11,7 @@ import numpy as np
 
 from convolt.ir.deferred import Deferred
 from convolt.ir.node import Node, Op
+from convolt.ir.ops.dynamic import Dynamic
 from convolt.ir.ops.elementwise import FUNCTIONS, Cast, Round, cast
 from convolt.ir.ops.host_functions import HostFunction
 from convolt.ir.ops.indexing import Gather, Index
@@ -20,6 +21,7 @@ from convolt.ir.walk import Rule
 
 # These do no arithmetic, so there is nothing to gain by widening what is stored as float16.
 _MOVES = View, Cast, Concat, Gather, Index
+_KEEP_FLOAT16 = Round, HostFunction, Deferred, Dynamic
 
 
 def float16_widener() -> Rule:
@@ -52,5 +54,5 @@ def _is_narrowed(x: Node) -> bool:
 
 
 def _needs_float16(op: Op) -> bool:
-    """A deferred part is widened once it is built. `isinf` tells whether a result overflows."""
-    return isinstance(op, Round | HostFunction | Deferred) or op is FUNCTIONS["isinf"]
+    """A deferred part or a body is widened once it is built. `isinf` tells whether a result overflows."""
+    return isinstance(op, _KEEP_FLOAT16) or op is FUNCTIONS["isinf"]

@@ -26,6 +26,7 @@ _UNARY = {
     **{name: name.lower() for name in _SAME_NAME.split()},
     **{f"A{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     "Abs": "absolute",
+    "BitwiseNot": "bitwise_not",
     "HardSwish": "hard_swish",
     "Not": "logical_not",
     "Round": "rint",
@@ -33,6 +34,7 @@ _UNARY = {
 _BINARY = {
     **{name: name.lower() for name in ("Add", "Equal", "Greater", "Less")},
     **{name: f"logical_{name.lower()}" for name in ("And", "Or", "Xor")},
+    **{f"Bitwise{name}": f"bitwise_{name.lower()}" for name in ("And", "Or", "Xor")},
     "GreaterOrEqual": "greater_equal",
     "LessOrEqual": "less_equal",
     "Mul": "multiply",
@@ -81,6 +83,18 @@ def _divide(a: Node, b: Node) -> Node:
 @translates("Mod")
 def _modulo(a: Node, b: Node, *, fmod: int = 0) -> Node:
     return apply("fmod" if fmod else "remainder", a, b)
+
+
+@translates("BitShift")
+def _shift(x: Node, places: Node, *, direction: str) -> Node:
+    return apply(f"{one_of('direction', direction, ('LEFT', 'RIGHT')).lower()}_shift", x, places)
+
+
+@translates("Shrink")
+def _shrink(x: Node, *, bias: float = 0.0, lambd: float = 0.5) -> Node:
+    wide = cast(x, np.result_type(x.dtype, np.float32))
+    above = where(apply("greater", wide, lambd), wide - bias, 0)
+    return cast(where(apply("less", wide, -lambd), wide + bias, above), x.dtype)
 
 
 @translates("Pow")

@@ -11,8 +11,17 @@ from convolt.ir.node import Node, common_dtype, constant
 from convolt.ir.ops.elementwise import apply, cast, scalar, where
 from convolt.ir.ops.indexing import INDEX, ArgExtreme, ArgSort, Gather, Index, Scatter
 from convolt.ir.ops.sources import Arange
-from convolt.ir.ops.views import Broadcast, Slice, Squeeze, Unsqueeze, along_axis, ensure_shape
+from convolt.ir.ops.views import (
+    Broadcast,
+    Slice,
+    Squeeze,
+    Unsqueeze,
+    along_axis,
+    ensure_shape,
+    reshape,
+)
 from convolt.onnx.operators.registry import number, translates
+from convolt.onnx.tensors import dtype_of
 
 _COMBINERS = {"none": None, "add": "add", "mul": "multiply", "max": "maximum", "min": "minimum"}
 _REDUCTIONS = (*_COMBINERS, "mean")
@@ -53,7 +62,7 @@ def _gather_elements(x: Node, indices: Node, *, axis: int = 0) -> Node:
     return Index()(x, *_element_indices(x, indices, axis))
 
 
-@translates("GatherND")
+@translates("GatherND", "com.microsoft.GatherND")
 def _gather_tuples(x: Node, indices: Node, *, batch_dims: int = 0) -> Node:
     whole_number("batch_dims", batch_dims, minimum=0, maximum=max(indices.rank - 1, 0))
     batch = [positions(x.size(axis), axis, indices.rank - 1) for axis in range(batch_dims)]
@@ -106,8 +115,8 @@ def _top(
 ) -> Sequence[Node]:
     wanted = number("k", k) if isinstance(k, Node) else k
     count = whole_number("k", wanted, minimum=0, maximum=x.size(axis))
-    indices = Slice(axis, 0, count)(ArgSort(axis, descending=bool(largest))(x))
-    return _gather_elements(x, indices, axis=axis), indices
+    indices = ArgSort(axis, bool(largest), count)(x)
+    return Index()(x, indices) if x.rank == 1 else _gather_elements(x, indices, axis=axis), indices
 
 
 @translates("OneHot", dtypes=[2])
@@ -120,7 +129,39 @@ def _one_hot(indices: Node, depth: Node, values: Node, *, axis: int = -1) -> Nod
     return where(apply("equal", given, classes), on, off)
 
 
-@translates("Trilu")
+@translates("Hardmax")
+def _hard_max(x: Node, *, axis: int | None = None, opset: int) -> Node:
+    rows, along = x, -1 if axis is None else axis
+    if opset < 13:  # all axes from this one on count together
+        kept = x.sizes[: shapes.positive_axis(1 if axis is None else axis, x.rank)]
+        rows, along = reshape(x, (*kept, -1)), -1
+    wins = apply(
+        "equal", ArgExtreme(along, True)(rows), positions(rows.size(along), along, rows.rank)
+    )
+    return reshape(cast(wins, x.dtype), x.sizes)
+
+
+@translates("EyeLike", dtypes=[lambda x, dtype=None, k=0: dtype_of(dtype) if dtype else x.dtype])
+def _eye(x: Node, *, dtype: int | None = None, k: int = 0) -> Node:
+    rows, columns = ensure_shape(x, (None, None)).sizes
+    diagonals = positions(columns, 1, 2) - positions(rows, 0, 2)
+    return cast(
+        apply("equal", diagonals, constant(k, INDEX)), dtype_of(dtype) if dtype else x.dtype
+    )
+
+
+@translates("ReverseSequence")
+def _reverse(x: Node, sequence_lens: Node, *, batch_axis: int = 1, time_axis: int = 0) -> Node:
+    if {batch_axis, time_axis} != {0, 1}:
+        raise ValueError(f"batch_axis is {batch_axis} and time_axis {time_axis}, expected 0 and 1")
+    lengths = along_axis(ensure_shape(sequence_lens, (x.size(batch_axis),)), batch_axis, 2)
+    indices = [positions(x.size(axis), axis, 2) for axis in (0, 1)]
+    times = indices[time_axis]
+    indices[time_axis] = where(apply("less", times, lengths), lengths - 1 - times, times)
+    return Index()(x, *indices)
+
+
+@translates("Trilu", "com.microsoft.Trilu")
 def _triangle(x: Node, k: Node | None = None, *, upper: int = 1) -> Node:
     if x.rank < 2:
         raise ShapeError(f"the input has shape {shapes.describe(x.shape)}, expected matrices")

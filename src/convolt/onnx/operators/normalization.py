@@ -13,9 +13,7 @@ from convolt.ir.ops.reduction import mean, reduce
 from convolt.ir.ops.views import Broadcast, Unsqueeze, ensure_shape, reshape
 from convolt.ir.shapes import positive_axis
 from convolt.onnx.operators.registry import translates
-from convolt.onnx.tensors import dtype_of
-
-_FLOAT = 1  # ONNX's number for float32
+from convolt.onnx.tensors import FLOAT, dtype_of
 
 
 def _from(axis: int, x: Node) -> range:
@@ -57,7 +55,10 @@ def _batch_norm(
     spatial: int = 1,
     training_mode: int = 0,
 ) -> list[Node]:
-    whole_number("spatial", spatial, minimum=1)
+    if not spatial and scale.rank > 1:  # a number for each element; MXNet says so of any norm
+        wide, scale, shift, center, variance = map(ops.widened, (x, scale, shift, center, variance))
+        factor = scale * ops.inverse_deviation(variance, epsilon)
+        return [cast((wide - center) * factor + shift, x.dtype)]
     scale, shift, center, variance = _per_channel(x, scale, shift, center, variance)
     if not training_mode:
         return [ops.batch_norm(x, scale, shift, center, variance, epsilon)]
@@ -90,7 +91,7 @@ def _group_norm(
     *,
     num_groups: int,
     epsilon: float = 1e-5,
-    stash_type: int = _FLOAT,
+    stash_type: int = FLOAT,
     opset: int,
 ) -> Node:
     groups, wide = whole_number("num_groups", num_groups, minimum=1), _stashed(x, stash_type)
@@ -107,14 +108,14 @@ def _group_norm(
 
 
 @translates("LayerNormalization", dtypes=[0, np.dtype(np.float32), np.dtype(np.float32)])
-def _layer_norm(
+def layer_norm(
     x: Node,
     scale: Node,
     shift: Node | None = None,
     *,
     axis: int = -1,
     epsilon: float = 1e-5,
-    stash_type: int = _FLOAT,
+    stash_type: int = FLOAT,
 ) -> list[Node]:
     wide = _stashed(x, stash_type)
     center, variance = ops.moments(wide, _from(axis, x))
@@ -124,13 +125,29 @@ def _layer_norm(
     return [cast(y, x.dtype), *(cast(one, dtype_of(stash_type)) for one in (center, factor))]
 
 
-@translates("RMSNormalization", dtypes=[1])
+@translates("RMSNormalization", "SimplifiedLayerNormalization", dtypes=[1])
 def _root_mean_square_norm(
-    x: Node, scale: Node, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = _FLOAT
+    x: Node, scale: Node, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = FLOAT
 ) -> Node:
     wide = _stashed(x, stash_type)
     factor = ops.inverse_deviation(mean(wide * wide, _from(axis, x)), epsilon)
     return cast(wide * factor, scale.dtype) * scale
+
+
+@translates("MeanVarianceNormalization")
+def _standardize(
+    x: Node,
+    *,
+    across_channels: int = 0,
+    axes: Sequence[int] = (0, 2, 3),
+    epsilon: float = 1e-9,
+    normalize_variance: int = 1,
+) -> Node:
+    """`across_channels` and `normalize_variance` are from before opset 9."""
+    wide = ops.widened(x)
+    center, variance = ops.moments(wide, (0, 1, 2, 3) if across_channels else axes)
+    spread = apply("sqrt", variance) + epsilon if normalize_variance else 1
+    return cast((wide - center) / spread, x.dtype)
 
 
 @translates("LpNormalization")

@@ -30,22 +30,26 @@ _DTypeRule = int | DType | Callable[..., DType]
 class _Translator(NamedTuple):
     function: Callable[..., Node | Sequence[Node]]
     dtypes: Sequence[_DTypeRule]
+    is_layer: bool
 
 
+_CONTEXT = "operator", "opset", "draws", "outputs"
 TRANSLATORS: dict[str, _Translator] = {}
 # Checking a node takes longer than translating it, and a model has only a few dozen forms.
 _CHECKED_FORMS: LruCache[bool] = LruCache(1024)
 
 
-def translates(*names: str, dtypes: Sequence[_DTypeRule] = ()) -> Callable[[_Function], _Function]:
-    """The keywords `opset` and `outputs` get the node's opset and its number of outputs.
+def translates(
+    *names: str, dtypes: Sequence[_DTypeRule] = (), is_layer: bool = False
+) -> Callable[[_Function], _Function]:
+    """The keywords `operator`, `opset` and `draws` get the node's, and `outputs` their number.
 
     `dtypes` has each output's, or the number of the input that it shares it with, or a function
-    that finds it from the attributes. The default is 0.
+    that finds it from the inputs and the attributes. The default is 0.
     """
 
     def register(function: _Function) -> _Function:
-        TRANSLATORS.update(dict.fromkeys(names, _Translator(function, dtypes)))
+        TRANSLATORS.update(dict.fromkeys(names, _Translator(function, dtypes, is_layer)))
         return function
 
     return register
@@ -55,14 +59,20 @@ def translate(node: OnnxNode, inputs: Mapping[str, Node]) -> Sequence[Node]:
     """The node's results. It raises NotKnownError if they need a size or a value too early."""
     function = TRANSLATORS[node.operator].function
     parameters = _parameters(function)
-    context = {"opset": node.opset, "outputs": len(node.outputs)}
+    context = dict(
+        zip(_CONTEXT, (node.operator, node.opset, node.draws, len(node.outputs)), strict=True)
+    )
+    tensors = list(map(inputs.get, node.inputs))
+    takes_sequence = next(iter(parameters), "") == "sequence" or node.operator == "Identity"
+    if any(x and x.dtype.hasobject for x in tensors[takes_sequence:]):
+        raise TypeError("an input is a sequence, expected a tensor")
     attribute_types = tuple([(name, _type_of(value)) for name, value in node.attributes.items()])
     form = function, tuple(map(bool, node.inputs)), bool(node.outputs), attribute_types
     if _CHECKED_FORMS.get(form) is None:
         _check(node, [one for name, one in parameters.items() if name not in context])
         _CHECKED_FORMS.put(form, True)
     keywords = node.attributes | {key: context[key] for key in context.keys() & parameters}
-    results = function(*map(inputs.get, node.inputs), **keywords)
+    results = function(*tensors, **keywords)
     return [results] if isinstance(results, Node) else results
 
 
@@ -72,10 +82,18 @@ def result_dtypes(node: OnnxNode, inputs: Mapping[str, Node]) -> list[DType]:
     def dtype(rule: _DTypeRule) -> DType:
         if isinstance(rule, int):
             return inputs[node.inputs[rule]].dtype
-        return rule if isinstance(rule, np.dtype) else rule(**node.attributes)
+        return (
+            rule
+            if isinstance(rule, np.dtype)
+            else rule(*map(inputs.get, node.inputs), **node.attributes)
+        )
 
     rules = TRANSLATORS[node.operator].dtypes
     return [dtype(rule) for rule in [*rules, *[0] * (len(node.outputs) - len(rules))]]
+
+
+def takes_attribute(operator: str, name: str) -> bool:
+    return name in _parameters(TRANSLATORS[operator].function) and name not in _CONTEXT
 
 
 @functools.cache

@@ -10,7 +10,7 @@ from convolt.arrays import Array
 from convolt.errors import ShapeError
 from convolt.ir import resampling
 from convolt.ir.node import Node, constant
-from convolt.ir.ops.elementwise import cast, where
+from convolt.ir.ops.elementwise import apply, cast, clip, where
 from convolt.ir.ops.resizing import resize
 from convolt.ir.ops.views import along_axis
 from convolt.ir.shapes import positive_axes
@@ -85,14 +85,19 @@ def _resize(
     y = resize(y, taps)
     for axis, mask in outside.items():
         y = where(along_axis(constant(mask), axis, x.rank), extrapolation_value, y)
+    if x.dtype.kind != "f" and mode != "nearest":
+        limits = np.iinfo(x.dtype)
+        # As in ONNX Runtime, only plain linear interpolation drops the fraction.
+        y = y if mode == "linear" and not antialias else apply("rint", y)
+        y = clip(y, limits.min, limits.max)
     return cast(y, x.dtype)
 
 
 def _as_floats(x: Node, mode: str) -> Node:
     if x.dtype.kind == "f":
         return x
-    # Nearest only moves values, and integers of up to 32 bits are exact as floats.
-    if mode == "nearest" and x.dtype.itemsize <= 4:
+    # Integers of up to 32 bits are exact as floats.
+    if x.dtype.itemsize <= 4 and (mode == "nearest" or x.dtype.kind != "b"):
         return cast(x, np.result_type(x.dtype, np.float32))
     raise TypeError(f"resizing {x.dtype} in mode {mode!r} is not supported")
 

@@ -56,7 +56,7 @@ def _fill(value: Array | None = None) -> Node:
     return reshape(constant(np.float32(0) if value is None else value), ())
 
 
-@translates("ConstantOfShape", dtypes=[lambda value=None: _fill(value).dtype])
+@translates("ConstantOfShape", dtypes=[lambda _, value=None: _fill(value).dtype])
 def _constant_of_shape(shape: Node, *, value: Array | None = None) -> Node:
     return Broadcast(tuple(integers("shape", shape)))(_fill(value))
 
@@ -73,13 +73,19 @@ def _range(start: Node, limit: Node, delta: Node, *, stash_type: int = 1) -> Nod
 
 @translates("Dropout", dtypes=[0, np.dtype(bool)])
 def _dropout(
-    x: Node, ratio: Node | float | None = None, training: Node | None = None, *, seed: int = 0
+    x: Node,
+    ratio: Node | float | None = None,
+    training: Node | None = None,
+    *,
+    seed: int = 0,
+    opset: int,
 ) -> list[Node]:
     trains = training is not None and number("training_mode", training)
     if trains and (not isinstance(ratio, Node) or number("ratio", ratio)):
         raise ValueError("dropout in training mode is not supported; export the model for eval")
     # The mask is all true. Made this way it needs no sizes, so `x` keeps what is known of its own.
-    return [x, apply("logical_or", apply("equal", x, x), True)]
+    mask = apply("logical_or", apply("equal", x, x), True)
+    return [x, cast(mask, x.dtype) if opset < 10 else mask]
 
 
 @translates("Reshape")
@@ -113,7 +119,7 @@ def _transpose(x: Node, *, perm: Sequence[int] | None = None) -> Node:
     return transpose(x, range(x.rank)[::-1] if perm is None else perm)
 
 
-@translates("Slice")
+@translates("Slice", "DynamicSlice")
 def _slice(
     x: Node,
     starts: Numbers,
@@ -186,6 +192,15 @@ def _pad(
     if fill is None or fill.shape == (0,):
         fill = cast(constant(value), x.dtype)
     return padded(x, widths, mode, fill)
+
+
+@translates("CenterCropPad")
+def _centre(x: Node, shape: Node, *, axes: Sequence[int] | None = None) -> Node:
+    chosen, sizes = shapes.positive_axes(axes or range(x.rank), x.rank), integers("shape", shape)
+    if len(sizes) != len(chosen):
+        raise ShapeError(f"shape is {sizes}, expected {len(chosen)} numbers")
+    growth = {axis: size - x.size(axis) for axis, size in zip(chosen, sizes, strict=True)}
+    return padded(x, {axis: (int(more / 2), more - int(more / 2)) for axis, more in growth.items()})
 
 
 # Where the six axes (images, channels, rows, row in block, columns, column in block) go in depth.

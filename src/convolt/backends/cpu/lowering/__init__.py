@@ -1,6 +1,13 @@
 """How each op becomes instructions. An op that no module here registers becomes a host call."""
 
-from convolt.backends.cpu.lowering import elementwise, gathering, movement, pooling, weighted
+from convolt.backends.cpu.lowering import (
+    elementwise,
+    gathering,
+    movement,
+    pooling,
+    sampling,
+    weighted,
+)
 from convolt.backends.cpu.lowering.rules import as_view, input_views, lower, preferred_order
 
 __all__ = [
@@ -12,5 +19,6 @@ __all__ = [
     "movement",
     "pooling",
     "preferred_order",
+    "sampling",
     "weighted",
 ]
