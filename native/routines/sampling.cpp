@@ -43,7 +43,8 @@ Tap* axis_taps(const PointSampling& job, double position, Index size, Index stri
   } else if (job.interpolation == Interpolation::nearest) {
     add(below + (fraction > 0.5 || (fraction == 0.5 && below % 2 != 0)), 1);
   } else {
-    for (int step = -1; step <= 2; ++step) add(below + step, cubic_weight(std::abs(step - fraction)));
+    for (int step = -1; step <= 2; ++step)
+      add(below + step, cubic_weight(std::abs(step - fraction)));
   }
   return taps;
 }
@@ -215,7 +216,8 @@ void sample_points(const PointSampling& job, const InstructionSet& set) {
 }
 
 void align_regions(const RoiAlignment& job, const InstructionSet& set) {
-  check_dense(job.input, job.dtype, {job.images, job.height, job.width, job.channels}, Access::read);
+  check_dense(job.input, job.dtype, {job.images, job.height, job.width, job.channels},
+              Access::read);
   check_dense(job.boxes, job.dtype, {job.regions, 4}, Access::read);
   check_dense(job.image_indices, DType::int64, {job.regions}, Access::read);
   check_dense(job.output, job.dtype, {job.regions, job.channels, job.rows, job.columns},

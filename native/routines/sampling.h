@@ -1,5 +1,5 @@
-// Interpolation at places that only a run knows. It makes taps, and the resampling kernel sums them.
-// All arrays are dense. Both functions throw if one is too small.
+// Interpolation at places that only a run knows. It makes taps, and the resampling kernel sums
+// them. All arrays are dense. Both functions throw if one is too small.
 #pragma once
 
 #include "filters/border.h"

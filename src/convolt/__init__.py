@@ -18,6 +18,18 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
+_SUBPACKAGES = (
+    "darknet",
+    "ndimage",
+    "onnxruntime",
+    "paddle",
+    "signal",
+    "tf1",
+    "torch",
+    "train",
+    "vision",
+)
+
 __all__ = [
     "Conv1d",
     "Conv2d",
@@ -41,6 +53,6 @@ def __getattr__(name: str) -> Any:
     """The larger parts are imported when they are first used."""
     if name in ("Conv3d", "conv3d"):
         return getattr(importlib.import_module("convolt.conv.volumes"), name)
-    if name not in ("darknet", "ndimage", "paddle", "signal", "tf1", "torch", "train"):
+    if name not in _SUBPACKAGES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return importlib.import_module(f"{__name__}.{name}")

@@ -11,7 +11,7 @@ from convolt.threads import checked_count
 if TYPE_CHECKING:
     from convolt.runtime.network import Network
 
-# Bytes may also be the path of a file.
+# Bytes may also be the path of a file. pathlib, which is slow to import, would not take them.
 _LONGEST_PATH = 4096
 
 
@@ -53,7 +53,7 @@ def load(
     one_of("algorithm", algorithm, CPU_ALGORITHMS)  # before a large file is read
     threads = None if threads is None else checked_count("threads", threads)
     ends = _names("inputs", inputs), _names("outputs", outputs)
-    if isinstance(path, bytes) and len(path) < _LONGEST_PATH and os.path.isfile(path):
+    if isinstance(path, bytes) and len(path) < _LONGEST_PATH and os.path.isfile(path):  # noqa: PTH113
         path = os.fsdecode(path)
     if not is_darknet(path, weights):
         from convolt.onnx import load_onnx

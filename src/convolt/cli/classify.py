@@ -1,11 +1,14 @@
 """`convolt classify`."""
 
+import contextlib
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import typer
 
+from convolt.arrays import Array
+from convolt.cli.folders import Pictures
 from convolt.cli.models import (
     AlgorithmOption,
     DeviationOption,
@@ -17,11 +20,13 @@ from convolt.cli.models import (
 )
 from convolt.cli.terminal import printable
 from convolt.io.text import read_names
+from convolt.runtime.network import Network
+from convolt.vision.yolo import class_names
 
 
 def classify(
     model: ModelArgument,
-    picture: Annotated[Path, typer.Option("--input", "-i", help="A picture.")],
+    picture: Annotated[Path, typer.Option("--input", "-i", help="A picture, or a folder of them.")],
     weights: WeightsArgument = None,
     names: NamesOption = None,
     top: Annotated[int, typer.Option(min=1, help="How many classes to show.")] = 5,
@@ -29,20 +34,45 @@ def classify(
     std: DeviationOption = "1",
     algorithm: AlgorithmOption = "auto",
 ) -> None:
-    """Show the likeliest classes of a picture."""
+    """Show the likeliest classes of pictures."""
     loaded = Model(model, weights, mean, std, algorithm)
     network = loaded.network
     if loaded.darknet and loaded.darknet.heads:
         raise ValueError(f"{model} is a detector; use convolt detect")
     if (len(network.inputs), len(network.outputs)) != (1, 1):
         raise ValueError(f"{model} is no classifier, which has one input and one output")
-    output = network(*(loaded.read(name, picture) for name in network.inputs))
+    pictures = Pictures(picture)
+    labels: list[str] = []
+    for path in pictures.paths:
+        inputs = []
+        with pictures.attempt():
+            inputs = [loaded.read(name, path) for name in network.inputs]
+        if not inputs:
+            continue
+        scores = _probabilities(model, network(*inputs), is_darknet=loaded.darknet is not None)
+        labels = labels or _labels(network, names, len(scores))
+        if pictures.is_folder:
+            print(printable(f"{path}:"))
+        for at in np.argsort(-scores, kind="stable")[:top]:
+            print(f"{scores[at]:7.2%}  {printable(labels[at])}")
+    pictures.check()
+
+
+def _labels(network: Network, names: Path | None, classes: int) -> list[str]:
+    """From the file, or else from the model if it has them as Ultralytics writes them."""
+    if names:
+        return read_names(names, classes)
+    with contextlib.suppress(ValueError):
+        if len(own := class_names(network.metadata)) == classes:
+            return own
+    return list(map(str, range(classes)))
+
+
+def _probabilities(model: Path, output: Array, *, is_darknet: bool) -> Array:
     if output.size != max(output.shape, default=0) or not np.isfinite(output).all():
         raise ValueError(f"{model} gives shape {output.shape}, expected one finite score per class")
     scores = output.ravel().astype(float)
     # Darknet's outputs are shown as they are. Most ONNX files end before their softmax.
-    if not loaded.darknet and (scores.min() < 0 or abs(scores.sum() - 1) > 0.01):
+    if not is_darknet and (scores.min() < 0 or abs(scores.sum() - 1) > 0.01):
         scores = np.exp(scores - np.logaddexp.reduce(scores))
-    labels = read_names(names, len(scores)) if names else None
-    for at in np.argsort(-scores, kind="stable")[:top]:
-        print(f"{scores[at]:7.2%}  {printable(labels[at]) if labels else at}")
+    return scores

@@ -7,19 +7,21 @@ from typing import Annotated, Any
 import typer
 
 from convolt.cli.boxes import corners, read_font, with_boxes
-from convolt.cli.models import AlgorithmOption, CfgArgument, NamesOption
+from convolt.cli.folders import Pictures
+from convolt.cli.models import AlgorithmOption, ModelArgument, NamesOption, WeightsArgument
 from convolt.cli.outputs import check_outputs
-from convolt.cli.terminal import complain, printable
-from convolt.darknet import Network
+from convolt.cli.terminal import printable
+from convolt.detector import Detector
 from convolt.io.files import atomic_write
-from convolt.io.picture_files import format_named_by, picture_files, read_picture, write_picture
-from convolt.io.text import read_names
+from convolt.io.picture_files import format_named_by, read_picture, write_picture
+from convolt.io.pictures import Picture
+from convolt.vision import Detection
 
 
 def detect(
-    cfg: CfgArgument,
-    weights: Annotated[Path, typer.Argument(help="Its weights.")],
+    model: ModelArgument,
     source: Annotated[Path, typer.Option("--input", "-i", help="A picture, or a folder of them.")],
+    weights: WeightsArgument = None,
     names: NamesOption = None,
     output: Annotated[
         Path | None,
@@ -35,46 +37,42 @@ def detect(
     algorithm: AlgorithmOption = "auto",
 ) -> None:
     """Find objects in pictures with a YOLO network."""
-    network = Network(cfg, weights, algorithm=algorithm)
-    network.check_detecting()
-    classes = network.heads[0].classes
-    labels = read_names(names, classes) if names else list(map(str, range(classes)))
+    detector = Detector(model, weights, names=names, algorithm=algorithm)
     typeface = read_font(font) if font else None
-    paths = picture_files(source) if source.is_dir() else [source]
-    if not paths:
-        raise ValueError(f"{source} has no pictures")
-    targets = _targets(paths, output, source.is_dir())
-    new_folder = output if source.is_dir() else None
-    check_outputs([*targets, report], [cfg, weights, names, font, *paths], new_folder)
+    pictures = Pictures(source)
+    targets = _targets(pictures.paths, output, pictures.is_folder)
+    inputs = [model, weights, names, font, *map(Path, detector.data_files), *pictures.paths]
+    check_outputs([*targets, report], inputs, output if pictures.is_folder else None)
     entries: list[dict[str, Any]] = []
-    for path, target in zip(paths, targets, strict=True):
-        try:
+    for path, target in zip(pictures.paths, targets, strict=True):
+        with pictures.attempt():
             picture = read_picture(path)
-            found = network.detect(picture, threshold, nms)
+            found = detector(picture, threshold, nms)
+            classes = max((one.class_id + 1 for one in found), default=0)
+            labels = [*detector.names, *map(str, range(len(detector.names), classes))]
             if target:
                 write_picture(target, with_boxes(picture, found, labels, typeface))
-        except (ValueError, OSError) as error:
-            if len(paths) == 1:
-                raise
-            complain(error)
-            continue
-        print(printable(f"{path}: {len(found)} found"))
-        for one in found:
-            place = "left {}, top {}, right {}, bottom {}".format(*corners(one, picture))
-            print(f"{one.prob:7.1%}  {printable(labels[one.class_id])}  ({place})")
-        height, width, _ = picture.color.shape
-        described = [
-            {**one._asdict(), "name": labels[one.class_id], "corners": corners(one, picture)}
-            for one in found
-        ]
-        entries.append(
-            {"file": str(path), "width": width, "height": height, "detections": described}
-        )
+            entries.append(_reported(path, picture, found, labels))
     if report:
         with atomic_write(report) as file:
             file.write(json.dumps(entries, indent=1, allow_nan=False).encode())
-    if len(entries) < len(paths):
-        raise ValueError(f"{len(paths) - len(entries)} of {len(paths)} pictures failed")
+    pictures.check()
+
+
+def _reported(
+    path: Path, picture: Picture, found: list[Detection], labels: list[str]
+) -> dict[str, Any]:
+    """Prints what was found in a picture, and returns its entry for the JSON file."""
+    print(printable(f"{path}: {len(found)} found"))
+    for one in found:
+        place = "left {}, top {}, right {}, bottom {}".format(*corners(one, picture))
+        print(f"{one.prob:7.1%}  {printable(labels[one.class_id])}  ({place})")
+    height, width, _ = picture.color.shape
+    described = [
+        {**one._asdict(), "name": labels[one.class_id], "corners": corners(one, picture)}
+        for one in found
+    ]
+    return {"file": str(path), "width": width, "height": height, "detections": described}
 
 
 def _targets(paths: list[Path], output: Path | None, is_folder: bool) -> list[Path | None]:

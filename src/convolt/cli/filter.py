@@ -17,13 +17,14 @@ from rich.progress import track
 from convolt import _core
 from convolt.arrays import Array
 from convolt.backends.cpu.filtering import Filter
+from convolt.cli.folders import Pictures
 from convolt.cli.kernels import NAMED_KERNELS, find_kernels
 from convolt.cli.models import AlgorithmOption
 from convolt.cli.outputs import check_outputs
-from convolt.cli.terminal import complain, printable
+from convolt.cli.terminal import printable
 from convolt.filters.apply import apply_filter
 from convolt.filters.gaussian import gaussian_weights
-from convolt.io.picture_files import fitted_pages, picture_files, read_pages, write_pages
+from convolt.io.picture_files import fitted_pages, read_pages, write_pages
 from convolt.io.pictures import Picture
 
 # Floats take up to forty bytes for each pixel, so a large picture goes band by band.
@@ -66,10 +67,8 @@ def filter_picture(
     ] = Border.nearest,
 ) -> None:
     """Filter each color channel of a picture."""
-    filters, is_folder = _filters(kernel, sigma, border.value, algorithm), picture.is_dir()
-    paths = picture_files(picture) if is_folder else [picture]
-    if is_folder and not paths:
-        raise ValueError(f"{picture} has no pictures")
+    filters, pictures = _filters(kernel, sigma, border.value, algorithm), Pictures(picture)
+    paths, is_folder = pictures.paths, pictures.is_folder
     if is_folder and output.suffix.lower() in {path.suffix.lower() for path in paths} | {".png"}:
         raise ValueError(f"{picture} is a directory, so {output} must name one too")
     targets = [output / path.name for path in paths] if is_folder else [output]
@@ -80,17 +79,12 @@ def filter_picture(
     if not is_folder:
         print(run(picture, output))
         return
-    console, failures = Console(stderr=True), 0
-    pairs = list(zip(paths, targets, strict=True))
+    console, pairs = Console(stderr=True), list(zip(paths, targets, strict=True))
     for path, target in track(pairs, "Filtering", console=console, disable=not console.is_terminal):
-        try:
+        with pictures.attempt():
             run(path, target)
-        except (ValueError, OSError) as error:
-            complain(error)
-            failures += 1
-    print(f"Wrote {len(paths) - failures} pictures to {printable(str(output))}")
-    if failures:
-        raise ValueError(f"{failures} of {len(paths)} pictures failed")
+    print(f"Wrote {len(paths) - pictures.failures} pictures to {printable(str(output))}")
+    pictures.check()
 
 
 def _filters(kernel: str, sigma: float | None, border: str, algorithm: str) -> list[Filter]:

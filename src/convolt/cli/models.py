@@ -1,5 +1,6 @@
 """What the commands that take a model share: its arguments, and both of its formats."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -9,10 +10,13 @@ import typer
 from convolt import darknet, load
 from convolt.arrays import Array
 from convolt.cli.inputs import read_input
+from convolt.io.pictures import Picture
 from convolt.ir.geometry import CPU_ALGORITHMS
 from convolt.loading import is_darknet
 from convolt.runtime.network import Network
 
+# Networks that make pictures pass black and white by some levels, and further in a few pixels.
+_OVERSHOOT, _OUTLIERS = 32, 0.01
 _PER_CHANNEL = "One number, or three with commas between."
 
 ModelArgument = Annotated[Path, typer.Argument(help="An ONNX file, or a Darknet cfg.")]
@@ -54,6 +58,29 @@ class Model:
         fit = self.darknet.fitted if self.darknet else None
         port = self.network.inputs[name]
         return read_input(path, name, port, self._mean, self._deviation, fit)
+
+    def as_picture(self, output: Array) -> Picture:
+        """Bytes stay as they are. Floats go from 0 to 1, once `--mean` and `--std` are undone."""
+        pixels = output[0] if output.ndim == 4 and len(output) == 1 else output
+        pixels = pixels[None] if pixels.ndim == 2 else pixels
+        if pixels.ndim == 3 and len(pixels) in (1, 3):
+            pixels = np.moveaxis(pixels, 0, 2)
+        if pixels.ndim != 3 or pixels.shape[2] not in (1, 3) or not pixels.size:
+            raise ValueError(f"the output has shape {output.shape}, which is no picture; use .npz")
+        if pixels.dtype.kind in "iu":  # such as the class of each pixel
+            levels = pixels
+        elif pixels.dtype.kind == "f" and pixels.shape[2] >= max(
+            self._mean.size, self._deviation.size
+        ):
+            levels = (pixels * self._deviation + self._mean) * 255
+        else:
+            levels = pixels * 255.0
+        if np.mean(~((levels >= -_OVERSHOOT) & (levels <= 255 + _OVERSHOOT))) > _OUTLIERS:
+            low, high = output.min(), output.max()
+            warnings.warn(
+                f"the output goes from {low:.3g} to {high:.3g}, and is clipped", stacklevel=1
+            )
+        return Picture(np.rint(np.nan_to_num(levels).clip(0, 255)).astype(np.uint8), None, {})
 
 
 def for_timing(path: Path, weights: Path | None, algorithm: str) -> Network:

@@ -17,12 +17,14 @@ from convolt.cli.models import (
 from convolt.cli.outputs import check_outputs
 from convolt.cli.terminal import printable, shape_text
 from convolt.io.files import write_arrays
+from convolt.io.picture_files import format_named_by, write_picture
 
 
 def run(
     model: ModelArgument,
     output: Annotated[
-        Path, typer.Option("--output", "-o", help="An .npz file, with each output under its name.")
+        Path,
+        typer.Option("--output", "-o", help="An .npz file for all outputs by name, or a picture."),
     ],
     weights: WeightsArgument = None,
     files: Annotated[
@@ -36,10 +38,18 @@ def run(
     algorithm: AlgorithmOption = "auto",
 ) -> None:
     """Run a model on arrays or on a picture."""
-    if output.suffix.lower() != ".npz":
-        raise ValueError(f"{output} does not end in .npz, the format of the outputs")
+    is_picture = output.suffix.lower() != ".npz"
+    if is_picture:
+        try:
+            format_named_by(output)
+        except ValueError:
+            raise ValueError(f"{output} does not end in .npz, or in a picture's suffix") from None
     loaded = Model(model, weights, mean, std, algorithm)
     network = loaded.network
+    if is_picture and len(network.outputs) > 1:
+        raise ValueError(f"{model} has {len(network.outputs)} outputs, which need an .npz file")
+    if any(port.dtype.hasobject for port in network.outputs.values()):
+        raise ValueError(f"{model} gives a sequence, which no such file can hold")
     paths = by_input(network, "--input", files or [])
     if missing := [name for name in network.inputs if name not in paths]:
         raise ValueError(f"{model} needs an --input for {', '.join(map(repr, missing))}")
@@ -48,7 +58,10 @@ def run(
     arrays = results if isinstance(results, tuple) else [results]
     # A name in a zip file ends at its first NUL, so control characters are spelled out.
     outputs = dict(zip(map(printable, network.outputs), arrays, strict=True))
-    write_arrays(output, outputs)
+    if is_picture:
+        write_picture(output, loaded.as_picture(results))
+    else:
+        write_arrays(output, outputs)
     listed = (
         f"{name} ({array.dtype}, {shape_text(array.shape)})" for name, array in outputs.items()
     )

@@ -35,17 +35,22 @@ class _Substitute(MetaPathFinder, Loader):
 def launch(name: str, package: str, arguments: Sequence[str]) -> None:
     """Runs a script as Python would, but `import name` gives our package."""
     usage = (
-        f"usage: python -m {package} SCRIPT [ARGUMENT ...]\n\n"
+        f"usage: python -m {package} SCRIPT [ARGUMENT ...]\n"
+        f"       python -m {package} -m MODULE [ARGUMENT ...]\n\n"
         f"Runs the script with {package} in place of {name}."
     )
     if arguments[:1] in (["-h"], ["--help"]):
         print(usage)
         return
-    if not arguments:
+    if list(arguments) in ([], ["-m"]):
         sys.exit(usage)
+    sys.meta_path.insert(0, _Substitute(name, importlib.import_module(package)))
+    if arguments[0] == "-m":
+        sys.argv[:] = arguments[1:]
+        runpy.run_module(arguments[1], run_name="__main__", alter_sys=True)
+        return
     script = Path(arguments[0])
     if not script.exists():
         sys.exit(f"{package}: {script} does not exist")
-    sys.meta_path.insert(0, _Substitute(name, importlib.import_module(package)))
     sys.argv[:], sys.path[0] = arguments, str(script.resolve().parent)
     runpy.run_path(arguments[0], run_name="__main__")

@@ -49,7 +49,7 @@ def read_names(path: Path, classes: int) -> list[str]:
     return read_all_names(path, classes)[:classes]
 
 
-def read_all_names(path: Path, classes: int) -> list[str]:
+def read_all_names(path: Path, classes: int | None = None) -> list[str]:
     """One name per line: those of the classes, and with a warning any that the file has to spare.
 
     Raises:
@@ -59,6 +59,8 @@ def read_all_names(path: Path, classes: int) -> list[str]:
     if encoding not in ("ascii", "utf-8", "utf-8-sig"):
         warnings.warn(f"{path} is not UTF-8, and is read as {encoding}", stacklevel=2)
     names = [name for _, line in lines if (name := without_comment(line))]
+    if classes is None:
+        return names
     mismatch = f"{path} has {len(names)} names, but the network has {classes} classes"
     if len(names) < classes:
         raise ValueError(mismatch)

@@ -7,6 +7,7 @@ plain numbers, never nodes.
 from collections.abc import Callable, Sequence
 from typing import ClassVar
 
+from convolt.arrays import Array
 from convolt.ir.node import Node, NotKnownError, Op, TensorType
 
 Builder = Callable[..., Sequence[Node]]
@@ -22,6 +23,10 @@ class RunTimeBuilder:
 
     def run_time_form(self, *inputs: Node) -> Sequence[Node] | None:
         """Nodes that decide as they run. With None, it is called on constants in each run."""
+        return None
+
+    def shortcut(self) -> Callable[..., Sequence[Array] | None] | None:
+        """A quicker way for a run: from arrays to the results, or to None if it does not apply."""
         return None
 
 

@@ -108,7 +108,7 @@ def schedule(nodes: Sequence[Node], outputs: Sequence[Node]) -> list[Node | Sect
             steps += level
             continue
         after = downstream(level, layers)
-        inside = {node for node in walk(layers, lambda x: x not in after) if node in after}
+        inside = after.intersection(walk(layers, set(boundary(list(after))).__contains__))
         read = {*outputs, *(x for node in nodes if node not in inside for x in node.inputs)}
         ordered = [node for node in level if node in inside]
         steps += [node for node in level if node not in after]

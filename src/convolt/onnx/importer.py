@@ -1,8 +1,9 @@
 """Turns a model's ONNX nodes into the engine's, in the order in which they need each other."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from convolt.arrays import Array
 from convolt.errors import error_context
 from convolt.ir.deferred import Deferred, RunTimeBuilder
 from convolt.ir.labels import labelled
@@ -117,6 +118,15 @@ class NodeBuilder(RunTimeBuilder):
             return None
         inputs = dict(zip(self.reads, tensors, strict=True))
         return Flow(self.node, inputs, _import_graph, is_eager=True).results()
+
+    def shortcut(self) -> Callable[..., Sequence[Array] | None] | None:
+        from convolt.onnx.shortcuts import SHORTCUTS
+
+        function = SHORTCUTS.get(self.node.operator)
+        if function is None or not all(self.node.inputs):
+            return None
+        places, attributes = list(map(self.reads.index, self.node.inputs)), self.node.attributes
+        return lambda *arrays: function(*[arrays[at] for at in places], **attributes)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return restore_builder, (stored_node(self.node),)

@@ -12,7 +12,7 @@ from convolt.backends.cpu.compiler import evaluate
 from convolt.backends.cpu.eager import array_function, borrowed, values_of
 from convolt.backends.cpu.instructions import Summary
 from convolt.errors import error_context
-from convolt.ir.deferred import Builder, Deferred
+from convolt.ir.deferred import Builder, Deferred, RunTimeBuilder
 from convolt.ir.node import Node, NotKnownError
 from convolt.ir.ops.dynamic import NonMaxSuppression
 from convolt.ir.ops.flow import Choice, Repeat, only_value
@@ -183,8 +183,11 @@ def _deferred(
         return [built[index] for index in indices]
 
     body = _Body(wanted, like, compile_section)
+    shortcut = build.shortcut() if isinstance(build, RunTimeBuilder) else None
 
     def run(*arrays: Any) -> Sequence[Any]:
+        if shortcut and (found := shortcut(*arrays)):
+            return [found[index] for index in indices]
         graph = body.graph_if_built(arrays)
         return graph.run(arrays) if graph else values_of(wanted(*map(borrowed, arrays)))
 

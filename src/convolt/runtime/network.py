@@ -135,6 +135,11 @@ class Network:
         return self._algorithm
 
     @property
+    def source(self) -> str:
+        """The file that it came from, as errors name it."""
+        return self._source
+
+    @property
     def threads(self) -> int | None:
         """The most threads for one call, or None if that follows `set_num_threads`."""
         return self._threads
@@ -267,12 +272,8 @@ class Network:
     def _prepare(
         self, arrays: Sequence[Any], named: Mapping[str, ArrayLike]
     ) -> tuple[CompiledGraph | StagedGraph, list[Array]]:
-        if (
-            len(arrays) == 1
-            and not isinstance(arrays[0], np.ndarray)
-            and isinstance(arrays[0], Mapping)
-        ):
-            arrays, named = (), dict(**arrays[0], **named)
+        if len(arrays) == 1 and isinstance(arrays[0], Mapping):
+            named, arrays = dict(**arrays[0], **named), ()
         if self.overrides and (given := frozenset(named.keys() & self.overrides.types)):
             if (variant := self._variants.get(given)) is None:
                 built = Network(self._source, *self.overrides.build(given))
@@ -300,7 +301,8 @@ def restore_network(stored: Mapping[str, Any]) -> Network:
     """Makes the network that a pickle holds. Pickles name this function, so it stays here."""
     if stored["version"] not in READABLE_VERSIONS:
         raise ValueError(
-            f"the network was pickled in format version {stored['version']}, expected {VERSION} or less"
+            f"the network was pickled in format version {stored['version']}, expected at most "
+            f"{VERSION}"
         )
     ends, count = restored_graph(stored["graph"]), len(stored["inputs"])
     inputs = dict(zip(stored["inputs"], ends[:count], strict=True))

@@ -1,4 +1,4 @@
-"""Pictures as a network's input, fitted in Darknet's ways. Planes are (C, H, W), from 0 to 1."""
+"""Pictures as a network's input, fitted as it was trained. Planes are (C, H, W), from 0 to 1."""
 
 import functools
 import os
@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convolt.arrays import Array
+from convolt.arrays import Array, Shape
 from convolt.errors import ShapeError
 from convolt.io.picture_files import read_picture
 from convolt.io.pictures import Picture
@@ -15,7 +15,7 @@ from convolt.ir.deferred import deferred
 from convolt.ir.node import Node
 from convolt.ir.ops.resizing import Resize
 from convolt.ir.ops.sources import placeholder
-from convolt.ir.resampling import linear_taps
+from convolt.ir.resampling import coordinates, linear_taps
 from convolt.runtime.executor import Executor
 
 ImageLike = ArrayLike | str | os.PathLike[str] | Picture
@@ -42,10 +42,10 @@ def planes_of(image: ImageLike, channels: int) -> Array:
 
 
 @functools.lru_cache(8)
-def _resizer(height: int, width: int) -> tuple[Executor, Node, Node]:
+def _resizer(height: int, width: int, mode: str) -> tuple[Executor, Node, Node]:
     def build(x: Node) -> list[Node]:
         taps = (
-            linear_taps(np.linspace(0, old - 1, new), old)
+            linear_taps(coordinates(mode, old, new), old)
             for old, new in zip(x.sizes[2:], (height, width), strict=True)
         )
         return [Resize(*taps)(x)]
@@ -54,25 +54,38 @@ def _resizer(height: int, width: int) -> tuple[Executor, Node, Node]:
     return Executor(), x, deferred(build, [x], [(x.dtype, None)])[0]
 
 
-def stretched(planes: Array, height: int, width: int) -> Array:
-    """Bilinear, with the corners aligned and no smoothing."""
+def stretched(planes: Array, height: int, width: int, mode: str = "align_corners") -> Array:
+    """Bilinear, with no smoothing. The default is Darknet's, and "half_pixel" is OpenCV's."""
     if planes.shape[1:] == (height, width):
         return planes
-    executor, x, y = _resizer(height, width)
+    executor, x, y = _resizer(height, width, mode)
     result: Array = executor.run([y], {x: planes[None]})[0][0]
     return result
 
 
 def letterboxed(planes: Array, height: int, width: int) -> tuple[Array, Array]:
-    """On a gray canvas. It also gives the shares of its width and height that are covered."""
-    channels, old_height, old_width = planes.shape
+    """On gray, as in Darknet. It also gives the shares of the width and height that are covered."""
+    _, old_height, old_width = planes.shape
     rows, columns = height, max(old_width * height // old_height, 1)
     if width * old_height < height * old_width:
         rows, columns = max(old_height * width // old_width, 1), width
-    canvas = np.full((channels, height, width), 0.5, np.float32)
-    top, left = (height - rows) // 2, (width - columns) // 2
-    canvas[:, top : top + rows, left : left + columns] = stretched(planes, rows, columns)
+    canvas, _ = _centred(stretched(planes, rows, columns), height, width, 0.5)
     return canvas, np.array([columns / width, rows / height])
+
+
+def letterboxed_for_ultralytics(planes: Array, height: int, width: int) -> tuple[Array, Shape]:
+    """It also gives the left, top, width and height of the picture on the canvas, in pixels."""
+    scale = min(height / planes.shape[1], width / planes.shape[2])
+    rows, columns = (max(round(size * scale), 1) for size in planes.shape[1:])
+    return _centred(stretched(planes, rows, columns, "half_pixel"), height, width, 114 / 255)
+
+
+def _centred(planes: Array, height: int, width: int, gray: float) -> tuple[Array, Shape]:
+    channels, rows, columns = planes.shape
+    canvas = np.full((channels, height, width), gray, np.float32)
+    top, left = (height - rows) // 2, (width - columns) // 2
+    canvas[:, top : top + rows, left : left + columns] = planes
+    return canvas, (left, top, columns, rows)
 
 
 def centre_cut(planes: Array, height: int, width: int) -> Array:

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from convolt import _core
 from convolt.arrays import Array
 from convolt.backends.cpu.compiler import evaluate
-from convolt.backends.cpu.memory import allocator, contiguous
+from convolt.backends.cpu.memory import allocator, contiguous, native_dtype
 from convolt.backends.cpu.routines import kept_boxes, routine
-from convolt.ir.node import Cast, Constant, Elementwise, Node, Op
+from convolt.ir.node import MAX_AXES, Cast, Constant, Elementwise, Node, Op
 from convolt.ir.ops.dynamic import Dynamic, NonMaxSuppression
 from convolt.ir.ops.elementwise import Where
 from convolt.ir.ops.indexing import INDEX, Gather, Index
@@ -103,17 +104,37 @@ def _suppression(op: NonMaxSuppression) -> ArrayFunction:
 
 @array_function.register
 def _elementwise(op: Elementwise) -> ArrayFunction:
-    return op.ufunc if isinstance(op.ufunc, np.ufunc) else _general(op)
+    if op.ufunc is not None:
+        return op.ufunc if isinstance(op.ufunc, np.ufunc) else _general(op)
 
-
-@array_function.register
-def _reduce(op: Reduce) -> ArrayFunction:
-    def run(x: Array) -> Array:
-        out = np.empty(op.reduced_shape(x.shape) or (), x.dtype)  # type: ignore[arg-type]
-        op.compute(out, x)
+    def run(*arrays: Array) -> Array:
+        flat = [contiguous(x, x.dtype) for x in np.broadcast_arrays(*arrays)]
+        out, count = np.empty(flat[0].shape, flat[0].dtype), len(flat)
+        if out.size:
+            *inputs, target = ((at, 0, native_dtype(out.dtype), (1, 1)) for at in range(count + 1))
+            instruction = _core.MapInstruction(
+                shape=[1, out.size],
+                inputs=inputs,
+                out=target,
+                code=[(_core.Function[op.function], 0, count - 1, count)],
+                reduction=_core.Function.none,
+            )
+            _core.Program([instruction]).run([*flat, out])
         return out
 
     return run
+
+
+@array_function.register
+def _unsqueeze(op: Unsqueeze) -> ArrayFunction:
+    if len(op.axes) == 1:
+        return _on_axis(op.axes[0], None)
+    return lambda x: x.reshape(op.widened_shape(x.shape))
+
+
+def _on_axis(axis: int, item: slice | None) -> ArrayFunction:
+    whole = [slice(None)] * min(axis if axis >= 0 else -axis - 1, MAX_AXES)
+    return operator.itemgetter((*whole, item) if axis >= 0 else (..., item, *whole))
 
 
 def _register(kind: type[Any], make: Callable[[Any], ArrayFunction]) -> None:
@@ -124,10 +145,10 @@ _register(Cast, lambda op: operator.methodcaller("astype", op.dtype))
 _register(Concat, lambda op: lambda *parts: np.concatenate(parts, op.axis))
 _register(Gather, lambda op: lambda x, indices: x.take(indices, op.axis))
 _register(Index, lambda op: op.picked)
+_register(Reduce, lambda op: op.folded)
 _register(Reshape, lambda op: operator.methodcaller("reshape", op.shape))
 _register(ShapeOf, lambda op: lambda x: np.array(x.shape, INDEX))
-_register(Slice, lambda op: op.of_array)
+_register(Slice, lambda op: _on_axis(op.axis, op.part))
 _register(Squeeze, lambda op: operator.methodcaller("squeeze", op.axes))
 _register(Transpose, lambda op: operator.methodcaller("transpose", op.axes))
-_register(Unsqueeze, lambda op: lambda x: x.reshape(op.widened_shape(x.shape)))
 _register(Where, lambda op: np.where)

@@ -19,7 +19,7 @@ from convolt.ir.walk import Rule
 
 
 class _Steps(Op):
-    """A recurrence with its step compiled, and without the inputs that are constants of the step."""
+    """A recurrence with its step compiled. Constant weights are no longer its inputs."""
 
     source: Recurrence
     step: CompiledGraph

@@ -165,16 +165,20 @@ class ArgSort(Op):
 
     def compute(self, out: Array, *inputs: Array) -> None:
         x, out = inputs[0].swapaxes(self.axis, -1), out.swapaxes(self.axis, -1)
-        size, count = x.shape[-1], out.shape[-1]
-        if x.dtype == np.float32 and _WORTH_PACKING < size < 1 << 32:
-            keys = _ranks(x, self.descending).astype(np.int64) << 32 | np.arange(size)
-            if 0 < count < size:
-                keys.partition(count - 1)
-            out[...] = np.sort(keys[..., :count]) & 0xFFFFFFFF
-        elif self.descending:  # negating would not do for unsigned numbers
-            out[...] = size - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1][..., :count]
-        else:
-            out[...] = np.argsort(x, kind="stable")[..., :count]
+        out[...] = sorted_indices(x, out.shape[-1], descending=self.descending)
+
+
+def sorted_indices(x: Array, count: int, *, descending: bool) -> Array:
+    """The first indices of a stable sort along the last axis. NaN is the largest."""
+    size = x.shape[-1]
+    if _WORTH_PACKING < size < 1 << 32 and x.dtype == np.float32:
+        keys = _ranks(x, descending).astype(INDEX) << 32 | np.arange(size)
+        if 0 < count < size:
+            keys.partition(count - 1)
+        return np.asarray(np.sort(keys[..., :count]) & 0xFFFFFFFF)
+    if descending:  # negating would not do for unsigned numbers
+        return size - 1 - x[..., ::-1].argsort(kind="stable")[..., : -count - 1 : -1]
+    return x.argsort(kind="stable")[..., :count]
 
 
 def _ranks(x: Array, descending: bool) -> Array:

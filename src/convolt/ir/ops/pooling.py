@@ -151,5 +151,5 @@ def _each_tap(pool: Pool, shape: Shape) -> Iterator[tuple[tuple[Array, ...], Arr
     )
     for tap in itertools.product(*by_axis):
         indices, masks = zip(*tap, strict=True)
-        positions = np.ravel_multi_index(np.ix_(*indices), shape[2:], mode="clip")
+        positions = np.asarray(np.ravel_multi_index(np.ix_(*indices), shape[2:], mode="clip"))
         yield indices, positions, np.logical_and.reduce(np.meshgrid(*masks, indexing="ij"))

@@ -31,7 +31,7 @@ class Recurrence(Op):
 
     Its inputs are the first state; each step's input times its weights, with the biases, as
     (steps, batch, gates * units); a mask of (steps, batch, 1) that is 0 where a sequence has ended,
-    or a scalar 1; the recurrent weights as (gates * units, units); and one that depends on the kind.
+    or a scalar 1; the recurrent weights as (gates * units, units); and one more, by kind.
     """
 
     functions: tuple[tuple[str, float, float], ...]
@@ -73,7 +73,7 @@ class SimpleRecurrence(Recurrence):
 
 
 class Gru(Recurrence):
-    """The gates are update, reset and candidate. The last input is the candidate's recurrent bias."""
+    """The gates are update, reset and candidate, whose recurrent bias is the last input."""
 
     resets_after_weights: bool
 

@@ -41,8 +41,15 @@ class Reduce(Op):
         return is_extreme * (grad / reduce("add", is_extreme, self.axes))
 
     def compute(self, out: Array, x: Array) -> None:
-        fold, initial = getattr(np, self.function).reduce, self._neutral_element(x.dtype)
-        out[...] = fold(x, self.axes, accumulator_dtype(x.dtype), keepdims=True, initial=initial)
+        out[...] = self.folded(x)
+
+    def folded(self, x: Array) -> Array:
+        """The result as a new array, in the dtype of its sums."""
+        fold, dtype = getattr(np, self.function).reduce, accumulator_dtype(x.dtype)
+        if x.size:
+            return np.asarray(fold(x, self.axes, dtype, keepdims=True))
+        initial = self._neutral_element(x.dtype)
+        return np.asarray(fold(x, self.axes, dtype, keepdims=True, initial=initial))
 
     def _neutral_element(self, dtype: DType) -> float:
         if self.function in ("add", "multiply"):

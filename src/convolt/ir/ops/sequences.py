@@ -30,7 +30,8 @@ def item_dtype(dtype: DType) -> DType:
     """The dtype of a sequence's tensors. Raises TypeError if it is that of no sequence."""
     if dtype.metadata is None:
         raise TypeError(f"an input is a tensor of {dtype}, expected a sequence")
-    return np.dtype(dtype.metadata["item"])
+    item: DType = dtype.metadata["item"]
+    return item
 
 
 def as_sequence(arrays: Iterable[Array]) -> Array:

@@ -54,5 +54,5 @@ def _is_narrowed(x: Node) -> bool:
 
 
 def _needs_float16(op: Op) -> bool:
-    """A deferred part or a body is widened once it is built. `isinf` tells whether a result overflows."""
+    """Deferred parts and bodies are widened once built. `isinf` tells if a result overflows."""
     return isinstance(op, _KEEP_FLOAT16) or op is FUNCTIONS["isinf"]

@@ -20,7 +20,7 @@ from convolt.onnx.operators.registry import number, translates
 from convolt.onnx.tensors import FLOAT, dtype_of
 
 # The coefficients of cos(0), -cos(x) and cos(2x).
-_WINDOWS = {"Hann": (0.5, 0.5, 0), "Hamming": (25 / 46, 21 / 46, 0), "Blackman": (0.42, 0.5, 0.08)}
+_WINDOWS = {"Hann": (0.5, 0.5, 0), "Blackman": (0.42, 0.5, 0.08)}
 # Room for the float64 arrays from which a table is made.
 _TABLE = np.dtype("V64")
 
@@ -85,6 +85,20 @@ def _window(
 
 for _name, _terms in _WINDOWS.items():
     translates(f"{_name}Window", dtypes=[_output_dtype])(functools.partial(_window, _terms))
+
+
+@translates("HammingWindow", dtypes=[_output_dtype])
+def _hamming_window(
+    size: Node,
+    *,
+    alpha: float = 0.54,
+    beta: float = 0.46,
+    output_datatype: int = FLOAT,
+    periodic: int = 1,
+    opset: int,
+) -> Node:
+    terms = (25 / 46, 21 / 46, 0) if opset < 29 else (alpha, beta, 0)
+    return _window(terms, size, output_datatype=output_datatype, periodic=periodic)
 
 
 @translates("MelWeightMatrix", dtypes=[_output_dtype])

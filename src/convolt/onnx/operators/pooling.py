@@ -135,10 +135,12 @@ def _unpool(
     pads: Sizes = None,
     strides: Sizes = None,
 ) -> Node:
-    pool = _pool("max", kernel_shape, "NOTSET", pads, strides, None, 0)
-    x = ensure_shape(x, (None,) * (2 + len(pool.size)))
+    axes = len(kernel_shape)
+    window = parse_window(axes, "NOTSET", pads, strides, None)
+    taps = per_axis("kernel_shape", kernel_shape, axes, 1)
+    x = ensure_shape(x, (None,) * (2 + axes))
     if output_shape is None:
-        spatial = map(pool.window.dimension_for_outputs, range(x.rank), x.sizes[2:], pool.size)
+        spatial = map(window.dimension_for_outputs, range(axes), x.sizes[2:], taps)
         shape = [*x.sizes[:2], *(dimension.size for dimension in spatial)]
     else:
         shape = integers("output_shape", output_shape)

@@ -1,0 +1,5 @@
+import sys
+
+from convolt.compat.launcher import launch
+
+launch("onnxruntime", "convolt.onnxruntime", sys.argv[1:])
