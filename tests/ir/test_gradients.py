@@ -129,12 +129,16 @@ CASES = {
 }
 # Why an op needs no case.
 EXEMPT = {
-    "it has no input of floats": "Constant Placeholder Variable IsSet Arange Random",
+    "it has no input of floats": "Constant Placeholder Variable IsSet Arange Random Noise",
     "its result is whole numbers": "ShapeOf ArgExtreme ArgSort MaxPoolIndices",
     "no gradient passes it": "Assign HostFunction StopGradient",
     "test_a_choice_gives_the_gradient_of_its_branch has it": "Cond",
     "test_float16.py has it": "Round",
-    "it is a base": "WeightedOp Reshaping View",
+    "it is a base": "WeightedOp Reshaping View Dynamic RegionOp Recurrence",
+    "only loaded models have it, and they are not trained": (
+        "Choice Repeat Item NonZero Unique NonMaxSuppression SequenceOf SequenceAt SequenceEdit "
+        "SequenceConcat Sample RoiAlign RoiAlignMax RoiPool SimpleRecurrence Gru Lstm Fourier"
+    ),
 }
 
 

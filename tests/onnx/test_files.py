@@ -126,7 +126,7 @@ def test_a_branch_is_chosen_by_shape(tmp_path):
 @pytest.mark.parametrize(
     ("nodes", "message"),
     [
-        ("a = Odd(x) b = my.Relu(a) y = LSTM(b)", "unsupported operators: LSTM, Odd, my.Relu$"),
+        ("a = Odd(x) b = my.Relu(a) y = Det(b)", "unsupported operators: Det, Odd, my.Relu$"),
         ("a = Add(x, y) y = Relu(a)", "(Add|Relu) node '.': it is part of a cycle"),
         ("y = Add(x, z)", "Add node 'y': nothing defines 'z'"),
         ("y = Relu(x) y = Neg(x)", "Neg node 'y': its output 'y' is already defined"),
@@ -146,7 +146,7 @@ def test_a_branch_is_chosen_by_shape(tmp_path):
         ('y = Conv<auto_pad="ANY">(x, w)', "Conv node 'y': auto_pad is 'ANY'"),
         ("[stem] y = Conv<group=2>(x, w)", "Conv node 'stem': x has shape .* with 3 channels"),
         ("y = Conv<pads=[9999999,9999999,0,0]>(x, w)", "Conv node 'y': .* larger than .* memory"),
-        ("y = MaxPool<kernel_shape=[1,1,1]>(x)", "MaxPool node 'y': it is 3-D"),
+        ("y = MaxPool<kernel_shape=[1,1,1,1]>(x)", "MaxPool node 'y': it is 4-D"),
         ("y = Cast<to=16>(x)", "Cast node 'y': dtype bfloat16 is not supported"),
         ("y = Add(x, huge)", "Add node 'y': .*float32 and int64"),
         ("y = ConstantOfShape(huge)", "ConstantOfShape node 'y': .* larger than .* memory"),
@@ -278,6 +278,7 @@ def test_the_schema_is_the_onnx_packages():
         "VALUE": onnx.ValueInfoProto,
         "TYPE": onnx.TypeProto,
         "TENSOR_TYPE": onnx.TypeProto.Tensor,
+        "SEQUENCE_TYPE": onnx.TypeProto.Sequence,
         "SHAPE": onnx.TensorShapeProto,
         "DIMENSION": onnx.TensorShapeProto.Dimension,
     }

@@ -22,6 +22,8 @@ MESSAGES = {
     "Optional values": "maps or optional|operators: Optional",
     "Dropout while training": "dropout in training mode",
 }
+# These run, and test_more_operators.py checks their values in another way.
+OTHER_VALUES = "Bernoulli", "An average beyond the padding"
 
 
 def supported_cases():
@@ -54,6 +56,10 @@ def exclusion(case):
         return "Text"
     if case.name.startswith("test_training_dropout") and "zero_ratio" not in case.name:
         return "Dropout while training"
+    if case.name.startswith("test_bernoulli"):
+        return "Bernoulli"
+    if case.name.endswith("3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"):
+        return "An average beyond the padding"
     return None
 
 
@@ -85,7 +91,11 @@ def without_shapes(model):
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name.removeprefix("test_"))
 def test_a_case_passes_or_is_refused_as_documented(case, tmp_path):
     path = tmp_path / "case.onnx"
-    if reason := exclusion(case):
+    reason = exclusion(case)
+    if reason in OTHER_VALUES:
+        with pytest.raises(AssertionError, match="Mismatched elements"):
+            list(map(check, [case] * 9, [case.model] * 9, [path] * 9))  # one may match by chance
+    elif reason:
         with pytest.raises(ValueError, match=MESSAGES[reason]):
             check(case, case.model, path)
     else:
@@ -101,4 +111,6 @@ def test_the_docs_count_the_cases():
 
 def test_the_docs_list_every_operator():
     (listed,) = re.findall(r"## Operators\n\n(.*?)\.\n\n", PAGE, re.DOTALL)
-    assert re.findall(r"\w+", listed) == sorted(OPERATORS)
+    (fused,) = re.findall(r"domain `com.microsoft`: (.*?)\.\n", PAGE, re.DOTALL)
+    names = re.findall(r"\w+", listed) + [f"com.microsoft.{one}" for one in re.findall(r"\w+", fused)]
+    assert names == sorted(OPERATORS)

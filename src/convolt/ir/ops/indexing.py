@@ -177,7 +177,8 @@ def sorted_indices(x: Array, count: int, *, descending: bool) -> Array:
             keys.partition(count - 1)
         return np.asarray(np.sort(keys[..., :count]) & 0xFFFFFFFF)
     if descending:  # negating would not do for unsigned numbers
-        return size - 1 - x[..., ::-1].argsort(kind="stable")[..., : -count - 1 : -1]
+        backwards: Array = size - 1 - x[..., ::-1].argsort(kind="stable")
+        return backwards[..., : -count - 1 : -1]
     return x.argsort(kind="stable")[..., :count]
 
 
