@@ -37,6 +37,7 @@ nav:
   - Front ends:
       - SciPy: filters.md
       - ONNX: networks.md
+      - ONNX Runtime: onnxruntime.md
       - Darknet: darknet.md
       - PyTorch: torch.md
       - TensorFlow 1: tf1.md
@@ -46,6 +47,7 @@ nav:
       - convolt: reference/convolution.md
       - convolt.ndimage, convolt.signal: reference/filters.md
       - convolt.load: reference/network.md
+      - convolt.vision: reference/vision.md
       - convolt.train: reference/train.md
       - convolt.darknet: reference/darknet.md
       - convolt.torch: reference/torch.md

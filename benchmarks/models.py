@@ -28,7 +28,9 @@ def seconds(runtime: str, path: Path, args: argparse.Namespace) -> float:
     session = module.InferenceSession(path, options)
     (port,), generator = session.get_inputs(), np.random.default_rng(0)
     scales = np.linspace(0.5, 1, INPUTS, dtype=np.float32)
-    feeds = itertools.cycle([{port.name: generator.random(port.shape, np.float32) * one} for one in scales])
+    feeds = itertools.cycle(
+        [{port.name: generator.random(port.shape, np.float32) * one} for one in scales]
+    )
     return median_seconds(lambda: session.run(None, next(feeds)), args.seconds)
 
 

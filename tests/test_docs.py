@@ -24,7 +24,13 @@ BLOCKS = [
     for page in PAGES
     for language, code in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.S | re.M)
 ]
-CLASSIFIER = "(float[N, 3, H, W] x) => (y) { p = GlobalAveragePool(x) y = Flatten(p) }"
+CLASSIFIER = "(float[N, 3, H, W] x) => (y) { pooled = GlobalAveragePool(x) y = Flatten(pooled) }"
+YOLO = "(float[1, 3, 4, 4] images) => (y) { y = Reshape(images, shape) }"
+# It passes only under one of the launchers.
+SCRIPT = """import sys
+name = next(one._name for one in sys.meta_path if hasattr(one, "_package"))
+assert __import__(name).__name__.startswith("convolt")
+"""
 DETECTOR = """(float[N, 3, H, W] image, float threshold) => (boxes, classes)
 { boxes = GlobalMaxPool(image) classes = Greater(boxes, threshold) }"""
 
@@ -49,14 +55,14 @@ def files(tmp_path, monkeypatch):
     for name in ("photo.jpg", "photos/1.jpg", "pictures/cat/1.jpg", "pictures/dog/1.jpg"):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Image.new("RGB", (16, 12), "teal").save(name)
-    for name, text in (("resnet18", CLASSIFIER), ("detector", DETECTOR)):
-        onnx_files.save(tmp_path, text).rename(f"{name}.onnx")
+    for name, text in (("resnet18", CLASSIFIER), ("detector", DETECTOR), ("yolo11n", YOLO)):
+        onnx_files.save(tmp_path, text, shape=[1, 6, 8]).rename(f"{name}.onnx")
     write_darknet("yolov4-tiny", "conv filters=7 | yolo classes=2")
     write_darknet("net", "maxpool | " * 22 + "conv | connected output=2 | softmax")
     Path("net.weights").rename("darknet19.weights")
     Path("coco.names").write_text("cat\ndog\n")
     np.savez("digits.npz", x=np.zeros((20, 1, 8, 8)), y=np.arange(20) % 10)
-    Path("script.py").write_text("try: import tensorflow\nexcept ImportError: import paddle\n")
+    Path("script.py").write_text(SCRIPT)
     for name in ("examples", "CMakeLists.txt", "cmake", "native", "src"):
         Path(name).symlink_to(ROOT / name)
     Path("main.c").symlink_to(ROOT / "examples/kml_example.c")

@@ -112,5 +112,7 @@ def test_the_docs_count_the_cases():
 def test_the_docs_list_every_operator():
     (listed,) = re.findall(r"## Operators\n\n(.*?)\.\n\n", PAGE, re.DOTALL)
     (fused,) = re.findall(r"domain `com.microsoft`: (.*?)\.\n", PAGE, re.DOTALL)
-    names = re.findall(r"\w+", listed) + [f"com.microsoft.{one}" for one in re.findall(r"\w+", fused)]
+    names = re.findall(r"\w+", listed) + [
+        f"com.microsoft.{one}" for one in re.findall(r"\w+", fused)
+    ]
     assert names == sorted(OPERATORS)

@@ -5,9 +5,10 @@ layers. Those and all between them form *sections*, which are compiled for the s
 """
 
 import math
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import NamedTuple
 
+from convolt.arrays import Array
 from convolt.ir.deferred import Deferred, RunTimeBuilder
 from convolt.ir.node import Node, NotKnownError
 from convolt.ir.ops.convolution import WeightedOp, WeightGradient
@@ -26,6 +27,10 @@ class Section(NamedTuple):
 
     inputs: list[Node]
     outputs: list[Node]
+
+
+SectionCompiler = Callable[[Section], Callable[..., Sequence[Array]]]
+"""Makes the function that runs a section."""
 
 
 def computed_nodes(outputs: Iterable[Node], given: Container[Node] = ()) -> list[Node]:

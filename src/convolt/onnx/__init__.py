@@ -5,10 +5,17 @@ from collections.abc import Sequence
 
 from convolt.errors import error_context
 from convolt.onnx.model import OnnxModel
-from convolt.onnx.operators import OPERATORS
+from convolt.onnx.operators import all_operators
 from convolt.runtime.network import Network
 
-__all__ = ["OPERATORS", "load_onnx", "name_and_source"]
+__all__ = ["load_onnx", "name_and_source"]
+
+
+def __getattr__(name: str) -> frozenset[str]:
+    """`OPERATORS` has the names of those that are supported."""
+    if name != "OPERATORS":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return all_operators()
 
 
 def name_and_source(model: str | os.PathLike[str] | bytes) -> tuple[str, str | bytes]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from convolt.io.protobuf import Message
 from convolt.onnx import schema
 from convolt.onnx.cutting import inner_graphs
-from convolt.onnx.operators import FLOW_ATTRIBUTES, OPERATORS
+from convolt.onnx.operators import FLOW_ATTRIBUTES, is_supported
 from convolt.onnx.operators.registry import takes_attribute
 from convolt.onnx.ports import declaration
 from convolt.onnx.reader import operator_key
@@ -52,7 +52,7 @@ def _gaps(model: Message, graph: Message) -> Iterator[tuple[str, str]]:
             if key in functions:
                 bodies += [] if key in called else [functions[key]]
                 called.add(key)
-            elif key[0] not in OPERATORS:
+            elif not is_supported(key[0]):
                 yield "operators", key[0]
             else:
                 for attribute in node.messages("attribute", schema.ATTRIBUTE):

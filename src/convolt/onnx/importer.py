@@ -9,8 +9,7 @@ from convolt.ir.deferred import Deferred, RunTimeBuilder
 from convolt.ir.labels import labelled
 from convolt.ir.node import Node, NotKnownError, constant
 from convolt.ir.ops.sources import placeholder
-from convolt.onnx.flow import Flow
-from convolt.onnx.operators import FLOW_ATTRIBUTES
+from convolt.onnx.operators import FLOW_ATTRIBUTES, is_supported
 from convolt.onnx.operators.registry import TRANSLATORS, result_dtypes, translate
 from convolt.onnx.reader import Graph, OnnxNode
 from convolt.onnx.stored import restored_node, stored_node
@@ -104,20 +103,24 @@ class NodeBuilder(RunTimeBuilder):
 
     def __init__(self, node: OnnxNode) -> None:
         self.node, self.reads, self.name = node, _reads(node), node.operator.lower()
+        if not is_supported(node.operator):  # as in a pickle of a later release
+            raise ValueError(f"unsupported operators: {node.operator}")
         self._holds_graphs = node.operator in FLOW_ATTRIBUTES
         self.is_layer = self._holds_graphs or TRANSLATORS[node.operator].is_layer
 
     def __call__(self, *tensors: Node) -> Sequence[Node]:
-        inputs = dict(zip(self.reads, tensors, strict=True))
         if self._holds_graphs:
-            return Flow(self.node, inputs, _import_graph, is_eager=False).results()
-        return translate(self.node, inputs)
+            return self._flow(tensors, is_eager=False)
+        return translate(self.node, dict(zip(self.reads, tensors, strict=True)))
 
     def run_time_form(self, *tensors: Node) -> Sequence[Node] | None:
-        if not self._holds_graphs:
-            return None
-        inputs = dict(zip(self.reads, tensors, strict=True))
-        return Flow(self.node, inputs, _import_graph, is_eager=True).results()
+        return self._flow(tensors, is_eager=True) if self._holds_graphs else None
+
+    def _flow(self, tensors: Sequence[Node], *, is_eager: bool) -> Sequence[Node]:
+        from convolt.onnx.flow import Flow
+
+        scope = dict(zip(self.reads, tensors, strict=True))
+        return Flow(self.node, scope, _import_graph, is_eager).results()
 
     def shortcut(self) -> Callable[..., Sequence[Array] | None] | None:
         from convolt.onnx.shortcuts import SHORTCUTS

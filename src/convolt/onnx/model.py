@@ -10,7 +10,7 @@ from convolt.ir.node import TensorType
 from convolt.onnx import schema
 from convolt.onnx.cutting import cut, value_names
 from convolt.onnx.importer import import_model
-from convolt.onnx.operators import OPERATORS
+from convolt.onnx.operators import is_supported
 from convolt.onnx.ports import declaration, declared_type
 from convolt.onnx.reader import Graph, open_model, read_graph
 from convolt.runtime.network import Network
@@ -51,7 +51,7 @@ class OnnxModel:
             outputs = outputs or value_names(part, "output")
             part = cut(part, inputs, outputs)
         try:
-            graph, data_files = read_graph(self.message, part, self._path, OPERATORS)
+            graph, data_files = read_graph(self.message, part, self._path, is_supported)
             if outputs:
                 graph = self._with_ends(graph, inputs, outputs)
             network = Network(name, *import_model(graph))
@@ -93,7 +93,9 @@ class OnnxModel:
         if value and declaration(value).dtype_code:
             return declared_type(value)
         with contextlib.suppress(TypeError, ValueError):
-            before, _ = read_graph(self.message, cut(self.graph, (), [name]), self._path, OPERATORS)
+            before, _ = read_graph(
+                self.message, cut(self.graph, (), [name]), self._path, is_supported
+            )
             tensor = import_model(before._replace(outputs=[name]))[1][name]
             return tensor.dtype, tensor.shape
         return np.dtype(np.float32), None

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from convolt.arrays import Array
@@ -60,12 +60,12 @@ def open_model(source: str | bytes) -> Message:
 
 
 def read_graph(
-    model: Message, graph: Message, path: str, operators: Set[str]
+    model: Message, graph: Message, path: str, is_supported: Callable[[str], bool]
 ) -> tuple[Graph, set[str]]:
     """The model's graph or a part of it, and the files of external data that were read for it."""
     opset = _read_opset(model, schema.NEWEST_OPSET)
     reader = _Reader(path, model.messages("functions", schema.FUNCTION))
-    if unknown := reader.survey(graph) - operators:
+    if unknown := [name for name in reader.survey(graph) if not is_supported(name)]:
         raise ValueError(f"unsupported operators: {', '.join(sorted(unknown))}")
     return reader.graph(graph, _Call("", {}, {}, opset)), reader.data_files
 

@@ -20,11 +20,8 @@ from convolt.ir.ops.indexing import INDEX
 from convolt.ir.ops.sampling import RoiAlign
 from convolt.ir.ops.sources import placeholder
 from convolt.ir.passes import for_eager_run, specialize
-from convolt.ir.stages import Section, computed_nodes, schedule
+from convolt.ir.stages import Section, SectionCompiler, computed_nodes, schedule
 from convolt.lru import LruCache
-
-SectionCompiler = Callable[[Section], Callable[..., Sequence[Array]]]
-"""Makes the function that runs a section."""
 
 # The ranks of a body's inputs hardly ever change.
 _BODIES_PER_NODE = 8

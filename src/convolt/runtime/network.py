@@ -18,7 +18,6 @@ from convolt.ir.geometry import CPU_ALGORITHMS
 from convolt.ir.node import Node, TensorType
 from convolt.ir.ops.sequences import as_sequence, is_sequence, item_dtype
 from convolt.ir.passes import simplify
-from convolt.ir.serialization import READABLE_VERSIONS, VERSION, restored_graph, stored_graph
 from convolt.ir.shapes import PartialShape, describe
 from convolt.lru import LruCache
 from convolt.runtime.executor import Executor
@@ -195,6 +194,8 @@ class Network:
         return other
 
     def __reduce__(self) -> tuple[Any, ...]:
+        from convolt.ir.serialization import VERSION, stored_graph  # it imports every op
+
         stored = {
             "version": VERSION,
             "source": self._source,
@@ -299,6 +300,8 @@ class Network:
 
 def restore_network(stored: Mapping[str, Any]) -> Network:
     """Makes the network that a pickle holds. Pickles name this function, so it stays here."""
+    from convolt.ir.serialization import READABLE_VERSIONS, VERSION, restored_graph
+
     if stored["version"] not in READABLE_VERSIONS:
         raise ValueError(
             f"the network was pickled in format version {stored['version']}, expected at most "

@@ -8,8 +8,7 @@ from convolt.arrays import Array
 from convolt.backends.cpu.compiled_graph import CompiledGraph
 from convolt.backends.cpu.instructions import Summary
 from convolt.ir.node import Node
-from convolt.ir.stages import boundary
-from convolt.runtime.eager import EagerGraph, SectionCompiler
+from convolt.ir.stages import SectionCompiler, boundary
 
 
 class StagedGraph:
@@ -31,6 +30,8 @@ class StagedGraph:
         compile_fixed: Callable[[Sequence[Node]], CompiledGraph],
         compile_section: SectionCompiler,
     ) -> None:
+        from convolt.runtime.eager import EagerGraph  # most networks never need it
+
         elsewhere = {*inputs, *eager}
         wanted = dict.fromkeys([*boundary(eager), *(y for y in outputs if y.value is None)])
         handed_over = [x for x in wanted if x not in elsewhere]

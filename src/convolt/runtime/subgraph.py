@@ -16,9 +16,8 @@ from convolt.ir.ops.elementwise import rounded
 from convolt.ir.ops.sources import Assign, Placeholder, Variable, placeholder
 from convolt.ir.ops.views import ensure_shape, viewed_node
 from convolt.ir.passes import for_eager_run, simplify, specialize
-from convolt.ir.stages import computed_nodes, eager_nodes, shape_settings
+from convolt.ir.stages import SectionCompiler, computed_nodes, eager_nodes, shape_settings
 from convolt.ir.walk import rewrite, walk
-from convolt.runtime.eager import SectionCompiler
 from convolt.runtime.footprint import graph_sizes
 from convolt.runtime.staged import StagedGraph
 

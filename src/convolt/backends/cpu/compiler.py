@@ -9,7 +9,6 @@ from convolt.backends.cpu.emitter import Emitter
 from convolt.backends.cpu.formulas import fuse_formula
 from convolt.backends.cpu.packing import Packings
 from convolt.backends.cpu.placement import emit_graph
-from convolt.backends.cpu.recurrences import step_compiler
 from convolt.backends.cpu.rows import fuse_rows
 from convolt.ir.node import Node
 from convolt.ir.ops.convolution import WeightedOp
@@ -48,6 +47,7 @@ def compile_graph(
     nodes = list(walk(outputs))
     weights = {node.inputs[1] for node in nodes if isinstance(node.op, WeightedOp)}
     if any(isinstance(node.op, Recurrence) for node in nodes):
+        from convolt.backends.cpu.recurrences import step_compiler
 
         def compile_step(given: Sequence[Node], state: Node) -> CompiledGraph:
             return compile_graph(

@@ -4,12 +4,10 @@ import importlib
 
 from convolt.onnx.operators.registry import TRANSLATORS
 
-_MODULES = (
-    "arithmetic audio contractions fusions indexing layers noise normalization pooling recurrent "
-    "resize retired sampling selection sequences shapes"
-)
-for _module in _MODULES.split():  # each adds its operators to the table
-    importlib.import_module(f"{__name__}.{_module}")
+# Each module adds its operators to the table. Most models need only the first of these, and the
+# others would take a tenth of the time to their first result.
+_USUAL = "arithmetic indexing layers normalization pooling resize shapes"
+_OTHERS = "audio contractions fusions noise recurrent retired sampling selection sequences"
 
 FLOW_ATTRIBUTES = {
     "If": {"else_branch", "then_branch"},
@@ -22,5 +20,21 @@ FLOW_ATTRIBUTES = {
 }  # fmt: skip
 """The operators that hold graphs, which the importer translates itself."""
 
-OPERATORS = frozenset({*TRANSLATORS, *FLOW_ATTRIBUTES})
-"""The names of those that are supported."""
+
+def _import(modules: str) -> None:
+    for module in modules.split():
+        importlib.import_module(f"{__name__}.{module}")
+
+
+def all_operators() -> frozenset[str]:
+    """The names of those that are supported."""
+    _import(_OTHERS)
+    return frozenset({*TRANSLATORS, *FLOW_ATTRIBUTES})
+
+
+def is_supported(operator: str) -> bool:
+    """If so, its translator is then in the table."""
+    return operator in TRANSLATORS or operator in FLOW_ATTRIBUTES or operator in all_operators()
+
+
+_import(_USUAL)
