@@ -128,7 +128,10 @@ def onnx():
         ):
             inputs = made_up_inputs(network, [])
             if all(
-                math.prod(step.output) < MAX_CELLS > step.flops / 100
+                step.output is not None
+                and None not in step.output
+                and math.prod(step.output) < MAX_CELLS > step.flops / 100
+                and step.operation != "repeat"
                 for step in network.explain(**inputs)
             ):
                 network(**inputs)

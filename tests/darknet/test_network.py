@@ -12,7 +12,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from convolt import ShapeError
 from convolt.darknet import Network
 from convolt.io.text import read_lines
-from convolt.vision import detection
 from convolt.vision import images as fitting
 from convolt.vision.detection import suppressed
 from tests.support.darknet_files import images, network, parameters, write_cfg
@@ -160,9 +159,7 @@ def kept_one_by_one(boxes, limit, power):
 
 
 @pytest.mark.parametrize(("limit", "power"), [(0.45, None), (0.3, 0.6), (0.01, None), (0.7, None)])
-def test_suppression_in_blocks_keeps_what_one_by_one_does(monkeypatch, limit, power):
-    monkeypatch.setattr(detection, "_BLOCK", 8)
-    monkeypatch.setattr(detection, "_MAX_PAIRS", 7)
+def test_suppression_in_strips_keeps_what_one_by_one_does(limit, power):
     random = np.random.default_rng(0)
     centres = random.random((15, 2)).repeat(8, 0) + random.normal(0, 0.02, (120, 2))
     boxes = random.permutation(np.hstack([centres, random.lognormal(-2, 0.3, (120, 2))]))
@@ -171,10 +168,13 @@ def test_suppression_in_blocks_keeps_what_one_by_one_does(monkeypatch, limit, po
     assert [120 - one.prob for one in found] == kept_one_by_one(boxes, limit, power)
 
 
-def test_a_small_box_suppresses_a_wide_one_from_as_far_as_they_can_overlap(monkeypatch):
-    monkeypatch.setattr(detection, "_BLOCK", 1)
-    boxes, scores = np.array([[0.5, 0, 1, 1], [2, 0, 4, 1]]), np.array([[0.9], [0.8]])
-    assert [len(suppressed(boxes, scores, 0, limit, None)) for limit in (0.249, 0.25)] == [1, 2]
+def test_a_small_box_suppresses_a_wide_one_from_as_far_as_they_can_overlap():
+    """The many specks make the strips narrow."""
+    specks = [[x, 9, 1e-3, 1e-3] for x in np.linspace(0, 4, 1000)]
+    for pair in [[0.5, 0, 1, 1], [2, 0, 4, 1]], [[2, 0, 4, 1], [3.5, 0, 1, 1]]:
+        boxes, scores = np.array(pair + specks), np.linspace(1, 0.5, 1002)[:, None]
+        kept = [len(suppressed(boxes, scores, 0, limit, None)) for limit in (0.249, 0.25)]
+        assert kept == [1001, 1002]
 
 
 @pytest.mark.parametrize("copied", [copy.deepcopy, lambda net: pickle.loads(pickle.dumps(net))])

@@ -33,7 +33,8 @@ HEAD = """(float[1,3,12,12] x, float limit) => (y) {{
 }}"""
 TAILS = {
     "arithmetic": "s = Sigmoid(chosen) e = Erf(s) l = LeakyRelu(e) y = Softmax(l)",
-    "layers": "a = Gemm(chosen, dense) b = Relu(a) f = Flatten(b) g = Gemm(f, dense) y = Mul(g, half)",
+    "layers": """a = Gemm(chosen, dense) b = Relu(a) f = Flatten(b) g = Gemm(f, dense)
+        y = Mul(g, half)""",
     "top": "n = Shape<end=1>(chosen) flat = Reshape(chosen, any) y, i = TopK(flat, n)",
     "range": "n = Size(chosen) y = Range(one, n, one)",
     "count": "f = Cast<to=7>(above) n = ReduceSum(f) y, i = TopK(lead, n)",
@@ -44,11 +45,13 @@ TAILS = {
         y = If(some) <then_branch = a () => (p) { m = ReduceMax(chosen, first) p = Gemm(m, dense) },
                       else_branch = b () => (q) { q = Identity(dense) }>""",
     "loop": """s = Shape(chosen) n = Gather(s, nought)
-        total, y = Loop(n, yes, zero) <body = b (int64 i, bool go, float sum) => (bool on, float next, float[8] row) {
+        total, y = Loop(n, yes, zero) <body = b (int64 i, bool go, float sum)
+                => (bool on, float next, float[8] row) {
             on = Identity(go) part = Gather(chosen, i) add = ReduceSum<keepdims=0>(part)
             next = Add(sum, add) row = Mul(part, next) }>""",
     "sequence": """s = Shape(chosen) n = Gather(s, nought) start = SequenceConstruct(lead)
-        list = Loop(n, yes, start) <body = b (int64 i, bool go, seq(float) old) => (bool on, seq(float) new) {
+        list = Loop(n, yes, start) <body = b (int64 i, bool go, seq(float) old)
+                => (bool on, seq(float) new) {
             on = Identity(go) part = Gather(chosen, i) new = SequenceInsert(old, part) }>
         y = ConcatFromSequence<axis=0>(list)""",
 }
@@ -125,7 +128,8 @@ def test_threads_may_share_a_network():
 def test_results_are_new_arrays():
     network = convolt.load(
         data(
-            "(float[4] x) => (a, b, c) { n = NonZero(x) s = Shape<start=1>(n) a = Slice(x, first, s, first) b = Identity(a) c = Slice(dense, first, s, first) }"
+            "(float[4] x) => (a, b, c) { n = NonZero(x) s = Shape<start=1>(n) "
+            "a = Slice(x, first, s, first) b = Identity(a) c = Slice(dense, first, s, first) }"
         )
     )
     x = np.ones(4, np.float32)
@@ -154,7 +158,8 @@ def test_a_fed_size_before_the_layers_is_compiled_in():
 def test_known_loops_and_sequences_leave_nothing_behind():
     text = """(float[n,3,12,12] x) => (y) {
         s = Shape(x) count = Gather(s, nought) parts = SplitToSequence(x) none = SequenceEmpty()
-        list = Loop(count, yes, none) <body = b (int64 i, bool go, seq(float) old) => (bool on, seq(float) new) {
+        list = Loop(count, yes, none) <body = b (int64 i, bool go, seq(float) old)
+                => (bool on, seq(float) new) {
             on = Identity(go) part = SequenceAt(parts, i) c = Conv(part, w) r = Relu(c)
             new = SequenceInsert(old, r) }>
         y = ConcatFromSequence<axis=0>(list) }"""
@@ -186,8 +191,17 @@ def test_a_scan_is_the_same_written_out_or_not(steps):
     assert_as_peer(data(text), normal(8), normal(8, steps))
 
 
+def test_many_loops_are_not_all_written_out():
+    loop = "v{1} = Loop(many, yes, v{0}) <body = b (i, c, u) => (c, t) {{ t = Neg(u) }}>"
+    loops = " ".join(loop.format(at, at + 1) for at in range(60))
+    network = convolt.load(data(f"(float[1] v0) => (v60) {{ {loops} }}", many=3))
+    assert [one.operation for one in network.explain([1.0])].count("repeat") == 12
+    assert network([2.0]) == 2
+
+
 def test_float16_keeps_its_dtype():
-    text = "(float16[9] x) => (y) { z = CastLike(zero, x) m = Greater(x, z) c = Compress(x, m) s = Sigmoid(c) y = Add(s, c) }"
+    text = """(float16[9] x) => (y) {
+        z = CastLike(zero, x) m = Greater(x, z) c = Compress(x, m) s = Sigmoid(c) y = Add(s, c) }"""
     assert_as_peer(data(text), normal(9).astype(np.float16), tolerance=1e-3)
 
 
@@ -227,7 +241,8 @@ def test_an_endless_loop_loads_and_ends_at_ctrl_c(fresh_python, tmp_path):
     inner = "Loop(, yes, v) <body = c (j, d, u) => (d, t) { t = Neg(u) }>"
     (tmp_path / "m.onnx").write_bytes(
         data(
-            f"(float[1] x) => (y) {{ y = Loop(, yes, x) <body = b (i, c, v) => (c, n) {{ n = {inner} }}> }}"
+            f"(float[1] x) => (y) {{ y = Loop(, yes, x) "
+            f"<body = b (i, c, v) => (c, n) {{ n = {inner} }}> }}"
         )
     )
     assert (

@@ -62,7 +62,8 @@ def test_a_wrong_name_is_refused_with_similar_ones():
 
 
 def test_everything_that_is_lacking_is_named_at_once():
-    lacking = "operators: far.After, far.Before; unsupported attributes: Relu.odd; unsupported dtypes: bfloat16"
+    lacking = "operators: far.After, far.Before; unsupported attributes: Relu.odd; "
+    lacking += "unsupported dtypes: bfloat16"
     with pytest.raises(ValueError, match=f"unsupported {lacking}$"):
         load(CUT.replace("Relu(", "Relu<odd=1>("))
 

@@ -1,4 +1,4 @@
-"""Sampling, recurrent, retired and fused operators, over the attributes that node tests leave out."""
+"""Sampling, recurrent, retired and fused operators, with attributes that node tests leave out."""
 
 import itertools
 
@@ -48,8 +48,8 @@ def test_roi_align(mode, samples, coordinates):
         RNG.integers(0, 2, 40),
     )
     model = one_node(
-        "RoiAlign", inputs, opset=16, mode=mode, sampling_ratio=samples, spatial_scale=0.5, output_height=3,
-        output_width=4, coordinate_transformation_mode=coordinates,
+        "RoiAlign", inputs, opset=16, mode=mode, sampling_ratio=samples, spatial_scale=0.5,
+        output_height=3, output_width=4, coordinate_transformation_mode=coordinates,
     )  # fmt: skip
     assert_as_peer(model, *inputs)
 

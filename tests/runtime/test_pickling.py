@@ -133,7 +133,9 @@ def test_a_pickle_names_two_functions_of_ours_and_no_class(everything):
 
 def test_a_later_version_is_refused(everything):
     restore, (form,), _ = convolt.load(everything).__reduce__()
-    with pytest.raises(ValueError, match=f"format version 99, expected {serialization.VERSION}"):
+    with pytest.raises(
+        ValueError, match=f"format version 99, expected at most {serialization.VERSION}"
+    ):
         restore(form | {"version": 99})
 
 

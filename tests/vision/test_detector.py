@@ -31,7 +31,8 @@ OUTPUTS = {
 
 
 def detector_file(folder, output, sizes="1,3,64,64", **metadata):
-    text = f"(float[{sizes}] x) => (y) {{ m = ReduceMean<keepdims=0>(x) n = Mul(m, z) y = Add(n, rows) }}"
+    text = f"""(float[{sizes}] x) => (y) {{
+        m = ReduceMean<keepdims=0>(x) n = Mul(m, z) y = Add(n, rows) }}"""
     parsed = model(text, z=np.float32(0), rows=np.float32(output)[None])
     onnx.helper.set_model_props(parsed, metadata)
     onnx.save(parsed, folder / "m.onnx")

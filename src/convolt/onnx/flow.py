@@ -17,10 +17,12 @@ from convolt.ir.ops.sequences import SequenceAt, SequenceOf
 from convolt.ir.ops.sources import ShapeOf, placeholder
 from convolt.ir.ops.views import Slice
 from convolt.onnx.operators import FLOW_ATTRIBUTES, sequences
-from convolt.onnx.reader import Graph, OnnxNode
+from convolt.onnx.reader import MAX_NODES, Graph, OnnxNode
 
 # A loop that is written out to so many nodes takes about a third of a second to compile.
 _MOST_UNROLLED_NODES = 2048
+# Together they then stay within the limit on a model's nodes.
+_MOST_UNROLLED_LOOPS = MAX_NODES // _MOST_UNROLLED_NODES
 _TRUE, _ENDLESS = constant(True), constant(np.iinfo(INDEX).max)
 
 
@@ -78,7 +80,8 @@ class Flow(NamedTuple):
             return loop.of(*inputs)
         body: Graph = self.node.attributes["body"]
         # Loops within loops would multiply, so those are written out only for a single turn.
-        most_turns = 1 if _has_loop(body) else _MOST_UNROLLED_NODES // (1 + _node_count(body))
+        would_multiply = _has_loop(body) or self.node.loops_before >= _MOST_UNROLLED_LOOPS
+        most_turns = 1 if would_multiply else _MOST_UNROLLED_NODES // (1 + _node_count(body))
         return loop.unrolled(most_turns, *inputs)
 
     def _loop(self) -> Sequence[Node]:
@@ -152,8 +155,9 @@ class Flow(NamedTuple):
         return self._repeated(Repeat(turn, states, stack_axes), count, _TRUE, *nodes)
 
     def _map(self) -> Sequence[Node]:
-        inputs = self._required()
-        build = self._builder(self._graph("body", len(inputs) or 1))
+        if not (inputs := self._required()):
+            raise ValueError("its input sequence is missing")
+        build = self._builder(self._graph("body", len(inputs)))
 
         def mapped(number: Node, given: Sequence[Node]) -> Sequence[Node]:
             own = (

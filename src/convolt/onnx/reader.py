@@ -37,6 +37,8 @@ class OnnxNode(NamedTuple):
     """The model's, or that of the function in which it stands."""
     draws: Iterator[int]
     """Counts the runs of a random operator, however often it is translated."""
+    loops_before: int
+    """In the whole model."""
 
 
 class Graph(NamedTuple):
@@ -106,6 +108,7 @@ class _Reader:
         self._path = path
         self.data_files: set[str] = set()
         self._functions = {operator_key(function, "name"): function for function in functions}
+        self._loops = 0
         self._calls = itertools.count(1)
         self._known_attributes: dict[bytes, tuple[str, Any]] = {}
         """Most attributes stand again and again, byte for byte."""
@@ -176,8 +179,16 @@ class _Reader:
             with error_context(label):
                 attributes = self._attributes(message, "attribute", call)
             node = OnnxNode(
-                label, key[0], inputs, outputs, attributes, call.opset, itertools.count()
+                label,
+                key[0],
+                inputs,
+                outputs,
+                attributes,
+                call.opset,
+                itertools.count(),
+                self._loops,
             )
+            self._loops += "body" in attributes
             yield from (
                 self._inline(self._functions[key], node) if key in self._functions else [node]
             )

@@ -21,6 +21,7 @@ def stored_node(node: OnnxNode) -> dict[str, Any]:
         "outputs": node.outputs,
         "attributes": attributes,
         "opset": node.opset,
+        "loops_before": node.loops_before,
     }
 
 
@@ -31,7 +32,13 @@ def restored_node(stored: dict[str, Any]) -> OnnxNode:
     }
     ports = stored["inputs"], stored["outputs"]
     return OnnxNode(
-        stored["label"], stored["operator"], *ports, attributes, stored["opset"], itertools.count()
+        stored["label"],
+        stored["operator"],
+        *ports,
+        attributes,
+        stored["opset"],
+        itertools.count(),
+        stored.get("loops_before", 0),
     )
 
 

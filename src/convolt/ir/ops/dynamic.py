@@ -80,7 +80,9 @@ class Unique(Dynamic):
         return items(self(x), [(x.dtype, shape), *[(INDEX, (None,))] * 3])
 
     def result(self, *inputs: Array) -> tuple[Array, ...]:
-        values, first, inverse, counts = np.unique(inputs[0], True, True, True, self.axis)
+        (x,) = inputs
+        axis = None if self.axis is None else shapes.positive_axis(self.axis, x.ndim)
+        values, first, inverse, counts = np.unique(x, True, True, True, axis)
         order = np.arange(len(first)) if self.is_sorted else np.argsort(first)
         inverse = np.argsort(order)[inverse.ravel()]
         return values.take(order, self.axis or 0), first[order], inverse, counts[order]

@@ -144,6 +144,7 @@ def _attention(
     softmax_precision: int = FLOAT,
 ) -> list[Node]:
     shown = whole_number("qk_matmul_output_mode", qk_matmul_output_mode, minimum=0, maximum=3)
+    common_dtype("attention", "f", query, key)
     queries = widened(_with_heads("q_num_heads", query, q_num_heads))
     keys, values = (
         Concat(2)(*filter(None, [past, _with_heads("kv_num_heads", new, kv_num_heads)]))

@@ -16,7 +16,7 @@ from convolt.onnx.operators.registry import integers, translates
 from convolt.onnx.tensors import FLOAT, dtype_of
 
 # Each part is a node, or an array of its own.
-_MOST_PARTS = 100_000
+_MOST_PARTS = 10_000
 
 translates("SequenceEmpty")(lambda *, dtype=FLOAT: SequenceOf(dtype_of(dtype))())
 translates("SequenceConstruct")(lambda *inputs: SequenceOf(inputs[0].dtype)(*inputs))
