@@ -31,6 +31,10 @@ add_library(convolt_core STATIC
   native/algorithms/gradient.cpp
   native/algorithms/guard.cpp
   native/algorithms/problem.cpp
+  native/algorithms/quantized_direct.cpp
+  native/algorithms/quantized_winograd.cpp
+  native/algorithms/quantizer.cpp
+  native/algorithms/scaled.cpp
   native/algorithms/tiling.cpp
   native/algorithms/window.cpp
   native/algorithms/winograd.cpp
@@ -39,6 +43,7 @@ add_library(convolt_core STATIC
   native/cost/direct.cpp
   native/cost/fourier.cpp
   native/cost/gradient.cpp
+  native/cost/integers.cpp
   native/cost/model.cpp
   native/cost/rank.cpp
   native/cost/winograd.cpp
@@ -64,22 +69,35 @@ add_library(convolt_core STATIC
   native/routines/suppression.cpp)
 target_link_libraries(convolt_core PUBLIC convolt_options Threads::Threads)
 
-# Only kernels.cpp is ever compiled with wider instructions than the platform's baseline.
+# Only kernels.cpp and integers.cpp are ever compiled with wider instructions than the baseline.
+function(add_kernels table source name)
+  add_library(kernels_${table} OBJECT native/kernels/${source})
+  target_link_libraries(kernels_${table} PRIVATE convolt_options)
+  target_compile_options(kernels_${table} PRIVATE ${ARGN})
+  target_compile_definitions(kernels_${table} PRIVATE
+    CONVOLT_ISA=${table} CONVOLT_ISA_NAME="${name}" CONVOLT_SIMD_HEADER="simd/${name}.h")
+  target_sources(convolt_core PRIVATE $<TARGET_OBJECTS:kernels_${table}>)
+endfunction()
+
+# DOT_PRODUCTS is followed by the options that those need beyond the set's own.
 function(add_instruction_set name)
-  add_library(kernels_${name} OBJECT native/kernels/kernels.cpp)
-  target_link_libraries(kernels_${name} PRIVATE convolt_options)
-  target_compile_options(kernels_${name} PRIVATE ${ARGN})
-  target_compile_definitions(kernels_${name} PRIVATE
-    CONVOLT_ISA=${name} CONVOLT_ISA_NAME="${name}" CONVOLT_SIMD_HEADER="simd/${name}.h")
-  target_sources(convolt_core PRIVATE $<TARGET_OBJECTS:kernels_${name}>)
+  cmake_parse_arguments(PARSE_ARGV 1 given "" "" "DOT_PRODUCTS")
+  set(options ${given_UNPARSED_ARGUMENTS})
+  add_kernels(${name} kernels.cpp ${name} ${options})
+  add_kernels(${name}_integers integers.cpp ${name} ${options})
+  if(given_DOT_PRODUCTS)
+    add_kernels(${name}_dot_integers integers.cpp ${name} ${options} ${given_DOT_PRODUCTS}
+      -DCONVOLT_DOT_PRODUCTS)
+  endif()
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
-  add_instruction_set(avx512 -mavx512f -mavx512dq -mfma -mf16c)
-  add_instruction_set(avx2 -mavx2 -mfma -mf16c)
+  add_instruction_set(avx512 -mavx512f -mavx512dq -mavx512bw -mfma -mf16c DOT_PRODUCTS -mavx512vnni)
+  add_instruction_set(avx2 -mavx2 -mfma -mf16c DOT_PRODUCTS -mavxvnni)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   # GCC's scheduling before register allocation hoists loads until full tiles spill.
-  add_instruction_set(neon $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  add_instruction_set(neon $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>
+    DOT_PRODUCTS -march=armv8.2-a+dotprod)
 endif()
 add_instruction_set(portable)
 

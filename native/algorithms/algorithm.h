@@ -30,6 +30,8 @@ struct Operands {
   Output output;  // without the bias, which is among the packed weights
   // Takes the outputs that could not be computed well: a transform smears a NaN over its tile.
   RepairMask& repairs;
+  // For `review`: the bits of the largest rounding error to be expected, and below them its place.
+  std::atomic<std::uint64_t>& worst_noise;
   Index pieces = 1;  // into which each block is cut
 };
 
@@ -43,6 +45,8 @@ class Algorithm : public Driver {
   // tasks. That changes no bit of the result.
   virtual Index max_pieces() const { return 1; }
   virtual void run_task(const Operands&, Index task, Workspace&) const = 0;
+  // After all tasks, it may mark more outputs for repair.
+  virtual void review(const Operands&) const {}
   // The smallest region that holds a task's outputs.
   virtual Region output_region(Index task, Index pieces) const = 0;
   // Whether the residual may be the output itself.
@@ -80,6 +84,12 @@ AlgorithmPointer make_algorithm(const Problem&, const Kernels&, const DirectTili
 AlgorithmPointer make_algorithm(const Problem&, const Kernels&, const WinogradTiling&,
                                 double cycles, bool guarded);
 AlgorithmPointer make_algorithm(const Problem&, const Kernels&, const FourierTiling&, double cycles,
+                                bool guarded);
+AlgorithmPointer make_algorithm(const Problem&, const Kernels&, const QuantizedTiling&,
+                                double cycles, bool guarded);
+AlgorithmPointer make_algorithm(const Problem&, const Kernels&, const QuantizedWinogradTiling&,
+                                double cycles, bool guarded);
+AlgorithmPointer make_algorithm(const Problem&, const Kernels&, const ScaledTiling&, double cycles,
                                 bool guarded);
 
 }  // namespace convolt

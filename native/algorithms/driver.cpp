@@ -72,15 +72,15 @@ void Driver::load_window(const View& input, Sampling rows, Sampling columns, con
   if (bottom > top && right > left) {
     const Axes corner{.row = rows.first + top * rows.step,
                       .column = columns.first + left * columns.step};
-    kernels_.copy(input.at(corner).every(rows.step, columns.step),
-                  window.at({.row = top, .column = left}),
-                  {shape.image, shape.channel, bottom - top, right - left});
+    copy_to_window(input.at(corner).every(rows.step, columns.step),
+                   window.at({.row = top, .column = left}),
+                   {shape.image, shape.channel, bottom - top, right - left});
   }
   if (has_zeros) return;
   const auto clear = [&](Index row, Index row_end, Index column, Index column_end) {
     if (row_end == row || column_end == column) return;
-    kernels_.clear(window.at({.row = row, .column = column}),
-                   {shape.image, shape.channel, row_end - row, column_end - column});
+    pad_window(window.at({.row = row, .column = column}),
+               {shape.image, shape.channel, row_end - row, column_end - column});
   };
   clear(0, top, 0, shape.column);
   clear(top, bottom, 0, left);

@@ -77,6 +77,14 @@ class Driver {
   void load_window(const View& input, Sampling rows, Sampling columns, const View& window,
                    const Axes& shape, bool has_zeros = false) const;
 
+  // How it copies, and how it writes those zeros.
+  virtual void copy_to_window(const View& input, const View& window, const Axes& shape) const {
+    kernels_.copy(input, window, shape);
+  }
+  virtual void pad_window(const View& window, const Axes& shape) const {
+    kernels_.clear(window, shape);
+  }
+
   // A step of at least `elements` that is an odd number of cache lines. Addresses that far apart
   // use every set of a cache.
   Index spread(Index elements) const {

@@ -62,6 +62,14 @@ Dimension Dimension::without_dead_taps() const {
 }
 
 DTypes DTypes::of(DType input, DType weight, DType output) {
+  const auto is_among = [](DType dtype, std::initializer_list<DType> dtypes) {
+    return std::ranges::count(dtypes, dtype) > 0;
+  };
+  if (is_among(input, {DType::uint8, DType::int8, DType::int16}) &&
+      is_among(weight, {DType::int8, DType::int16}) &&
+      is_among(output, {DType::uint8, DType::int8, DType::int32, DType::float32})) {
+    return {input, weight, DType::float32, output};  // a word is as wide as a float
+  }
   for (const DTypes& dtypes : kSupportedDTypes) {
     if (dtypes.input == input && dtypes.weight == weight && dtypes.output == output) return dtypes;
   }
@@ -81,6 +89,13 @@ void Problem::validate() const {
   require_positive(groups, "group count");
   if (channels % groups || filters % groups) {
     throw std::invalid_argument("the group count must divide both channel counts");
+  }
+  const bool has_integers = dtypes.weight == DType::int8 || dtypes.weight == DType::int16;
+  const bool suits_integers = input_strides.channel == 1 && output_strides.channel == 1 &&
+                              activation.function == Function::none;
+  if (has_integers != bool(quantization) || (has_integers && !suits_integers)) {
+    throw std::invalid_argument(
+        "integers need a quantization, adjacent channels and no activation");
   }
   validate_dimension(rows, "height");
   validate_dimension(columns, "width");
@@ -111,6 +126,16 @@ Problem Problem::without_dead_taps() const {
   live.rows = rows.without_dead_taps();
   live.columns = columns.without_dead_taps();
   return live;
+}
+
+Problem Problem::as_pairs() const {
+  Problem pairs = *this;
+  pairs.channels = divide_up(depth(), 2);
+  pairs.rows = {rows.outputs()};
+  pairs.columns = {columns.outputs()};
+  pairs.dtypes.input = DType::int32;  // so that it goes through a window
+  pairs.input_strides = {0, 1, 0, std::max<Index>(2, pairs.channels)};
+  return pairs;
 }
 
 Axes Problem::tap_strides() const {

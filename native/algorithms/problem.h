@@ -2,10 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 
 #include "algorithms/region.h"
-#include "kernels/epilogue.h"
-#include "kernels/view.h"
+#include "kernels/integers.h"
 
 namespace convolt {
 
@@ -36,7 +36,7 @@ struct Dimension {
   }
 };
 
-// The bias has the weights' dtype, and a residual has the output's.
+// The bias has the weights' dtype, unless those are integers. A residual has the output's.
 struct DTypes {
   DType input, weight, accumulator, output;
 
@@ -46,6 +46,19 @@ struct DTypes {
   // Whether the input, or the output, must go through a copy that converts it.
   bool converts_input() const { return input != accumulator; }
   bool converts_output() const { return output != accumulator; }
+};
+
+// What a layer of integers has in place of a filter's bias.
+struct QuantizedBias {
+  std::int32_t offset = 0;
+  float scale = 1;
+};
+
+// A layer of integers needs adjacent channels on both sides, and has no activation.
+struct Quantization {
+  int zero_point = 0;     // of the input. Without it, an input's magnitude is at most 255.
+  Index largest_sum = 0;  // a bound on the magnitude of any sum of a filter's products
+  Requantization requantization;
 };
 
 struct Problem {
@@ -61,6 +74,7 @@ struct Problem {
   Activation activation;
   // The weights of the other layers, which pass through the caches between two runs of this one.
   Index other_weight_bytes = 0;
+  std::shared_ptr<const Quantization> quantization{};  // exactly if the weights are integers
 
   Axes input_shape() const { return {images, channels, rows.size, columns.size}; }
   Axes output_shape() const { return {images, filters, rows.outputs(), columns.outputs()}; }
@@ -86,6 +100,14 @@ struct Problem {
   View output_view(const void* data) const {
     return {const_cast<void*>(data), dtypes.output, output_strides};
   }
+
+  // Whether the inputs under each output are adjacent as they lie.
+  bool has_patches_in_place() const {
+    return taps() == 1 && input_strides.channel == 1 && rows.before == 0 && columns.before == 0 &&
+           !rows.reads_padding() && !columns.reads_padding();
+  }
+  // A 1x1 convolution with the same outputs, and with a channel for each pair of products.
+  Problem as_pairs() const;
 
   // Leaves out the taps that meet only padding, as those of a large dilation may.
   Problem without_dead_taps() const;

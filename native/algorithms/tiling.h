@@ -116,6 +116,23 @@ struct DirectTiling {
   }
 };
 
+// A quantized layer, whose channels go so many to a word.
+struct QuantizedTiling {
+  DirectTiling words;
+  Index per_word = 1;
+};
+
+// A float layer on pairs. Each `depth` of them has its own scales.
+struct ScaledTiling {
+  DirectTiling words;
+};
+
+struct QuantizedWinogradTiling {
+  Index points = 4;
+  Panels panels;
+  Split tiles;  // of all images, row by row
+};
+
 // Along one axis, Winograd needs neither dilation nor stride. Dilation splits the image into
 // phases, each covered by tiles. A stride splits the input and the taps into phases too, which then
 // count as channels of a convolution with fewer taps.

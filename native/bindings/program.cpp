@@ -73,8 +73,9 @@ void construct_weight_gradient(WeightGradientInstruction* self,
 
 void construct_map(MapInstruction* self, Sizes shape, std::vector<OperandTuple> inputs,
                    OperandTuple out, std::vector<std::tuple<Function, Index, Index, Index>> code,
-                   Function reduction) {
-  MapInstruction map{std::move(shape), {}, to_operand(std::move(out)), {}, reduction};
+                   Function reduction, std::vector<std::uint8_t> table) {
+  MapInstruction map{std::move(shape), {}, to_operand(std::move(out)), {}, reduction,
+                     std::move(table)};
   for (OperandTuple& input : inputs) map.inputs.push_back(to_operand(std::move(input)));
   for (const auto& [function, first, second, target] : code) {
     map.code.push_back({function, first, second, target});
@@ -172,7 +173,7 @@ void bind_program(nb::module_& module) {
 
   nb::class_<MapInstruction>(module, "MapInstruction")
       .def("__init__", construct_map, nb::kw_only(), "shape"_a, "inputs"_a, "out"_a, "code"_a,
-           "reduction"_a);
+           "reduction"_a, "table"_a = nb::tuple());
 
   nb::class_<ResampleInstruction>(module, "ResampleInstruction")
       .def("__init__", construct_resample, nb::kw_only(), "images"_a, "channels"_a, "rows"_a,

@@ -46,8 +46,14 @@ struct DirectModel : Model {
     // Weights stream from L2 as fast as tiles use them, so a sum is cut only to keep
     // its part of the panel there. Slots that overlap could not add to an earlier part.
     const Index panel_bytes = problem.depth() * panels.panel_filters() * element_bytes;
-    const Index passes = kind == Lanes::filters ? divide_up(panel_bytes, caches().l2 / 8) : 1;
-    tiling.depth = round_up(divide_up(problem.depth(), passes), kRunLength);
+    const Index min_panels =
+        std::min(panels.max_per_chunk(), divide_up(limits.min_chunk_vectors, width));
+    Index passes =
+        kind == Lanes::filters ? divide_up(min_panels * panel_bytes, caches().l2 / 8) : 1;
+    if (limits.max_depth) passes = divide_up(problem.depth(), limits.max_depth);
+    constexpr Index kWidestVector = 16;
+    tiling.depth =
+        round_up(divide_up(problem.depth(), passes), limits.max_depth ? kWidestVector : kRunLength);
 
     // Small panels go together, so that a tile's input is used again from L1.
     Index per_chunk = caches().l1 / 2 / panel_bytes;
@@ -61,7 +67,10 @@ struct DirectModel : Model {
           rows.size * problem.columns.size * problem.group_channels() * element_bytes;
       per_chunk = planar_input ? caches().l1 / 2 / bytes : divide_up(16, problem.group_channels());
     }
-    panels.per_chunk = even_share(panels.max_per_chunk(), per_chunk);
+    // Whole multiples of the fewest panels, but for the last chunk.
+    const Index shares =
+        even_share(divide_up(panels.max_per_chunk(), min_panels), per_chunk / min_panels);
+    panels.per_chunk = std::min(panels.max_per_chunk(), shares * min_panels);
   }
 
   void choose_windows() {
@@ -226,7 +235,10 @@ Candidate best_direct(const Model& model, std::optional<Lanes> forced) {
     const Index units = divide_up(single.group_filters(), kind == Lanes::pixels ? 1 : model.lanes);
     for (Index width = std::min<Index>(units, 2); width <= std::min<Index>(units, kMaxWidth);
          ++width) {
-      const double cycles = DirectModel({single, model.kernels, false}, kind, width).cycles();
+      const double cycles =
+          DirectModel({single, model.kernels, false, model.multiply_cost, model.limits}, kind,
+                      width)
+              .cycles();
       if (best_width == 0 || cycles < best_cycles) {
         best_kind = kind;
         best_width = width;

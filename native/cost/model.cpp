@@ -42,8 +42,8 @@ double Model::step_cycles(Lanes kind, double sums, double input_loads, double we
   // Vectors of pixels are unaligned, and a load across two cache lines counts twice.
   const double crossing = kind == Lanes::pixels ? double(lanes * element_bytes) / kCacheLine : 0;
   const double loads = input_loads * (1 + crossing) + weight_loads + 1;
-  return std::max({sums / kMultipliesPerCycle, kMultiplyLatency, loads / kLoadsPerCycle,
-                   (sums + loads + 2) / kInstructionsPerCycle});
+  return std::max({multiply_cost * sums / kMultipliesPerCycle, kMultiplyLatency,
+                   loads / kLoadsPerCycle, (sums + loads + 2) / kInstructionsPerCycle});
 }
 
 double Model::product_cycles(const Panels& panels, Lanes kind, double slots, Index depth,
@@ -51,7 +51,7 @@ double Model::product_cycles(const Panels& panels, Lanes kind, double slots, Ind
   const auto panel = [&](Index width) {
     const double tiles = std::ceil(slots / kernels.max_slots[width]), each = slots / tiles;
     return tiles * (depth * step_cycles(kind, each * width, each, width) +
-                    passes * (kTileCycles + each * width));
+                    passes * (kTileCycles + each * width * (limits.scales_sums ? 2 : 1)));
   };
   const Index whole = panels.units() / panels.width, rest = panels.units() % panels.width;
   return panels.groups() * (whole * panel(panels.width) + (rest ? panel(rest) : 0));

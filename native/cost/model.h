@@ -15,10 +15,19 @@ constexpr double kCallCycles = 90;
 // Finding a tile's pointers and leaving its loop.
 constexpr double kTileCycles = 18;
 
+// What integer kernels ask of a direct tiling.
+struct DirectLimits {
+  Index min_chunk_vectors = 1;
+  Index max_depth = 0;  // of a pass, if it is limited; then a multiple of any vector's lanes
+  bool scales_sums = false;
+};
+
 struct Model {
   const Problem& problem;
   const Kernels& kernels;
   const bool packs_each_call;
+  const double multiply_cost = 1;  // beside that of floats
+  const DirectLimits limits{};
 
   const Index lanes = kernels.lanes, element_bytes = size_of(problem.dtypes.accumulator);
   const bool converts_input = problem.dtypes.converts_input();
@@ -82,6 +91,12 @@ const char* winograd_shape_obstacle(const Problem&, Index points);
 const char* winograd_obstacle(const Problem&, Index points);
 Candidate best_winograd(const Model&, Index points);
 std::optional<Candidate> best_fourier(const Model&);
+const char* quantized_obstacle(const Model&, Index per_word);
+Candidate best_quantized(const Model&, Index per_word);
+const char* quantized_winograd_obstacle(const Problem&, Index points);
+Candidate best_quantized_winograd(const Model&, Index points);
+const char* scaled_obstacle(const Problem&);
+Candidate best_scaled(const Model&);
 GradientCandidate best_direct_gradient(const Model&, Lanes);
 GradientCandidate best_winograd_gradient(const Model&, Index points);
 

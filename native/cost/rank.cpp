@@ -6,8 +6,10 @@ namespace {
 constexpr const char* kNotDepthwise = "it needs one channel and one filter per group";
 
 // A smaller problem takes microseconds anyway, and direct sums are exact on whole numbers.
+constexpr double kFewMultiplies = 1 << 20;
+
 bool may_transform(const Problem& problem, const std::string& name) {
-  return name == "auto" && problem.multiplies() > 1 << 20;
+  return name == "auto" && problem.multiplies() > kFewMultiplies;
 }
 
 // Strided Winograd saves a fifth of a layer's time, but its weights take up to 16 times the memory.
@@ -28,12 +30,37 @@ bool wastes_memory(const Model& model, Index points) {
                               std::to_string(problem.columns.stride) + "): " + obstacle);
 }
 
+// Estimates are off by a tenth or so, and "high" must never be the slower.
+constexpr double kScaledHandicap = 1.1;
+
+// All of these give the same bits.
+std::vector<Candidate> rank_quantized(const Model& model, const std::string& name) {
+  const char* obstacle = "a quantized layer has only direct and Winograd forms";
+  std::vector<Candidate> found;
+  for (const Index per_word : {1, 2, 4}) {
+    if (name != "auto" && name != "direct" && name != kQuantizedKernels[per_word / 2]) continue;
+    obstacle = quantized_obstacle(model, per_word);
+    if (!obstacle) found.push_back(best_quantized(model, per_word));
+  }
+  for (const Index points : {4, 6}) {
+    const char* kernel = kQuantizedWinogradKernels[winograd_index(points)];
+    if (name != "auto" && name != "winograd" && name != kernel) continue;
+    obstacle = quantized_winograd_obstacle(model.problem, points);
+    if (!obstacle) found.push_back(best_quantized_winograd(model, points));
+  }
+  if (found.empty()) refuse(model.problem, name, obstacle);
+  std::ranges::stable_sort(found, {}, [&](const Candidate& one) { return model.total(one); });
+  return found;
+}
+
 }  // namespace
 
 std::vector<Candidate> rank_candidates(const Problem& problem, const Kernels& kernels,
                                        const Request& request) {
   const Model model{problem, kernels, request.packs_each_call};
-  const std::string name = request.algorithm.substr(request.algorithm.find(':') + 1);
+  const std::string asked = request.algorithm.substr(0, request.algorithm.find('+'));
+  const std::string name = asked.substr(asked.find(':') + 1);
+  if (problem.quantization) return rank_quantized(model, name);
   const bool any = may_transform(problem, name);
   const char* obstacle = "there is no such algorithm";
   std::vector<Candidate> found;
@@ -56,6 +83,16 @@ std::vector<Candidate> rank_candidates(const Problem& problem, const Kernels& ke
   if ((any && problem.taps() > 25) || name == "fft") {
     obstacle = "it needs a kernel that spans at most 4096 elements, and spectra of at most 256 MiB";
     if (const auto best = best_fourier(model)) found.push_back(*best);
+  }
+
+  const bool may_scale =
+      request.algorithm.ends_with("+high") && problem.multiplies() > kFewMultiplies;
+  if (may_scale || name == kScaledKernel) {
+    obstacle = scaled_obstacle(problem);
+    if (!obstacle) {
+      found.push_back(best_scaled(model));
+      found.back().cycles *= kScaledHandicap;
+    }
   }
 
   if (found.empty()) refuse(problem, name, obstacle);

@@ -14,18 +14,24 @@ namespace convolt {
 // The forms of an algorithm. Tests and benchmarks can ask for one by name.
 constexpr const char* kDirectKernels[] = {"dense", "depthwise", "row"};  // in the order of Lanes
 constexpr const char* kWinogradKernels[] = {"winograd4", "winograd6", "winograd8"};
+// For quantized layers, by the integers in a word. With one, a depthwise layer is "depthwise".
+constexpr const char* kQuantizedKernels[] = {"dense", "int16", "int8"};
+constexpr const char* kQuantizedWinogradKernels[] = {"winograd4-int16", "winograd6-int16"};
+constexpr const char* kScaledKernel = "scaled-int16";
 
 struct Candidate {
   const char* algorithm;  // direct, winograd or fft
   const char* kernel;
-  std::variant<DirectTiling, WinogradTiling, FourierTiling> tiling;
+  std::variant<DirectTiling, WinogradTiling, FourierTiling, QuantizedTiling,
+               QuantizedWinogradTiling, ScaledTiling>
+      tiling;
   // On one core.
   double cycles, packing_cycles;
 };
 
 struct Request {
   // "auto", an algorithm, or one kernel of it. For tests, "auto:" and a kernel is that kernel as
-  // "auto" would run it.
+  // "auto" would run it. "+high" at the end allows 16-bit integers for floats.
   std::string algorithm = "auto";
   // Whether the weights are packed for this call alone.
   bool packs_each_call = false;

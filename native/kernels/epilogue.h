@@ -32,7 +32,7 @@ struct Activation {
 // output = activation(sum + bias + residual), where any part may be absent.
 //
 // The kernel that computes the sums applies a leading part of it in registers. The rest is a pass
-// over the block while that is in cache. A scale, as integer sums need, belongs ahead of the bias.
+// over the block while that is in cache.
 struct Epilogue {
   const void* bias = nullptr;      // one per filter, of the accumulator's dtype
   const void* residual = nullptr;  // with the dtype and the strides of the output

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/kernels.h"
+#include "kernels/integers.h"
 
 namespace convolt {
 
@@ -17,5 +17,8 @@ const InstructionSet& instruction_set(const std::string& name = "");
 
 // The kernels that keep their sums in this dtype.
 const Kernels& kernels_for(const InstructionSet&, DType accumulator);
+
+// The integer kernels of the same instruction set, with this CPU's dot products if it has any.
+const IntegerKernels& integers_beside(const Kernels& floats);
 
 }  // namespace convolt

@@ -63,6 +63,8 @@ struct TileJob {
   Index upcoming_bytes = 0;
   // Whether to write past the caches. Dense tiles never do, since their time goes to the products.
   bool streams = false;
+  // Scaled sums only. The first goes by the input's slots, and the second as the bias does.
+  const float *input_scales = nullptr, *weight_scales = nullptr;
 };
 
 // A tile is kSlidingRows vectors of outputs, whose inputs lie `step` apart, as the taps of a stack

@@ -12,7 +12,7 @@ template <bool Single, class T>
 CONVOLT_INLINE auto read_factor(const T* from) {
   if constexpr (!Single) {
     return load(from);
-  } else if constexpr (kMultipliesByLane) {
+  } else if constexpr (kMultipliesByLane && std::is_floating_point_v<T>) {
     return *from;
   } else {
     return broadcast(*from);
@@ -71,6 +71,16 @@ struct Tile {
     }
   }
 
+  CONVOLT_INLINE void apply(const Activation& activation) {
+    // Without opaque(), its constants would take registers all along.
+    const VectorActivation<T> activate(*opaque(&activation));
+    if (activate.function == Function::leaky_relu) {
+      each([&](V& sum, int, int) CONVOLT_LAMBDA { sum = activate.leaky_relu(sum); });
+    } else {
+      each([&](V& sum, int, int) CONVOLT_LAMBDA { sum = activate.clamp(sum); });
+    }
+  }
+
   CONVOLT_INLINE void write(T* output, const Index* slots, Index step, const Activation& activation,
                             bool streams) {
     T* target;
@@ -85,14 +95,8 @@ struct Tile {
       });
       streams = offsets % kLanes<T> == 0;
     }
-    if (activation.function != Function::none) {
-      // Without opaque(), its constants would take registers all along.
-      const VectorActivation<T> activate(*opaque(&activation));
-      if (activate.function == Function::leaky_relu) {
-        each([&](V& sum, int, int) CONVOLT_LAMBDA { sum = activate.leaky_relu(sum); });
-      } else {
-        each([&](V& sum, int, int) CONVOLT_LAMBDA { sum = activate.clamp(sum); });
-      }
+    if constexpr (std::is_floating_point_v<T>) {
+      if (activation.function != Function::none) apply(activation);
     }
     if (streams) {
       return each([&](V sum, int slot, int j) CONVOLT_LAMBDA { stream(next(slot, j), sum); });
@@ -119,7 +123,27 @@ struct Prefetcher {
   }
 };
 
-template <class T, Lanes Kind, int Slots, int Width>
+// Integer sums as floats, by the scales of their inputs and weights, and with the bias.
+template <int Slots, int Width>
+CONVOLT_INLINE Tile<float, Slots, Width> scaled(const Tile<Pair, Slots, Width>& integers,
+                                                const TileJob& job, Index first, Index panel) {
+  const float* bias = static_cast<const float*>(job.epilogue.bias);
+  const Index filter = panel * job.bias_panel_step;
+  Tile<float, Slots, Width> tile;
+  tile.each([&](Floats& sum, int slot, int j) CONVOLT_LAMBDA {
+    sum = __builtin_convertvector(Ints(integers.sums[slot][j]), Floats) *
+          job.input_scales[job.input_slots[first + slot]] *
+          load(job.weight_scales + filter + j * kLanes<float>);
+  });
+  if (bias) {
+    tile.each([&](Floats& sum, int, int j)
+                  CONVOLT_LAMBDA { sum += load(bias + filter + j * kLanes<float>); });
+  }
+  return tile;
+}
+
+// `Out` is the type of the results, which differs from T only for scaled sums.
+template <class T, Lanes Kind, int Slots, int Width, class Out = T>
 void multiply_tiles(const TileJob& job, Index first, Index end, Prefetcher& shared_prefetcher) {
   using V = Vector<T>;
   constexpr int kSize = kWeightSize<Kind, T>;
@@ -129,14 +153,14 @@ void multiply_tiles(const TileJob& job, Index first, Index end, Prefetcher& shar
     const T* input = static_cast<const T*>(job.input);
     const T* panel = static_cast<const T*>(job.weights);
     const T* bias = static_cast<const T*>(job.epilogue.bias);
-    T* output = static_cast<T*>(job.output);
+    Out* output = static_cast<Out*>(job.output);
     for (Index panels = job.panels; panels; --panels) {
       const T* inputs[Slots];
       unrolled<Slots>([&](auto slot) CONVOLT_LAMBDA {
         inputs[slot] = opaque(input + job.input_slots[first + slot]);
       });
       Tile<T, Slots, Width> tile;
-      if (bias) {
+      if (std::is_floating_point_v<T> && bias) {
         tile.each([&](V& sum, int, int j)
                       CONVOLT_LAMBDA { sum = read_bias<Kind>(bias + j * kSize); });
         bias += job.bias_panel_step;
@@ -192,16 +216,24 @@ void multiply_tiles(const TileJob& job, Index first, Index end, Prefetcher& shar
         }
       }
 
-      const Index* output_slots = job.output_slots + first;
-      if (job.epilogue.residual) {
-        const T* residual =
-            static_cast<const T*>(job.epilogue.residual) + (output - static_cast<T*>(job.output));
-        tile.each([&](V& sum, int slot, int j) CONVOLT_LAMBDA {
-          sum += load(residual + output_slots[slot] + j * output_step);
-        });
+      const auto finish = [&](Tile<Out, Slots, Width>& sums) CONVOLT_LAMBDA {
+        const Index* output_slots = job.output_slots + first;
+        if (job.epilogue.residual) {
+          const Out* residual = static_cast<const Out*>(job.epilogue.residual) +
+                                (output - static_cast<Out*>(job.output));
+          sums.each([&](Vector<Out>& sum, int slot, int j) CONVOLT_LAMBDA {
+            sum += load(residual + output_slots[slot] + j * output_step);
+          });
+        }
+        sums.write(output, output_slots, output_step, job.epilogue.activation,
+                   Kind != Lanes::filters && job.streams);
+      };
+      if constexpr (std::is_same_v<Out, T>) {
+        finish(tile);
+      } else {
+        Tile<Out, Slots, Width> floats = scaled(tile, *opaque(&job), first, job.panels - panels);
+        finish(floats);
       }
-      tile.write(output, output_slots, output_step, job.epilogue.activation,
-                 Kind != Lanes::filters && job.streams);
       input += job.input_panel_step;
       panel += job.weight_panel_step;
       output += job.output_panel_step;
@@ -290,14 +322,14 @@ CONVOLT_INLINE void cover_slots(const TileJob& job, Index prefetches, LoopFor lo
   if (job.streams) end_streams();
 }
 
-template <class T, Lanes Kind, int Width = kMaxWidth>
+template <class T, Lanes Kind, int Width = kMaxWidth, class Out = T, int Registers = kRegisters>
 void multiply_at_width(const TileJob& job) {
   if constexpr (Width > 1) {
-    if (job.width < Width) return multiply_at_width<T, Kind, Width - 1>(job);
+    if (job.width < Width) return multiply_at_width<T, Kind, Width - 1, Out, Registers>(job);
   }
   const Index prefetches = job.runs > 0 ? job.runs : 1;
-  cover_slots<max_slots(kRegisters, Width)>(
-      job, prefetches, [](auto slots) { return multiply_tiles<T, Kind, slots, Width>; });
+  cover_slots<max_slots(Registers, Width)>(
+      job, prefetches, [](auto slots) { return multiply_tiles<T, Kind, slots, Width, Out>; });
 }
 
 template <class T>

@@ -7,6 +7,7 @@
 
 #if defined(__linux__)
 #include <sched.h>
+#include <sys/auxv.h>
 #endif
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -58,8 +59,19 @@ CpuFeatures cpu_features() {
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
   const bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
   features.avx2 = f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-  features.avx512 =
-      features.avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq");
+  features.avx512 = features.avx2 && __builtin_cpu_supports("avx512f") &&
+                    __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+  features.avx512_vnni = features.avx512 && __builtin_cpu_supports("avx512vnni");
+  features.is_amd = __builtin_cpu_is("amd");
+  // Not every compiler has names for these two.
+  constexpr unsigned kVaes = 1 << 9, kAvxVnni = 1 << 4;
+  if (__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx)) {
+    features.vaes = ecx & kVaes;
+    const bool has_second_leaf = eax >= 1 && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx);
+    features.avx_vnni = features.avx2 && has_second_leaf && (eax & kAvxVnni);
+  }
+#elif defined(__aarch64__) && defined(__linux__)
+  features.arm_dot_product = getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
 #endif
   return features;
 }

@@ -7,10 +7,13 @@
 
 namespace convolt {
 
-// All are false on a CPU that is not x86.
 struct CpuFeatures {
   bool avx2 = false;    // with FMA and F16C
-  bool avx512 = false;  // F and DQ, besides all of `avx2`
+  bool avx512 = false;  // F, DQ and BW, besides all of `avx2`
+  bool avx_vnni = false, avx512_vnni = false;
+  // AMD's cores multiply integers on two ports from Zen 3 on, which was also the first with VAES.
+  bool is_amd = false, vaes = false;
+  bool arm_dot_product = false;
 };
 
 CpuFeatures cpu_features();

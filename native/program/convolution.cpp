@@ -24,6 +24,9 @@ std::string make_packing_key(const Problem& problem, const Problem& simplified,
   }
   if (problem.reverses_taps) key += ", reversed";
   const DTypes& dtypes = problem.dtypes;
+  if (problem.quantization) {  // its zero point is in the filters' offsets
+    key += ", from " + std::to_string(problem.quantization->zero_point) + name_of(dtypes.input);
+  }
   for (const char* name : {name_of(dtypes.weight), name_of(dtypes.accumulator), set.name}) {
     key += ", ";
     key += name;
@@ -114,6 +117,7 @@ Region Convolution::output_region(Index task, int threads) const {
 }
 
 bool Convolution::takes_residual() const {
+  if (problem_.quantization) return size_of(problem_.dtypes.output) == 1;
   const Axes& strides = simplified_.output_strides;
   // Winograd steps over columns by the dilation.
   const bool has_adjacent_outputs =
@@ -140,9 +144,11 @@ ConvolutionExecution::ConvolutionExecution(const Convolution& convolution,
           .output = {convolution.simplified_.output_view(arrays.output),
                      {.residual = arrays.residual, .activation = convolution.problem_.activation}},
           .repairs = repairs_,
+          .worst_noise = worst_noise_,
           .pieces = convolution.pieces(threads)} {}
 
 void ConvolutionExecution::finish(Team& team) {
+  convolution_.algorithm_->review(operands_);
   if (!repairs_.any()) return;
   const Problem& problem = convolution_.simplified_;
   const Parameters& parameters = operands_.sources.parameters;

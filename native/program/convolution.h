@@ -44,8 +44,11 @@ class Convolution {
   // The smallest region that holds a task's outputs.
   Region output_region(Index task, int threads) const;
 
-  // Direct summation needs no repair, and reads no more than an output's own inputs.
-  bool is_direct() const { return std::holds_alternative<DirectTiling>(chosen().tiling); }
+  // Direct summation needs no repair, and reads no more than an output's own inputs. In integers,
+  // Winograd's algorithm gives the very same results.
+  bool is_direct() const {
+    return std::holds_alternative<DirectTiling>(chosen().tiling) || problem_.quantization;
+  }
   bool takes_residual() const;
   // Whether a run may take over a millisecond or so.
   bool may_take_long() const { return chosen().cycles + chosen().packing_cycles > 1e6; }
@@ -93,6 +96,7 @@ class ConvolutionExecution final : public Execution {
   const Convolution& convolution_;
   const Memory own_packed_;
   RepairMask repairs_;
+  std::atomic<std::uint64_t> worst_noise_ = 0;
   const Operands operands_;
 };
 

@@ -49,6 +49,9 @@ struct MapInstruction {
   std::vector<MapOperation> code;
   // Add or maximum folds the result along whichever of the last two axes has no output stride.
   Function reduction = Function::none;
+  // In place of code, 256 bytes in which those of one input are looked up. Columns must be
+  // adjacent.
+  std::vector<std::uint8_t> table{};
 };
 
 // Along one axis, output i has the taps from starts[i] up to starts[i + 1].
@@ -60,6 +63,7 @@ struct TapTable {
 
 // Pooling or resizing: an output is the weighted sum, or the maximum, over all pairs of a row tap
 // and a column tap. The operands are (images, rows, columns, channels), with adjacent channels.
+// Bytes have only the maximum.
 struct ResampleInstruction {
   Index images, channels;
   TapTable rows, columns;

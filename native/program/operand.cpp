@@ -60,7 +60,8 @@ ArrayLayout weight_layout(const Problem& problem) {
 }
 
 ArrayLayout bias_layout(const Problem& problem) {
-  return {problem.dtypes.weight, {problem.filters}, {1}};
+  static_assert(sizeof(QuantizedBias) == size_of(DType::int64));
+  return {problem.quantization ? DType::int64 : problem.dtypes.weight, {problem.filters}, {1}};
 }
 
 }  // namespace convolt

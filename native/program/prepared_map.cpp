@@ -41,6 +41,15 @@ Index check_code(const MapInstruction& map) {
   return values;
 }
 
+// Whether it only moves rows of bytes.
+bool moves_bytes(const MapInstruction& map) {
+  const auto has_bytes = [&](const Operand& operand) {
+    return size_of(operand.dtype) == 1 && (operand.strides.back() == 1 || map.shape.back() == 1);
+  };
+  return map.code.empty() && map.reduction == Function::none && has_bytes(map.inputs[0]) &&
+         has_bytes(map.output) && (!map.table.empty() || map.inputs[0].dtype == map.output.dtype);
+}
+
 void check_operands(const MapInstruction& map, Requirements& requirements) {
   require(map.shape.size() >= 2, "a map has fewer than two axes");
   requirements.add(map.output, map.shape, Access::write);
@@ -53,6 +62,8 @@ void check_operands(const MapInstruction& map, Requirements& requirements) {
   const bool is_known = map.reduction == Function::none || map.reduction == Function::add ||
                         map.reduction == Function::maximum;
   require(is_known, "a map can reduce only by add or maximum");
+  const bool can_look_up = !map.inputs.empty() && map.table.size() == 256 && moves_bytes(map);
+  require(map.table.empty() || can_look_up, "a table needs 256 entries, and rows of bytes");
 }
 
 Rows rows_of(const View& view) { return {view.data, view.strides.row, view.strides.column == 0}; }
@@ -80,7 +91,8 @@ class PreparedMap final : public PreparedInstruction {
     plane_groups_ =
         Split::into(planes_, 1, is_one_block ? divide_up(kMinTaskElements, plane_elements) : 1);
     tasks_ = {checked_product({plane_groups_.parts, tasks_down_, tasks_across_}),
-              vectors * passes * kCyclesPerVector, blocks * block_bytes_};
+              vectors * passes * (moves_bytes_ && map_.table.empty() ? 1 : kCyclesPerVector),
+              blocks * block_bytes_};
   }
 
   TaskSet tasks(int) const override { return tasks_; }
@@ -160,7 +172,7 @@ class PreparedMap final : public PreparedInstruction {
       if (input.strides.back() > 1) transposes = true;
       if (!is_usable_in_place(input)) ++held_values;
     }
-    const Index element_bytes = size_of(accumulator_);
+    const Index element_bytes = moves_bytes_ ? 1 : size_of(accumulator_);
     const Index elements = caches().l1 / 2 / element_bytes / std::clamp<Index>(held_values, 1, 8);
     Index max_columns = elements;
     if (transposes) {  // the copy wants whole cache lines on both sides
@@ -262,6 +274,12 @@ class PreparedMap final : public PreparedInstruction {
       move_to(row_part, column_part);
       const Operand &first = owner.map_.inputs[0], &output = owner.map_.output;
       const View target = view_of(output);
+      if (owner.moves_bytes_) {
+        const auto& table = owner.map_.table;
+        return integers_beside(owner.kernels_)
+            .lookup({rows_of(view_of(first)), rows_of(target), rows, columns,
+                     table.empty() ? nullptr : table.data()});
+      }
       // The copy kernel converts one side only.
       const bool is_one_copy = owner.map_.code.empty() && (first.dtype == owner.accumulator_ ||
                                                            output.dtype == owner.accumulator_);
@@ -299,6 +317,7 @@ class PreparedMap final : public PreparedInstruction {
   const bool folds_columns_ = map_.reduction != Function::none && map_.output.strides.back() == 0;
   const bool folds_rows_ = map_.reduction != Function::none && !folds_columns_;
   const bool has_row_totals_ = std::ranges::any_of(map_.code, is_row_total);
+  const bool moves_bytes_ = moves_bytes(map_);
   Split plane_groups_, rows_{map_.shape[row_axis_]}, columns_{map_.shape.back()};
   Index planes_ = 1, tasks_down_ = 1, tasks_across_ = 1, block_bytes_ = 0;
   TaskSet tasks_;

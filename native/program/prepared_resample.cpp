@@ -45,6 +45,8 @@ class TapAxis {
   Index inputs_ = 1;
 };
 
+bool has_bytes(const Operand& operand) { return size_of(operand.dtype) == 1; }
+
 template <class Pooling>
 void check_operands(const Pooling& pooling, std::initializer_list<const Operand*> operands) {
   require(pooling.images >= 1 && pooling.channels >= 1, "an operand of pooling is empty");
@@ -60,13 +62,14 @@ class Windows {
  public:
   template <class Pooling>
   Windows(const Pooling& pooling, const Operand& pooled, const InstructionSet& set)
-      : kernels(kernels_for(set, pooling.input.dtype)),
+      : kernels(kernels_for(set, has_bytes(pooling.input) ? DType::float32 : pooling.input.dtype)),
         rows(pooling.rows, pooling.input.strides[1]),
         columns(pooling.columns, pooling.input.strides[2]),
         pooled_shape{pooling.images, rows.outputs(), columns.outputs(), pooling.channels},
         input_(pooling.input),
         pooled_(pooled) {
-    const double vectors = divide_up(checked_product({pooling.channels}), kernels.lanes);
+    const double vectors =
+        divide_up(checked_product({pooling.channels}), kernels.lanes * (has_bytes(input_) ? 4 : 1));
     cycles = kCyclesPerTap * pooling.images * rows.taps().size() * columns.taps().size() * vectors;
     const double pixels = double(pooling.images) * rows.outputs() * columns.outputs();
     piece_columns_ = 1 + Index(kPieceCycles / (1 + cycles / pixels));
@@ -92,7 +95,8 @@ class Windows {
   }
 
   // Windows can be so large that one row takes seconds, so it is done in pieces.
-  void run_row(void (*kernel)(const ResampleJob&), ResampleJob job) const {
+  template <class Kernel>
+  void run_row(const Kernel& kernel, ResampleJob job) const {
     for (Index left = columns.outputs(); left > 0; left -= job.columns) {
       job.columns = std::min(left, piece_columns_);
       kernel(job);
@@ -139,7 +143,10 @@ class PreparedResample final : public PreparedInstruction {
     ResampleJob job =
         windows_.row_job(buffers, task / rows_, task % rows_, {0, instruction_.channels});
     job.takes_max = instruction_.takes_max;
-    windows_.run_row(windows_.kernels.resample, job);
+    if (!has_bytes(instruction_.input)) return windows_.run_row(windows_.kernels.resample, job);
+    const auto max_pool = integers_beside(windows_.kernels).max_pool;
+    const bool is_signed = instruction_.input.dtype == DType::int8;
+    windows_.run_row([&](const ResampleJob& piece) { max_pool(piece, is_signed); }, job);
   }
 
   Sizes output_shape() const override { return windows_.pooled_shape; }
@@ -246,12 +253,14 @@ class PreparedMaxPoolGradient final : public PreparedInstruction {
 PreparedPointer prepare(ResampleInstruction instruction, const InstructionSet& set,
                         Requirements& requirements) {
   check_operands(instruction, {&instruction.input, &instruction.output});
+  require(instruction.takes_max || !has_bytes(instruction.input), "bytes cannot be averaged");
   return std::make_unique<PreparedResample>(std::move(instruction), set, requirements);
 }
 
 PreparedPointer prepare(MaxPoolGradientInstruction instruction, const InstructionSet& set,
                         Requirements& requirements) {
   check_operands(instruction, {&instruction.input, &instruction.gradient, &instruction.output});
+  require(!has_bytes(instruction.input), "bytes have no gradient");
   return std::make_unique<PreparedMaxPoolGradient>(std::move(instruction), set, requirements);
 }
 

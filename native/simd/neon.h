@@ -3,6 +3,8 @@
 
 #include <arm_neon.h>
 
+#define CONVOLT_NEON
+
 namespace convolt {
 namespace {
 
@@ -14,10 +16,8 @@ using Doubles = double __attribute__((vector_size(kVectorBytes)));
 inline Floats multiply_add(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
 inline Doubles multiply_add(Doubles a, Doubles b, Doubles c) { return vfmaq_f64(c, a, b); }
 
-template <class V>
-inline V add_product(V sum, V a, V b) {
-  return multiply_add(a, b, sum);
-}
+inline Floats add_product(Floats sum, Floats a, Floats b) { return multiply_add(a, b, sum); }
+inline Doubles add_product(Doubles sum, Doubles a, Doubles b) { return multiply_add(a, b, sum); }
 // In assembly, or compilers first spread the number with a load that takes a vector pipe.
 inline Floats add_product(Floats sum, Floats a, float b) {
   asm volatile("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(sum) : "w"(a), "w"(b));

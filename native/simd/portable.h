@@ -23,10 +23,8 @@ inline V multiply_add(V a, V b, V c) {
 }
 
 // sum + a * b, in a register tile.
-template <class V>
-inline V add_product(V sum, V a, V b) {
-  return multiply_add(a, b, sum);
-}
+inline Floats add_product(Floats sum, Floats a, Floats b) { return multiply_add(a, b, sum); }
+inline Doubles add_product(Doubles sum, Doubles a, Doubles b) { return multiply_add(a, b, sum); }
 
 // Both keep a NaN in x.
 template <class V>

@@ -22,9 +22,19 @@ enum class Half : std::uint16_t {};  // the bits of a float16
 namespace convolt {
 namespace {
 
+// A lane of two 16-bit integers, or of four bytes. The sums of either are in a lane of the same
+// type.
+using Pair = std::uint32_t;
+using Quad = std::int32_t;
+using Pairs = Pair __attribute__((vector_size(kVectorBytes)));
+using Ints = Quad __attribute__((vector_size(kVectorBytes)));
+
 // The vector that elements of type T are computed in.
 template <class T>
-using Vector = std::conditional_t<std::is_same_v<T, double>, Doubles, Floats>;
+using Vector = std::conditional_t<
+    std::is_same_v<T, double>, Doubles,
+    std::conditional_t<std::is_same_v<T, Pair>, Pairs,
+                       std::conditional_t<std::is_same_v<T, Quad>, Ints, Floats>>>;
 template <class V>
 using Element = std::remove_cvref_t<decltype(V{}[0])>;
 // Integers as wide as the elements, as a comparison yields them.
@@ -66,6 +76,18 @@ CONVOLT_INLINE void store(float* to, Floats values) {
 CONVOLT_INLINE void store(double* to, Doubles values) {
   *reinterpret_cast<UnalignedDoubles*>(to) = values;
 }
+
+using UnalignedPairs __attribute__((aligned(4))) = Pairs;
+using UnalignedInts __attribute__((aligned(4))) = Ints;
+
+CONVOLT_INLINE Pairs load(const Pair* from) {
+  return *reinterpret_cast<const UnalignedPairs*>(from);
+}
+CONVOLT_INLINE Ints load(const Quad* from) { return *reinterpret_cast<const UnalignedInts*>(from); }
+CONVOLT_INLINE void store(Pair* to, Pairs values) {
+  *reinterpret_cast<UnalignedPairs*>(to) = values;
+}
+CONVOLT_INLINE void store(Quad* to, Ints values) { *reinterpret_cast<UnalignedInts*>(to) = values; }
 
 // An aligned store past the caches, which spares reading the line first. Other threads see it only
 // after end_streams(). Arm's cores notice such runs of stores by themselves.

@@ -85,6 +85,22 @@ def run_filter(
     """
 
 @final
+class Quantization:
+    """What ir.ops.quantization.Requantization describes. A rounding is (zero point, low, high)."""
+
+    def __init__(
+        self,
+        *,
+        zero_point: int,
+        largest_sum: int,
+        rounding: Sequence[int],
+        table: Sequence[int] | None,
+        sum_scales: Sequence[float],
+        sum_zero_points: Sequence[int],
+        sum_rounding: Sequence[int],
+    ) -> None: ...
+
+@final
 class ConvolutionProblem:
     """What a convolution computes, apart from how. Strides are in elements.
 
@@ -117,6 +133,7 @@ class ConvolutionProblem:
         activation: Function,
         activation_parameter: float,
         other_weight_bytes: int,
+        quantization: Quantization | None = None,
     ) -> None: ...
 
 @final
@@ -227,6 +244,7 @@ class MapInstruction:
         out: _Operand,
         code: Sequence[tuple[Function, int, int, int]],
         reduction: Function,
+        table: Sequence[int] = (),
     ) -> None: ...
 
 @final

@@ -27,6 +27,7 @@ class Detector:
         weights: The weights file of a cfg.
         names: A file with one class name on each line, in place of the model's own names.
         algorithm: How to convolve, as for `convolt.load`.
+        precision: "highest" or "high", as for `convolt.load`. A loaded network keeps its own.
 
     Attributes:
         names: The name of each class. Those of a model that has none are their numbers, but an
@@ -44,12 +45,17 @@ class Detector:
         *,
         names: str | os.PathLike[str] | None = None,
         algorithm: str = "auto",
+        precision: str = "highest",
     ) -> None:
         self._model: darknet.Network | _Export
         self.names: list[str] = []
         self.data_files: tuple[str, ...] = ()
         if isinstance(model, Network) or not is_darknet(model, weights):
-            network = model if isinstance(model, Network) else load(model, algorithm=algorithm)
+            network = (
+                model
+                if isinstance(model, Network)
+                else load(model, algorithm=algorithm, precision=precision)
+            )
             with error_context(network.source):
                 self._model = _Export(network)
             classes, self.names = self._model.classes, self._model.names
@@ -57,7 +63,9 @@ class Detector:
         elif weights is None:
             raise ValueError(f"{model!s} is a Darknet cfg, so its weights file is needed too")
         else:
-            self._model = darknet.Network(os.fsdecode(model), weights, algorithm=algorithm)
+            self._model = darknet.Network(
+                os.fsdecode(model), weights, algorithm=algorithm, precision=precision
+            )
             self._model.check_detecting()
             classes = self._model.heads[0].classes
         if names is not None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from convolt.arguments import one_of
 from convolt.ir.geometry import CPU_ALGORITHMS
+from convolt.ir.precision import PRECISIONS
 from convolt.threads import checked_count
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ def load(
     inputs: str | Iterable[str] | None = None,
     outputs: str | Iterable[str] | None = None,
     algorithm: str = "auto",
+    precision: str = "highest",
     threads: int | None = None,
 ) -> "Network":
     """Reads an ONNX model, or a Darknet cfg and its weights.
@@ -41,16 +43,19 @@ def load(
             supported. In a cfg, a layer's name is its type and its number, as in "route_12".
         algorithm: "auto" picks the fastest for each convolution. "direct", "winograd" or "fft"
             serves each one that it can, and the others are direct.
+        precision: "high" lets float32 layers run on 16-bit integers where that is faster. Each is
+            then off by at most 1e-3 of its largest output.
         threads: The most threads for one call. The default follows `set_num_threads`.
 
     Returns:
         A network to call.
 
     Raises:
-        ValueError: There is no such algorithm or tensor, or a file is damaged or needs something
-            that convolt lacks. The message names the file, and the node or the line.
+        ValueError: There is no such algorithm, precision or tensor, or a file is damaged or needs
+            something that convolt lacks. The message names the file, and the node or the line.
     """
     one_of("algorithm", algorithm, CPU_ALGORITHMS)  # before a large file is read
+    one_of("precision", precision, PRECISIONS)
     threads = None if threads is None else checked_count("threads", threads)
     ends = _names("inputs", inputs), _names("outputs", outputs)
     if isinstance(path, bytes) and len(path) < _LONGEST_PATH and os.path.isfile(path):  # noqa: PTH113
@@ -58,7 +63,12 @@ def load(
     if not is_darknet(path, weights):
         from convolt.onnx import load_onnx
 
-        return load_onnx(path, *ends).with_algorithm(algorithm).with_threads(threads)
+        return (
+            load_onnx(path, *ends)
+            .with_algorithm(algorithm)
+            .with_precision(precision)
+            .with_threads(threads)
+        )
     if weights is None:
         raise ValueError(f"{path!s} is a Darknet cfg, so its weights file is needed too")
     from convolt import darknet
@@ -69,7 +79,7 @@ def load(
     if any(ends):
         source, last = os.fsdecode(path), ends[1] or list(network.outputs)
         network = fuse_between(source, model.shape, model.layers, ends[0], last)
-    return network.with_algorithm(algorithm).with_threads(threads)
+    return network.with_algorithm(algorithm).with_precision(precision).with_threads(threads)
 
 
 def _names(option: str, names: str | Iterable[str] | None) -> list[str]:

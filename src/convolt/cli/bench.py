@@ -16,7 +16,7 @@ import typer
 from convolt import Conv2d, _core, get_num_threads, set_num_threads
 from convolt.arrays import Array
 from convolt.cli.inputs import ShapeOption, input_text, made_up_inputs
-from convolt.cli.models import AlgorithmOption, WeightsArgument, for_timing
+from convolt.cli.models import AlgorithmOption, PrecisionOption, WeightsArgument, for_timing
 from convolt.cli.terminal import print_table, printable, shape_text
 from convolt.runtime.network import Network
 
@@ -67,6 +67,7 @@ def bench(
     as_json: Annotated[
         bool, typer.Option("--json", help="Print every figure as JSON, and no table.")
     ] = False,
+    precision: PrecisionOption = "highest",
 ) -> None:
     """Show where a model's time goes. Without one, time typical float32 layers."""
     if threads is not None:
@@ -75,9 +76,9 @@ def bench(
         raise typer.BadParameter("--shape needs a model")
     report: _Record = {"instruction_set": _core.instruction_set(), "threads": get_num_threads()}
     if model is None:
-        report["layers"] = _time_layers(0.2 if seconds is None else seconds, algorithm)
+        report["layers"] = _time_layers(0.2 if seconds is None else seconds, algorithm, precision)
     else:
-        network = for_timing(model, weights, algorithm)
+        network = for_timing(model, weights, algorithm).with_precision(precision)
         inputs = made_up_inputs(network, shape or [])
         report |= _time_model(network, inputs, 2 if seconds is None else seconds)
     if as_json:
@@ -134,7 +135,7 @@ def _print_model(report: _Record, top: int) -> None:
         [
             _clipped(printable(layer["name"])[::-1], 22)[::-1],
             _clipped(layer["operation"], 18),
-            _clipped(layer["algorithm"], 9),
+            _clipped(layer["algorithm"], 15),
             _clipped(shape_text(layer["output"]), 13),
             *figures(layer),
         ]
@@ -171,14 +172,16 @@ def _print_layers(layers: list[_Record]) -> None:
     print_table(["layer", "layout", "kernel", "ms", "GFLOP/s"], rows, text_columns=3)
 
 
-def _time_layers(seconds: float, algorithm: str) -> list[_Record]:
+def _time_layers(seconds: float, algorithm: str, precision: str) -> list[_Record]:
     normal = partial(np.random.default_rng(0).standard_normal, dtype=np.float32)
     layers: list[_Record] = []
     for name, (channels, filters, size, taps, stride, groups) in _LAYERS.items():
         weight = normal((filters, channels // groups, taps, taps))
         shapes = {"NCHW": (1, channels, size, size), "NHWC": (1, size, size, channels)}
         for layout, shape in shapes.items():
-            make = partial(Conv2d, weight, stride=stride, padding="same", groups=groups)
+            make = partial(
+                Conv2d, weight, stride=stride, padding="same", groups=groups, precision=precision
+            )
             try:
                 layer = make(layout=layout, algorithm=algorithm)
                 explanation = layer.explain(shape)

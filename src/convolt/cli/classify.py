@@ -16,6 +16,7 @@ from convolt.cli.models import (
     Model,
     ModelArgument,
     NamesOption,
+    PrecisionOption,
     WeightsArgument,
 )
 from convolt.cli.terminal import printable
@@ -33,9 +34,10 @@ def classify(
     mean: MeanOption = "0",
     std: DeviationOption = "1",
     algorithm: AlgorithmOption = "auto",
+    precision: PrecisionOption = "highest",
 ) -> None:
     """Show the likeliest classes of pictures."""
-    loaded = Model(model, weights, mean, std, algorithm)
+    loaded = Model(model, weights, mean, std, algorithm, precision)
     network = loaded.network
     if loaded.darknet and loaded.darknet.heads:
         raise ValueError(f"{model} is a detector; use convolt detect")

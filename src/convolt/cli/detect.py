@@ -8,7 +8,13 @@ import typer
 
 from convolt.cli.boxes import corners, read_font, with_boxes
 from convolt.cli.folders import Pictures
-from convolt.cli.models import AlgorithmOption, ModelArgument, NamesOption, WeightsArgument
+from convolt.cli.models import (
+    AlgorithmOption,
+    ModelArgument,
+    NamesOption,
+    PrecisionOption,
+    WeightsArgument,
+)
 from convolt.cli.outputs import check_outputs
 from convolt.cli.terminal import printable
 from convolt.detector import Detector
@@ -35,9 +41,10 @@ def detect(
         typer.Option(exists=True, help="A TrueType font, for names beyond the Latin alphabet."),
     ] = None,
     algorithm: AlgorithmOption = "auto",
+    precision: PrecisionOption = "highest",
 ) -> None:
     """Find objects in pictures with a YOLO network."""
-    detector = Detector(model, weights, names=names, algorithm=algorithm)
+    detector = Detector(model, weights, names=names, algorithm=algorithm, precision=precision)
     typeface = read_font(font) if font else None
     pictures = Pictures(source)
     targets = _targets(pictures.paths, output, pictures.is_folder)

@@ -4,7 +4,13 @@ from typing import Annotated
 
 from convolt import darknet, load
 from convolt.cli.inputs import ShapeOption, input_text, made_up_inputs
-from convolt.cli.models import ALGORITHM_OPTION, ModelArgument, WeightsArgument, for_timing
+from convolt.cli.models import (
+    ALGORITHM_OPTION,
+    ModelArgument,
+    PrecisionOption,
+    WeightsArgument,
+    for_timing,
+)
 from convolt.cli.terminal import print_table, printable, shape_text
 from convolt.darknet.layers.joining import Route
 from convolt.loading import is_darknet
@@ -18,20 +24,23 @@ def inspect(
     weights: WeightsArgument = None,
     shape: ShapeOption = None,
     algorithm: Annotated[str | None, ALGORITHM_OPTION] = None,
+    precision: PrecisionOption = "highest",
 ) -> None:
     """Show each layer's shapes and FLOPs: after fusion for ONNX, and as Darknet does for a cfg.
 
-    With --algorithm, a cfg's layers are shown after fusion too.
+    With --algorithm or --precision high, a cfg's layers are shown after fusion too.
     """
     if not is_darknet(model, weights):
-        _show_steps(load(model, algorithm=algorithm or "auto"), shape)
+        _show_steps(load(model, algorithm=algorithm or "auto", precision=precision), shape)
     elif shape:
         raise ValueError(f"--shape is for ONNX files; the width and height are set in {model}")
     else:
         _show_layers(darknet.Network(model, weights))
-        if algorithm:
+        if algorithm or precision != "highest":
             print()
-            _show_steps(for_timing(model, weights, algorithm), None)
+            _show_steps(
+                for_timing(model, weights, algorithm or "auto").with_precision(precision), None
+            )
 
 
 def _show_layers(network: darknet.Network) -> None:

@@ -12,6 +12,7 @@ from convolt.arrays import Array
 from convolt.cli.inputs import read_input
 from convolt.io.pictures import Picture
 from convolt.ir.geometry import CPU_ALGORITHMS
+from convolt.ir.precision import PRECISIONS
 from convolt.loading import is_darknet
 from convolt.runtime.network import Network
 
@@ -35,23 +36,38 @@ def _checked_algorithm(name: str | None) -> str | None:
     return name
 
 
+def _checked_precision(name: str) -> str:
+    if name not in PRECISIONS:
+        raise typer.BadParameter(f"{name!r} is not one of {', '.join(PRECISIONS)}")
+    return name
+
+
 ALGORITHM_OPTION = typer.Option(
     callback=_checked_algorithm,
     metavar="|".join(CPU_ALGORITHMS),
     help="How to convolve. auto picks the fastest.",
 )
 AlgorithmOption = Annotated[str, ALGORITHM_OPTION]
+PrecisionOption = Annotated[
+    str,
+    typer.Option(
+        callback=_checked_precision,
+        metavar="|".join(PRECISIONS),
+        help="high lets float32 layers run on 16-bit integers, with errors of up to 1e-3.",
+    ),
+]
 
 
 class Model:
     def __init__(
-        self, path: Path, weights: Path | None, mean: str, std: str, algorithm: str
+        self, path: Path, weights: Path | None, mean: str, std: str, algorithm: str, precision: str
     ) -> None:
         self._mean, self._deviation = _numbers("--mean", mean), _numbers("--std", std)
         if not self._deviation.all():
             raise ValueError(f"--std is {std!r}, expected no zero")
         self.darknet = darknet.Network(path, weights, algorithm=algorithm) if weights else None
-        self.network = self.darknet.fused() if self.darknet else load(path, algorithm=algorithm)
+        network = self.darknet.fused() if self.darknet else load(path, algorithm=algorithm)
+        self.network = network.with_precision(precision)
 
     def read(self, name: str, path: Path) -> Array:
         """A .npy file as it is, or a picture as the format's own programs would fit it."""

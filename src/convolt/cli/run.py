@@ -12,6 +12,7 @@ from convolt.cli.models import (
     MeanOption,
     Model,
     ModelArgument,
+    PrecisionOption,
     WeightsArgument,
 )
 from convolt.cli.outputs import check_outputs
@@ -36,6 +37,7 @@ def run(
     mean: MeanOption = "0",
     std: DeviationOption = "1",
     algorithm: AlgorithmOption = "auto",
+    precision: PrecisionOption = "highest",
 ) -> None:
     """Run a model on arrays or on a picture."""
     is_picture = output.suffix.lower() != ".npz"
@@ -44,7 +46,7 @@ def run(
             format_named_by(output)
         except ValueError:
             raise ValueError(f"{output} does not end in .npz, or in a picture's suffix") from None
-    loaded = Model(model, weights, mean, std, algorithm)
+    loaded = Model(model, weights, mean, std, algorithm, precision)
     network = loaded.network
     if is_picture and len(network.outputs) > 1:
         raise ValueError(f"{model} has {len(network.outputs)} outputs, which need an .npz file")

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from convolt import _core
-from convolt.arguments import whole_numbers
+from convolt.arguments import one_of, whole_numbers
 from convolt.arrays import Array, DType, Shape, check_out, float_dtype, real_array
 from convolt.backends.cpu.dense import DenseConvolution
 from convolt.backends.cpu.memory import has_channels_last, retry_after_freeing
@@ -18,10 +18,11 @@ from convolt.conv.explanation import Explanation
 from convolt.conv.options import ActivationLike, PaddingLike, PairLike, parse_options
 from convolt.conv.padding import padded, parse_padding_mode
 from convolt.ir.geometry import Geometry, Options, check_parameters, resolve_geometry
+from convolt.ir.precision import PRECISIONS, request
 from convolt.lru import MAX_SHAPES, LruCache
 
 # Version 1 had no number, and held the options as an instance of `Options`.
-_PICKLE_VERSION = 2
+_PICKLE_VERSION = 3
 # Packed weights can be several times the size of the weights. Most layers need one or two forms.
 # The cache allows two more than this.
 _SPARE_PACKINGS = 2
@@ -66,6 +67,7 @@ def conv2d(
     activation: ActivationLike = None,
     algorithm: str = "auto",
     padding_mode: str = "zeros",
+    precision: str = "highest",
     out: Array | None = None,
 ) -> Array:
     """Cross-correlate a batch of images with a bank of filters, as PyTorch's `conv2d` does.
@@ -86,6 +88,8 @@ def conv2d(
             "auto", "triton" or "cudnn".
         padding_mode: What the padding holds, as in PyTorch: "zeros", "reflect", "replicate" or
             "circular".
+        precision: "high" lets a float32 layer run on 16-bit integers where that is faster. It is
+            then off by at most 1e-3 of its largest output.
         out: Receives the result. It stays untouched if an argument is refused.
 
     Returns:
@@ -97,6 +101,7 @@ def conv2d(
         ValueError: An option is out of range, or the algorithm cannot serve this convolution.
     """
     options = parse_options(stride, padding, dilation, groups, layout, activation, algorithm)
+    requested = algorithm if precision == "highest" else request(algorithm, precision)
     if gpu := gpu_call(algorithm, x=x, weight=weight, bias=bias, out=out):
         _require_zeros(padding_mode)
         x, weight, bias, out = gpu.stand_ins
@@ -107,6 +112,8 @@ def conv2d(
     if padding_mode != "zeros":
         x = _padded(x, weight, options, parse_padding_mode(padding_mode))
         options = options._replace(padding=_NO_PADDING)
+    if requested != algorithm:
+        options = options._replace(algorithm=requested)
     weights_last = has_channels_last(weight)
     convolution = cached_convolution(x.shape, x.dtype, weight.shape, options, True, weights_last)
     packed = convolution.pack(weight, bias)
@@ -134,6 +141,8 @@ class Conv2d:
             "cudnn".
         padding_mode: What the padding holds, as in PyTorch: "zeros", "reflect", "replicate" or
             "circular".
+        precision: "high" lets a float32 layer run on 16-bit integers where that is faster. It is
+            then off by at most 1e-3 of its largest output.
 
     Raises:
         ShapeError: The weight, the bias and `groups` do not fit each other.
@@ -142,6 +151,7 @@ class Conv2d:
     """
 
     _padding_mode = "zeros"  # pickles of version 1 have none
+    _precision = "highest"  # nor have those of version 2
 
     def __init__(
         self,
@@ -156,11 +166,13 @@ class Conv2d:
         activation: ActivationLike = None,
         algorithm: str = "auto",
         padding_mode: str = "zeros",
+        precision: str = "highest",
     ) -> None:
         self._options = parse_options(
             stride, padding, dilation, groups, layout, activation, algorithm
         )
         self._padding_mode = parse_padding_mode(padding_mode)
+        self._precision = one_of("precision", precision, PRECISIONS)
         if gpu := gpu_call(algorithm, weight=weight, bias=bias):
             _require_zeros(padding_mode)
             weight, bias = gpu.stand_ins
@@ -243,6 +255,8 @@ class Conv2d:
         }
         if self._padding_mode != "zeros":
             shown["padding_mode"] = self._padding_mode
+        if self._precision != "highest":
+            shown["precision"] = self._precision
         listed = ", ".join(f"{key}={value!r}" for key, value in shown.items())
         return f"Conv2d(weight of shape {self._weight.shape}, {listed})"
 
@@ -277,7 +291,9 @@ class Conv2d:
         return gpu.convolve(geometry, self._options.activation, weights)
 
     def _convolution(self, shape: Shape, dtype: DType) -> DenseConvolution:
-        options = self._options
+        options = self._options._replace(
+            algorithm=request(self._options.algorithm, self._precision)
+        )
         if self._padding_mode != "zeros":  # the input has its padding by now
             options = options._replace(padding=_NO_PADDING)
         return cached_convolution(shape, dtype, self._weight.shape, options, False, False)

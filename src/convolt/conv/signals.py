@@ -29,6 +29,7 @@ def conv1d(
     activation: ActivationLike = None,
     algorithm: str = "auto",
     padding_mode: str = "zeros",
+    precision: str = "highest",
     out: Array | None = None,
 ) -> Array:
     """Cross-correlate a batch of signals with a bank of filters, as PyTorch's `conv1d` does.
@@ -46,6 +47,7 @@ def conv1d(
         activation: A name, ("leaky_relu", slope) or ("elu", scale), as for `conv2d`.
         algorithm: "auto", "direct", "winograd" or "fft".
         padding_mode: "zeros", "reflect", "replicate" or "circular", as in PyTorch.
+        precision: "highest", or "high" to allow 16-bit integers, as for `conv2d`.
         out: Receives the result. It stays untouched if an argument is refused.
 
     Returns:
@@ -61,7 +63,13 @@ def conv1d(
     images, target = rows.images(np.asarray(x), out)
     options: dict[str, Any] = rows.options | {"activation": activation, "algorithm": algorithm}
     result = conv2d(
-        images, weight[:, :, None], bias, padding_mode=padding_mode, out=target, **options
+        images,
+        weight[:, :, None],
+        bias,
+        padding_mode=padding_mode,
+        precision=precision,
+        out=target,
+        **options,
     )
     return result.squeeze(rows.axis) if out is None else out
 
@@ -81,6 +89,7 @@ class Conv1d:
         activation: A name, ("leaky_relu", slope) or ("elu", scale), as for `conv2d`.
         algorithm: "auto", "direct", "winograd" or "fft".
         padding_mode: "zeros", "reflect", "replicate" or "circular", as in PyTorch.
+        precision: "highest", or "high" to allow 16-bit integers, as for `conv2d`.
 
     Raises:
         ShapeError: The shapes do not fit each other or the options.
@@ -101,6 +110,7 @@ class Conv1d:
         activation: ActivationLike = None,
         algorithm: str = "auto",
         padding_mode: str = "zeros",
+        precision: str = "highest",
     ) -> None:
         weight = real_array("weight", weight)
         self._rows = _Rows(weight.shape, stride, padding, dilation, groups, layout)
@@ -108,7 +118,9 @@ class Conv1d:
             "activation": activation,
             "algorithm": algorithm,
         }
-        self._layer = Conv2d(weight[:, :, None], bias, padding_mode=padding_mode, **options)
+        self._layer = Conv2d(
+            weight[:, :, None], bias, padding_mode=padding_mode, precision=precision, **options
+        )
 
     def __call__(self, x: ArrayLike, out: Array | None = None) -> Array:
         """Convolve a batch of signals.

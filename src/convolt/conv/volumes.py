@@ -26,6 +26,7 @@ from convolt.conv.padding import padded, parse_padding_mode
 from convolt.ir.geometry import CPU_ALGORITHMS, check_input, check_parameters
 from convolt.ir.ops.convolution import Conv
 from convolt.ir.ops.sources import placeholder
+from convolt.ir.precision import request
 from convolt.lru import MAX_SHAPES, LruCache
 
 _LAYOUTS = "NCDHW", "NDHWC"
@@ -47,6 +48,7 @@ def conv3d(
     activation: ActivationLike = None,
     algorithm: str = "auto",
     padding_mode: str = "zeros",
+    precision: str = "highest",
     out: Array | None = None,
 ) -> Array:
     """Cross-correlate a batch of volumes with a bank of filters, as PyTorch's `conv3d` does.
@@ -64,6 +66,7 @@ def conv3d(
         activation: A name, ("leaky_relu", slope) or ("elu", scale), as for `conv2d`.
         algorithm: "auto", "direct", "winograd" or "fft".
         padding_mode: "zeros", "reflect", "replicate" or "circular", as in PyTorch.
+        precision: "highest", or "high" to allow 16-bit integers, as for `conv2d`.
         out: Receives the result. It stays untouched if an argument is refused.
 
     Returns:
@@ -75,7 +78,7 @@ def conv3d(
         ValueError: An option is out of range, or the algorithm cannot serve this convolution.
     """
     settings = _Settings.of(
-        stride, padding, dilation, groups, layout, activation, algorithm, padding_mode
+        stride, padding, dilation, groups, layout, activation, algorithm, padding_mode, precision
     )
     weight, bias = _checked_parameters(weight, bias, groups)
     x = settings.prepared(np.asarray(x), weight.shape)
@@ -100,6 +103,7 @@ class Conv3d:
         activation: A name, ("leaky_relu", slope) or ("elu", scale), as for `conv2d`.
         algorithm: "auto", "direct", "winograd" or "fft".
         padding_mode: "zeros", "reflect", "replicate" or "circular", as in PyTorch.
+        precision: "highest", or "high" to allow 16-bit integers, as for `conv2d`.
 
     Raises:
         ShapeError: The shapes do not fit each other or the options.
@@ -120,6 +124,7 @@ class Conv3d:
         activation: ActivationLike = None,
         algorithm: str = "auto",
         padding_mode: str = "zeros",
+        precision: str = "highest",
     ) -> None:
         self._options = {
             "stride": stride,
@@ -130,9 +135,18 @@ class Conv3d:
             "activation": activation,
             "algorithm": algorithm,
             "padding_mode": padding_mode,
+            "precision": precision,
         }
         self._settings = _Settings.of(
-            stride, padding, dilation, groups, layout, activation, algorithm, padding_mode
+            stride,
+            padding,
+            dilation,
+            groups,
+            layout,
+            activation,
+            algorithm,
+            padding_mode,
+            precision,
         )
         self._weight, self._bias = (one.copy() for one in _checked_parameters(weight, bias, groups))
         self._compiled: LruCache[CompiledGraph] = LruCache(_SHAPES_PER_LAYER)
@@ -199,6 +213,7 @@ class _Settings(NamedTuple):
         activation: ActivationLike,
         algorithm: str,
         padding_mode: str,
+        precision: str,
     ) -> "_Settings":
         window, groups = (
             parse_window(3, stride, padding, dilation),
@@ -207,7 +222,7 @@ class _Settings(NamedTuple):
         return cls(
             Conv(window, groups, activation=parse_activation(activation)),
             one_of("layout", layout, _LAYOUTS),
-            one_of("algorithm", algorithm, CPU_ALGORITHMS),
+            request(one_of("algorithm", algorithm, CPU_ALGORITHMS), precision),
             parse_padding_mode(padding_mode),
         )
 

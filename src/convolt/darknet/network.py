@@ -29,6 +29,7 @@ from convolt.darknet.step import CompiledStep, Examples, Parameters
 from convolt.darknet.weights import read_weights, write_weights
 from convolt.errors import ShapeError
 from convolt.ir.geometry import CPU_ALGORITHMS
+from convolt.ir.precision import PRECISIONS
 from convolt.runtime import network as engine
 from convolt.train.ranks import Ranks
 from convolt.train.step import StepResult
@@ -58,6 +59,7 @@ class Network:
         seed: The seed of fresh weights, of dropout and of [crop].
         algorithm: "auto" picks the fastest for each convolution. "direct", "winograd" or "fft"
             serves each one that it can, and the others are direct.
+        precision: "high" lets `fused` and `detect` run layers on 16-bit integers.
 
     Raises:
         ValueError: There is no such algorithm, or a file is damaged or needs something that
@@ -65,6 +67,7 @@ class Network:
     """
 
     _compiled: tuple[Hashable, CompiledStep] | None = None
+    _precision = "highest"  # earlier pickles have none
 
     def __init__(
         self,
@@ -75,7 +78,9 @@ class Network:
         layers: int | None = None,
         seed: int = 0,
         algorithm: str = "auto",
+        precision: str = "highest",
     ) -> None:
+        self._precision = one_of("precision", precision, PRECISIONS)
         self._algorithm = one_of("algorithm", algorithm, CPU_ALGORITHMS)
         self.section, *sections = read_cfg(Path(cfg))
         check_kinds(sections)
@@ -383,7 +388,10 @@ class Network:
         if self._snapshot is None or self._snapshot[0] != hashes:
             ends: list[Layer] = [*self.heads] or [self._last]
             graph = fuse(str(self.section.path), self.shape, self.layers, ends)
-            self._snapshot = hashes, graph.with_algorithm(self.algorithm)
+            self._snapshot = (
+                hashes,
+                graph.with_algorithm(self.algorithm).with_precision(self._precision),
+            )
         return self._snapshot[1]
 
     def fitted(self, image: images.ImageLike) -> tuple[Array, Array]:

@@ -14,6 +14,7 @@ from convolt.ir.node import Node, NotKnownError
 from convolt.ir.ops.convolution import WeightedOp, WeightGradient
 from convolt.ir.ops.dynamic import Dynamic
 from convolt.ir.ops.pooling import Pool
+from convolt.ir.ops.quantization import IntegerLayer
 from convolt.ir.ops.recurrent import Recurrence
 from convolt.ir.ops.sources import Placeholder
 from convolt.ir.walk import walk
@@ -59,7 +60,7 @@ def is_layer(node: Node) -> bool:
     """Whether a node has weights or windows, or may turn out to."""
     if isinstance(node.op, Deferred):
         return not isinstance(node.op.build, RunTimeBuilder) or node.op.build.is_layer
-    return isinstance(node.op, WeightedOp | WeightGradient | Pool | Recurrence)
+    return isinstance(node.op, WeightedOp | WeightGradient | IntegerLayer | Pool | Recurrence)
 
 
 def shape_settings(nodes: Sequence[Node], eager: Container[Node]) -> set[Node]:

@@ -18,6 +18,7 @@ from convolt.ir.geometry import CPU_ALGORITHMS
 from convolt.ir.node import Node, TensorType
 from convolt.ir.ops.sequences import as_sequence, is_sequence, item_dtype
 from convolt.ir.passes import simplify
+from convolt.ir.precision import request
 from convolt.ir.shapes import PartialShape, describe
 from convolt.lru import LruCache
 from convolt.runtime.executor import Executor
@@ -92,7 +93,7 @@ class Network:
     # So `vars` holds only what a loader or the user has added, which a copy or a pickle keeps.
     __slots__ = (
         "__dict__", "__weakref__", "_algorithm", "_executor", "_fed", "_fetches", "_names",
-        "_source", "_threads", "_variants", "inputs", "outputs",
+        "_precision", "_source", "_threads", "_variants", "inputs", "outputs",
     )  # fmt: skip
 
     data_files: tuple[str, ...] = ()
@@ -107,7 +108,9 @@ class Network:
         self, source: str, inputs: Mapping[str, Node], outputs: Mapping[str, Node]
     ) -> None:
         fetches = simplify(list(outputs.values()), evaluate)
-        self._start(source, inputs, dict(zip(outputs, fetches, strict=True)), "auto", None)
+        self._start(
+            source, inputs, dict(zip(outputs, fetches, strict=True)), "auto", "highest", None
+        )
 
     def _start(
         self,
@@ -115,13 +118,15 @@ class Network:
         inputs: Mapping[str, Node],
         outputs: Mapping[str, Node],
         algorithm: str,
+        precision: str,
         threads: int | None,
     ) -> None:
         """Initializes the network from a graph that is simplified already."""
         self._source, self._fed = source, dict(inputs)
         self._names, self._fetches = tuple(outputs), tuple(outputs.values())
         self._algorithm = one_of("algorithm", algorithm, CPU_ALGORITHMS)
-        self._executor = Executor(algorithm=algorithm, is_simplified=True)
+        self._executor = Executor(algorithm=request(algorithm, precision), is_simplified=True)
+        self._precision = precision
         self._threads = None if threads is None else checked_count("threads", threads)
         self._variants: LruCache[Network] = LruCache(_VARIANTS)
         """For each set of optional inputs that calls give."""
@@ -149,6 +154,25 @@ class Network:
         types = self.overrides.types if self.overrides else {}
         return {name: Port(*one) for name, one in types.items()}
 
+    @property
+    def precision(self) -> str:
+        """Its float32 layers' precision: "highest", or "high" if they may run on 16-bit integers."""
+        return self._precision
+
+    def with_precision(self, precision: str) -> Self:
+        """Makes a network that shares these weights, but has another precision.
+
+        Args:
+            precision: "highest" or "high".
+
+        Returns:
+            The new network.
+
+        Raises:
+            ValueError: There is no such precision.
+        """
+        return self._copy(self._algorithm, precision, self._threads)
+
     def with_threads(self, threads: int | None) -> Self:
         """Makes a network that shares these weights, but uses another number of threads.
 
@@ -161,7 +185,7 @@ class Network:
         Raises:
             ValueError: The number is less than 1, or more than the pool can hold.
         """
-        return self._copy(self._algorithm, threads)
+        return self._copy(self._algorithm, self._precision, threads)
 
     def with_algorithm(self, algorithm: str) -> Self:
         """Makes a network that shares these weights, but uses another algorithm.
@@ -176,12 +200,12 @@ class Network:
         Raises:
             ValueError: There is no such algorithm.
         """
-        return self._copy(algorithm, self._threads)
+        return self._copy(algorithm, self._precision, self._threads)
 
-    def _copy(self, algorithm: str, threads: int | None) -> Self:
+    def _copy(self, algorithm: str, precision: str, threads: int | None) -> Self:
         other = object.__new__(type(self))
         outputs = dict(zip(self._names, self._fetches, strict=True))
-        other._start(self._source, self._fed, outputs, algorithm, threads)
+        other._start(self._source, self._fed, outputs, algorithm, precision, threads)
         vars(other).update(vars(self))
         return other
 
@@ -200,6 +224,7 @@ class Network:
             "version": VERSION,
             "source": self._source,
             "algorithm": self._algorithm,
+            "precision": self._precision,
             "threads": self._threads,
             "inputs": list(self._fed),
             "outputs": list(self._names),
@@ -278,7 +303,9 @@ class Network:
         if self.overrides and (given := frozenset(named.keys() & self.overrides.types)):
             if (variant := self._variants.get(given)) is None:
                 built = Network(self._source, *self.overrides.build(given))
-                self._variants.put(given, variant := built.with_algorithm(self._algorithm))
+                self._variants.put(
+                    given, variant := built._copy(self._algorithm, self._precision, None)
+                )
             return variant._prepare(arrays, named)
         feeds = self._feeds(arrays, named)
         try:
@@ -311,7 +338,14 @@ def restore_network(stored: Mapping[str, Any]) -> Network:
     inputs = dict(zip(stored["inputs"], ends[:count], strict=True))
     outputs = dict(zip(stored["outputs"], ends[count:], strict=True))
     network = object.__new__(Network)
-    network._start(stored["source"], inputs, outputs, stored["algorithm"], stored.get("threads"))
+    network._start(
+        stored["source"],
+        inputs,
+        outputs,
+        stored["algorithm"],
+        stored.get("precision", "highest"),
+        stored.get("threads"),
+    )
     return network
 
 

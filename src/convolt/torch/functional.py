@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from convolt.arguments import one_of
+from convolt.ir.precision import allows_integers
 from convolt.torch import operators
 from convolt.torch.formats import Settings, is_predictable
 from convolt.torch.routing import ALGORITHMS, can_serve, choose_kernels
@@ -180,7 +181,7 @@ def _try_layer(
     kernels = choose_kernels(algorithm, batch, weight, settings)
     if kernels == "pytorch":
         return None
-    options = *settings, kernels == "triton", keeps_weights
+    options = *settings, kernels == "triton", keeps_weights, allows_integers(algorithm)
     y = operators.call(operators.convolve, batch, weight, bias, *options)
     y = y.squeeze(2) if is_signal else y
     return y if is_batched else y.squeeze(0)

@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from convolt.arguments import one_of
+from convolt.ir.precision import request
 from convolt.torch import running, scope
 from convolt.torch.finding import SERVED, convolutions_of
 from convolt.torch.routing import ALGORITHMS
@@ -16,7 +17,7 @@ _Model = TypeVar("_Model", bound=nn.Module)
 _MAX_NAMED = 5
 
 
-def accelerate(model: _Model, algorithm: str = "auto") -> _Model:
+def accelerate(model: _Model, algorithm: str = "auto", precision: str = "highest") -> _Model:
     """Switches the model's convolutions to convolt, in place.
 
     These are its `Conv1d`, `Conv2d` and `Conv3d` layers and the transposed ones, their subclasses,
@@ -27,22 +28,24 @@ def accelerate(model: _Model, algorithm: str = "auto") -> _Model:
     Args:
         model: Any module.
         algorithm: "auto", or "triton" to run CUDA tensors on convolt's kernels.
+        precision: "high" lets float32 layers on the CPU run on 16-bit integers where that is
+            faster, which takes `eval` mode. Gradients stay in float32.
 
     Returns:
         The model itself.
 
     Raises:
         TypeError: If the model is not a module.
-        ValueError: If the algorithm is unknown.
+        ValueError: If the algorithm or the precision is unknown.
     """
     _check_model(model)
-    one_of("algorithm", algorithm, ALGORITHMS)
+    requested = request(one_of("algorithm", algorithm, ALGORITHMS), precision)
     remaining = []
     for name, layer in model.named_modules():
         called = convolutions_of(layer)
         reasons = called - SERVED
         if called & SERVED:
-            scope.mark(layer, algorithm)
+            scope.mark(layer, requested)
             reasons |= _unserved_dtypes(layer)
         if reasons:
             remaining.append(f"{name or type(layer).__name__} ({', '.join(sorted(reasons))})")

@@ -21,7 +21,8 @@ _SETTINGS = (
 )
 _library = torch.library.Library("convolt", "DEF")  # type: ignore[no-untyped-call]
 for _schema in (
-    f"conv2d(Tensor x, Tensor weight, Tensor? bias, {_SETTINGS}, bool keeps_weights) -> Tensor",
+    f"conv2d(Tensor x, Tensor weight, Tensor? bias, {_SETTINGS}, bool keeps_weights, "
+    "bool high=False) -> Tensor",
     # The tensor whose gradient is sought gives only its shape and its memory format.
     f"conv2d_grad_input(Tensor grad, Tensor x, Tensor weight, {_SETTINGS}) -> Tensor",
     f"conv2d_grad_weight(Tensor grad, Tensor x, Tensor weight, {_SETTINGS}) -> Tensor",
@@ -46,7 +47,7 @@ def call(operator: Callable[..., Tensor], *arguments: Any) -> Tensor:
 
 
 def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
-    settings, (triton, keeps_weights) = Settings(*options[:6]), options[6:]
+    settings, (triton, keeps_weights, *high) = Settings(*options[:6]), options[6:]
     is_last = formats.channels_last(x, weight, bias, settings).output
     op = (ConvTranspose if settings.transposed else Conv)(settings.window(), settings.groups)
     if triton:
@@ -54,7 +55,7 @@ def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> 
     if bias is None:
         bias = _ZEROS[x.dtype]
     if keeps_weights:
-        return running.run_keeping_weights(op, is_last, x, weight, bias)
+        return running.run_keeping_weights(op, is_last, x, weight, bias, is_high=any(high))
     running.forget(weight)
     return running.run(op, is_last, x, weight, bias)
 
@@ -123,11 +124,11 @@ def _convolve_backward(ctx: Any, grad: Tensor) -> _Gradients:
         bias_shape, settings = [grad.size(1)], ctx.options[:6]
         found = torch.ops.aten.convolution_backward(grad, x, weight, bias_shape, *settings, needed)
         gradients = [one if wanted else None for one, wanted in zip(found, needed, strict=True)]
-        return *gradients, *[None] * 8
+        return *gradients, *[None] * 9
     by_input = call(input_gradient, grad, x, weight, *ctx.options) if needed[0] else None
     by_weight = call(weight_gradient, grad, x, weight, *ctx.options) if needed[1] else None
     by_bias = grad.sum((0, *range(2, grad.dim()))) if needed[2] else None
-    return by_input, by_weight, by_bias, *[None] * 8
+    return by_input, by_weight, by_bias, *[None] * 9
 
 
 def _input_gradient_backward(ctx: Any, outer: Tensor) -> _Gradients:

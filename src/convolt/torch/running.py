@@ -19,6 +19,7 @@ from convolt.backends.cpu.packing import Packings
 from convolt.errors import ShapeError
 from convolt.ir.node import Op
 from convolt.ir.ops.sources import placeholder
+from convolt.ir.precision import request
 from convolt.lru import MAX_SHAPES, LruCache
 from convolt.torch.team import OnTorchThreads
 
@@ -66,8 +67,9 @@ class _CompiledOp:
         layouts: Sequence[Layout],
         constants: Sequence[Array] = (),
         packings: Packings | None = None,
+        algorithm: str = "auto",
     ) -> None:
-        emitter = Emitter(packings, weight_bytes=_OTHER_WEIGHT_BYTES)
+        emitter = Emitter(packings, weight_bytes=_OTHER_WEIGHT_BYTES, algorithm=algorithm)
         self._spans = [span(*layout) for layout in layouts[: len(layouts) - len(constants)]]
         memories = [emitter.input((length,), DTYPES[dtype]) for length in self._spans]
         memories += map(BufferView.of, constants)
@@ -120,7 +122,13 @@ def run(op: Op, channels_last: bool, *tensors: torch.Tensor) -> torch.Tensor:
 
 
 def run_keeping_weights(
-    op: Op, channels_last: bool, x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor
+    op: Op,
+    channels_last: bool,
+    x: torch.Tensor,
+    weight: torch.Tensor,
+    bias: torch.Tensor,
+    *,
+    is_high: bool = False,
 ) -> torch.Tensor:
     """Returns the op's result, and keeps the weights packed until their values change."""
     layouts = _layouts((x, weight, bias))
@@ -134,10 +142,11 @@ def run_keeping_weights(
             kept = _KeptWeight(identity, LruCache(_MAX_OPS_PER_WEIGHT), Packings())
             by_offset[offset] = kept
         key = op, x.dtype, channels_last, layouts
-        compiled = kept.ops.get(key)
+        compiled = kept.ops.get((key, is_high))
         if compiled is None:
-            compiled = _CompiledOp(*key, [weights, biases.copy()], kept.packings)
-            kept.ops.put(key, compiled)
+            algorithm = request("auto", "high" if is_high else "highest")
+            compiled = _CompiledOp(*key, [weights, biases.copy()], kept.packings, algorithm)
+            kept.ops.put((key, is_high), compiled)
         return compiled.run([x])
 
 

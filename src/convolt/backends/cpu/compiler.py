@@ -12,6 +12,7 @@ from convolt.backends.cpu.placement import emit_graph
 from convolt.backends.cpu.rows import fuse_rows
 from convolt.ir.node import Node
 from convolt.ir.ops.convolution import WeightedOp
+from convolt.ir.ops.quantization import Dequantize, IntegerLayer, Quantize, expand_quantization
 from convolt.ir.ops.recurrent import Recurrence
 from convolt.ir.ops.sources import placeholder
 from convolt.ir.ops.views import viewed_node
@@ -45,7 +46,7 @@ def compile_graph(
     """
     outputs = _fused(outputs)
     nodes = list(walk(outputs))
-    weights = {node.inputs[1] for node in nodes if isinstance(node.op, WeightedOp)}
+    weights = {node.inputs[1] for node in nodes if isinstance(node.op, WeightedOp | IntegerLayer)}
     if any(isinstance(node.op, Recurrence) for node in nodes):
         from convolt.backends.cpu.recurrences import step_compiler
 
@@ -88,6 +89,8 @@ def fuse_activations(outputs: Sequence[Node]) -> list[Node]:
 
 
 def _fused(outputs: Sequence[Node]) -> Sequence[Node]:
+    if any(isinstance(node.op, Quantize | Dequantize) for node in walk(outputs)):
+        outputs = rewrite(outputs, expand_quantization)
     outputs = rewrite(outputs, join_slices, compose_reshapes, fuse_epilogue, fuse_formula)
     if any(has_other_rank(node) for node in walk(outputs)):
         outputs = rewrite(outputs, to_planar_window)

@@ -18,6 +18,7 @@ from convolt.backends.cpu.packing import Packing, can_stay_packed, shared_packin
 from convolt.backends.cpu.problems import convolution_problem
 from convolt.ir.activation import NO_ACTIVATION, Activation
 from convolt.ir.geometry import Geometry, WeightView
+from convolt.ir.ops.quantization import Requantization
 from convolt.ir.phases import phases
 
 _Native = TypeVar("_Native")
@@ -68,6 +69,8 @@ class ConvolutionInstruction(NativeInstruction):
             operation += ", add"
         if self.activation != NO_ACTIVATION:
             operation += f", {self.activation[0]}"
+        if self.weight.dtype.kind != "f":
+            operation += f", to {self.out.dtype}"
         parameters = filters * (channels // groups * rows.taps * columns.taps + 1)
         _, kernel, *_ = self.convolution.candidates[0]
         return Summary(
@@ -92,14 +95,16 @@ def convolve(
     *,
     activation: Activation = NO_ACTIVATION,
     weight_view: WeightView | None = None,
+    requantization: Requantization | None = None,
 ) -> None:
     """Emits activation(convolution + bias + residual). Images have the axes (N, C, H, W).
 
     For one phase of a transposed convolution, `weight_view` picks its weights from those given.
+    A layer of integers has a `requantization`, and its residual has the strides of `out`.
     """
     if not out.size:
         return
-    x, bias = _readable(emitter, x), bias.broadcast((geometry.filters,))
+    x, bias = x if requantization else _readable(emitter, x), bias.broadcast((geometry.filters,))
     view = weight_view or geometry.weight_view(weight.strides)
     other_weight_bytes = max(0, emitter.weight_bytes - weight.size * weight.dtype.itemsize)
     weight = weight._replace(offset=weight.offset + view.offset)
@@ -107,7 +112,10 @@ def convolve(
     strides = _strides(x, geometry), _strides(out, geometry)
 
     def choose_kernel(fused: Activation) -> _core.Convolution:
-        problem = convolution_problem(geometry, x.dtype, *strides, view, fused, other_weight_bytes)
+        integers = requantization and (weight.dtype, requantization)
+        problem = convolution_problem(
+            geometry, x.dtype, *strides, view, fused, other_weight_bytes, integers
+        )
 
         def make(algorithm: str) -> _core.Convolution:
             # FFT would accept a 1x1 kernel or a matrix product, and only add work and rounding.

@@ -20,6 +20,7 @@ from convolt.ir.ops.dynamic import Dynamic, NonMaxSuppression
 from convolt.ir.ops.elementwise import Where
 from convolt.ir.ops.indexing import INDEX, Gather, Index
 from convolt.ir.ops.joining import Concat
+from convolt.ir.ops.quantization import Dequantize, Quantize
 from convolt.ir.ops.reduction import Reduce
 from convolt.ir.ops.sources import ShapeOf
 from convolt.ir.ops.views import Reshape, Slice, Squeeze, Transpose, Unsqueeze
@@ -130,6 +131,11 @@ def _unsqueeze(op: Unsqueeze) -> ArrayFunction:
     if len(op.axes) == 1:
         return _on_axis(op.axes[0], None)
     return lambda x: x.reshape(op.widened_shape(x.shape))
+
+
+@array_function.register
+def _quantizing(op: Quantize | Dequantize) -> ArrayFunction:
+    return lambda *arrays: values_of([op.expanded(*map(borrowed, arrays))])[0]
 
 
 def _on_axis(axis: int, item: slice | None) -> ArrayFunction:

@@ -9,6 +9,7 @@ from convolt.backends.cpu.maps import can_mix
 from convolt.ir import shapes
 from convolt.ir.node import Cast, Elementwise, Node, Op, TensorType
 from convolt.ir.ops.elementwise import Where
+from convolt.ir.ops.quantization import Narrow
 from convolt.ir.ops.reduction import Reduce
 
 # Prefetchers follow about this many streams, and longer formulas gain nothing more.
@@ -58,6 +59,8 @@ def native_expression(op: Op, dtype: DType, input_dtypes: list[DType]) -> Expres
         return None
     if isinstance(op, Elementwise) and dtype.kind == "b":
         return _PREDICATES.get(op.function)
+    if isinstance(op, Narrow):
+        return 0
     if dtype.kind != "f":
         return None
     if isinstance(op, Elementwise):

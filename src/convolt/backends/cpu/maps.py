@@ -65,6 +65,8 @@ class MapInstruction(NativeInstruction):
     reduction: Function = Function.none
     row_axis: int | None = None
     """The axis of the expression's row totals, which must be the last loop."""
+    table: bytes = b""
+    """In which the bytes of its one input are looked up."""
 
     def loops(self) -> list[Loop]:
         """The loops, outermost first. The kernels work on the last two, as rows and columns."""
@@ -101,14 +103,19 @@ class MapInstruction(NativeInstruction):
             code = ((Function.none, 0, 0, len(inputs)),)
         shape = [loop.size for loop in loops]
         return _core.MapInstruction(
-            shape=shape, inputs=inputs, out=out, code=code, reduction=self.reduction
+            shape=shape,
+            inputs=inputs,
+            out=out,
+            code=code,
+            reduction=self.reduction,
+            table=list(self.table),
         )
 
     def summary(self) -> Summary:
         names = [function.name for function in functions(self.expression)]
         if self.reduction is not Function.none:
             names.append("sum" if self.reduction is Function.add else "largest")
-        operation = ", ".join(names) or "copy"
+        operation = ", ".join(names) or ("table" if self.table else "copy")
         return Summary(self.name, operation, "map", self._input_shapes(), self.out.shape)
 
 
@@ -183,6 +190,22 @@ def copy(emitter: Emitter, out: BufferView, source: BufferView) -> None:
         apply(emitter, out, 0, source)
     else:
         emitter.add_host_call("copy", lambda to, x: np.copyto(to, x, "unsafe"), out, source)
+
+
+def look_up(emitter: Emitter, out: BufferView, source: BufferView, table: bytes) -> None:
+    """Emits a function of each byte. The kernel needs both to be adjacent along one axis."""
+    if source.size != source.stored_size or (source.size > 1 and source.adjacent_axis is None):
+        source = copied(emitter, source)
+    target = out
+    if out.adjacent_axis != source.adjacent_axis:
+        target = emitter.scratch(out.shape, out.dtype, source.order)
+    reads = (source,)
+    emitter.add(
+        MapInstruction(
+            out=target, reads=reads, overwrites=reads, shape=out.shape, expression=0, table=table
+        )
+    )
+    copy(emitter, out, target)
 
 
 def fill(emitter: Emitter, out: BufferView, value: float) -> None:

@@ -57,7 +57,12 @@ class Pool(Op):
             None if size is None else self._dimension(axis, size)[1]
             for axis, size in enumerate(sizes)
         )
-        return common_dtype("pooling", "f", *inputs), (images, channels, *outputs)
+        takes_bytes = self.kind == "max" and inputs[0].dtype.char in "bB"
+        return common_dtype("pooling", "" if takes_bytes else "f", *inputs), (
+            images,
+            channels,
+            *outputs,
+        )
 
     def taps(self, axis: int, size: int) -> Taps:
         """What each output reads along one spatial axis of this size."""

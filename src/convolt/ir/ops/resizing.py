@@ -19,7 +19,16 @@ class Resize(Op):
     def infer(self, *inputs: Node) -> TensorType:
         images, channels, *_ = shapes.of_rank("x", inputs[0].shape, 4)
         shape = images, channels, len(self.rows.indices), len(self.columns.indices)
-        return common_dtype("resizing", "f", *inputs), shape
+        takes_bytes = inputs[0].dtype.char in "bB" and self.only_picks
+        return common_dtype("resizing", "" if takes_bytes else "f", *inputs), shape
+
+    @property
+    def only_picks(self) -> bool:
+        """Whether each output is one of the inputs."""
+        return all(
+            taps.weights.shape[1] == 1 and (taps.weights == 1).all()
+            for taps in (self.rows, self.columns)
+        )
 
     def gradient(self, index: int, grad: Node, y: Node, *inputs: Node) -> Node:
         (x,) = inputs

@@ -23,11 +23,16 @@ def simplify(outputs: Sequence[Node], evaluate: Evaluator) -> list[Node]:
 
     That is done once for a model, so that all its compiled graphs share the folded weights.
     """
-    if any(node.dtype.char == "e" for node in walk(outputs)):
+    kinds = {node.dtype.char for node in walk(outputs)}
+    if "e" in kinds:
         # Before constants forget their inputs, so that they are folded again in float32.
         outputs = rewrite(rewrite(outputs, drop_identity), float16_widener())
     fold_constant = constant_folder(evaluate)
     outputs = rewrite(outputs, drop_identity, fold_constant, duplicate_merger(), transpose_sinker())
+    if kinds & {"b", "B"}:
+        from convolt.ir.passes.quantized import keep_in_bytes
+
+        outputs = keep_in_bytes(outputs, evaluate)
     # Only now is it known which layers have a single reader.
     return rewrite(outputs, find_activation, fold_into_layer, fold_constant)
 

@@ -35,7 +35,7 @@ def to_planar_window(node: Node, _shared: Container[Node]) -> Node | None:
     elif isinstance(op, MaxPoolGradient):
         op = MaxPoolGradient(_planar_pool(op.pool))
     elif isinstance(op, Conv | ConvTranspose | WeightGradient):
-        op = replace(op, window=_with_rows(op.window))
+        op = replace(op, window=with_rows(op.window))
     images = (Unsqueeze((2,))(x) if x.rank == 3 else x for x in node.inputs)
     return Squeeze((2,))(op(*images))
 
@@ -50,10 +50,11 @@ def _part(pool: Pool, axes: slice) -> Pool:
 
 
 def _planar_pool(pool: Pool) -> Pool:
-    return replace(pool, size=(1, *pool.size), window=_with_rows(pool.window))
+    return replace(pool, size=(1, *pool.size), window=with_rows(pool.window))
 
 
-def _with_rows(window: Window) -> Window:
+def with_rows(window: Window) -> Window:
+    """The window of a signal, for an image of one row."""
     stride, padding, dilation = window
     if not isinstance(padding, str):
         padding = (0, 0), *padding

@@ -7,7 +7,9 @@ from convolt.onnx.operators.registry import TRANSLATORS
 # Each module adds its operators to the table. Most models need only the first of these, and the
 # others would take a tenth of the time to their first result.
 _USUAL = "arithmetic indexing layers normalization pooling resize shapes"
-_OTHERS = "audio contractions fusions noise recurrent retired sampling selection sequences"
+_OTHERS = (
+    "audio contractions fusions noise quantized recurrent retired sampling selection sequences"
+)
 
 FLOW_ATTRIBUTES = {
     "If": {"else_branch", "then_branch"},

@@ -5,7 +5,7 @@ import numpy as np
 from convolt.arguments import whole_number
 from convolt.arrays import Pair
 from convolt.ir.node import Node
-from convolt.ir.ops.convolution import Conv, ConvTranspose
+from convolt.ir.ops.convolution import Conv, ConvTranspose, Linear
 from convolt.ir.ops.elementwise import cast
 from convolt.ir.ops.matrix import matmul
 from convolt.ir.ops.views import ensure_shape, transpose
@@ -84,7 +84,13 @@ def gemm(
 ) -> Node:
     if transA and a.rank > 1:
         a = transpose(a, (*range(a.rank - 2), a.rank - 1, a.rank - 2))
-    product = matmul(a, transpose(b, (1, 0) if transB else (0, 1)))
+    matrix = transpose(b, (1, 0) if transB else (0, 1))
+    has_plain_bias = (
+        c and a.dtype.kind == "f" and alpha == beta == 1 and c.shape == (matrix.shape or ())[1:]
+    )
+    if has_plain_bias:  # a quantized one then stays with its layer
+        return Linear().of(a, transpose(matrix, (1, 0)), c)
+    product = matmul(a, matrix)
 
     def scaled(x: Node, factor: float) -> Node:
         if factor == 1:

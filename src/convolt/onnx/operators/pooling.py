@@ -65,7 +65,7 @@ def _max_pool(
     outputs: int,
 ) -> list[Node]:
     pool = _pool("max", kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
-    floats = cast(x, np.float32) if x.dtype.itemsize == 1 else x
+    floats = cast(x, np.float32) if x.dtype.itemsize == 1 and outputs > 1 else x
     pooled = pool(floats)
     results = [cast(pooled, x.dtype)]
     if outputs > 1:

@@ -53,7 +53,7 @@ def _with_parameters(
     return found
 
 
-def _layer(
+def recurrent_layer(
     x: Node,
     weight: Node,
     recurrent_weight: Node,
@@ -145,4 +145,4 @@ def _layer(
     return [cast(result, dtype) for result in results]
 
 
-translates("RNN", "GRU", "LSTM", is_layer=True)(_layer)
+translates("RNN", "GRU", "LSTM", is_layer=True)(recurrent_layer)

@@ -69,9 +69,11 @@ def translate(node: OnnxNode, inputs: Mapping[str, Node]) -> Sequence[Node]:
     attribute_types = tuple([(name, _type_of(value)) for name, value in node.attributes.items()])
     form = function, tuple(map(bool, node.inputs)), bool(node.outputs), attribute_types
     if _CHECKED_FORMS.get(form) is None:
-        _check(node, [one for name, one in parameters.items() if name not in context])
+        _check(
+            node, [one for name, one in parameters.items() if takes_attribute(node.operator, name)]
+        )
         _CHECKED_FORMS.put(form, True)
-    keywords = node.attributes | {key: context[key] for key in context.keys() & parameters}
+    keywords = {key: context[key] for key in context.keys() & parameters} | node.attributes
     results = function(*tensors, **keywords)
     return [results] if isinstance(results, Node) else results
 
@@ -93,7 +95,10 @@ def result_dtypes(node: OnnxNode, inputs: Mapping[str, Node]) -> list[DType]:
 
 
 def takes_attribute(operator: str, name: str) -> bool:
-    return name in _parameters(TRANSLATORS[operator].function) and name not in _CONTEXT
+    is_own_opset = (operator, name) == ("com.microsoft.QLinearSoftmax", "opset")
+    return is_own_opset or (
+        name in _parameters(TRANSLATORS[operator].function) and name not in _CONTEXT
+    )
 
 
 @functools.cache

@@ -49,7 +49,10 @@ def _resize(
     one_of("nearest_mode", nearest_mode, resampling.ROUNDINGS)
     one_of("keep_aspect_ratio_policy", keep_aspect_ratio_policy, _POLICIES)
     one_of("coordinate_transformation_mode", coordinate_mode, resampling.COORDINATE_MODES)
-    y = _as_floats(x, mode)
+    picks_bytes = (
+        mode == "nearest" and x.dtype.char in "bB" and coordinate_mode != "tf_crop_and_resize"
+    )
+    y = x if picks_bytes else _as_floats(x, mode)
 
     chosen = positive_axes(axes or range(x.rank), x.rank)
     lengths = [x.size(axis) for axis in chosen]

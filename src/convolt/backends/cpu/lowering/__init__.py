@@ -5,6 +5,7 @@ from convolt.backends.cpu.lowering import (
     gathering,
     movement,
     pooling,
+    quantized,
     sampling,
     weighted,
 )
@@ -19,6 +20,7 @@ __all__ = [
     "movement",
     "pooling",
     "preferred_order",
+    "quantized",
     "sampling",
     "weighted",
 ]

@@ -30,4 +30,4 @@ def _max_pool_gradient(
 
 @lower.register
 def _resize(op: Resize, emitter: Emitter, out: BufferView, x: BufferView) -> None:
-    resample(emitter, "resize", out, x, op.rows, op.columns)
+    resample(emitter, "resize", out, x, op.rows, op.columns, takes_max=x.dtype.kind != "f")

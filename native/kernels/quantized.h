@@ -1,0 +1,219 @@
+// From bytes to what a tile multiplies, and from its sums back to bytes. Floats are only multiplied
+// and added, never both at once, so the bits are the same on every CPU.
+#pragma once
+
+#include "kernels/integers.h"
+#include "simd/integers.h"
+
+namespace convolt {
+namespace {
+
+using Byte = std::uint8_t;
+
+// The first `count` bytes of a vector, which may be all.
+CONVOLT_INLINE Bytes load_bytes(const Byte* from, Index count) {
+  if (count == kVectorBytes) return load_as<Bytes>(from);
+  Byte lanes[kVectorBytes] = {};
+  copy_few<Byte, kVectorBytes / 2>(from, lanes, count);
+  return load_as<Bytes>(lanes);
+}
+CONVOLT_INLINE void store_bytes(Byte* to, Bytes values, Index count) {
+  if (count == kVectorBytes) return store_as(to, values);
+  copy_few<Byte, kVectorBytes / 2>(reinterpret_cast<const Byte*>(&values), to, count);
+}
+
+// Compilers make vector code of a loop of fixed length.
+template <Index Count, class From, class To>
+CONVOLT_INLINE void widen_run(const From* __restrict from, To* __restrict to, Index length,
+                              int zero_point) {
+  if (length < Count) {
+    if constexpr (Count > 8) return widen_run<Count / 2>(from, to, length, zero_point);
+    for (Index i = 0; i < length; ++i) to[i] = To(from[i] - zero_point);
+    return;
+  }
+  for (Index next = 0; next < length; next += Count) {
+    const Index start = smaller(next, length - Count);
+    for (Index i = 0; i < Count; ++i) to[start + i] = To(from[start + i] - zero_point);
+  }
+}
+
+template <class From, class To>
+__attribute__((noinline)) void widen_row(const From* __restrict from, Index from_step,
+                                         To* __restrict to, Index to_step, Index pixels,
+                                         Index channels, int zero_point) {
+  if (from_step == channels && to_step == channels) {
+    return widen_run<kVectorBytes>(from, to, pixels * channels, zero_point);
+  }
+  // A colour pixel is taken with one more channel, whose weights are zero.
+  const Index whole = channels == 3 && to_step == 4 ? pixels - 1 : 0;
+  for (Index pixel = 0; pixel < whole; ++pixel, from += from_step, to += 4) {
+    for (Index i = 0; i < 4; ++i) to[i] = To(from[i] - zero_point);
+  }
+  for (Index pixel = whole; pixel < pixels; ++pixel, from += from_step, to += to_step) {
+    widen_run<kVectorBytes>(from, to, channels, zero_point);
+  }
+}
+
+void widen(const WidenJob& job) {
+  const auto between = [&]<class From, class To>(From, To) CONVOLT_LAMBDA {
+    const Axes &from = job.from.strides, &to = job.to.strides;
+    for (Index image = 0; image < job.shape.image; ++image) {
+      for (Index row = 0; row < job.shape.row; ++row) {
+        widen_row(static_cast<const From*>(job.from.data) + image * from.image + row * from.row,
+                  from.column, static_cast<To*>(job.to.data) + image * to.image + row * to.row,
+                  to.column, job.shape.column, job.shape.channel, job.zero_point);
+      }
+    }
+  };
+  const auto from = [&](auto source) CONVOLT_LAMBDA {
+    if (job.to.dtype == DType::float32) return between(source, float{});
+    if (job.to.dtype == DType::int16) return between(source, std::int16_t{});
+    between(source, Byte{});
+  };
+  if (job.from.dtype == DType::uint8) return from(Byte{});
+  if (job.from.dtype == DType::int8) return from(std::int8_t{});
+  from(std::int16_t{});
+}
+
+struct VectorRounding {
+  Floats low, high;
+  Ints zero_point;
+
+  CONVOLT_INLINE explicit VectorRounding(const Rounding& given)
+      : low(broadcast(given.low)),
+        high(broadcast(given.high)),
+        zero_point(Ints{} + given.zero_point) {}
+
+  CONVOLT_INLINE Ints operator()(Floats steps) const {
+    return nearest(at_most(at_least(steps, low), high)) + zero_point;
+  }
+};
+
+template <bool HasFloatSums>
+CONVOLT_INLINE Ints offset_sums(const void* sums, Index at, Ints offsets) {
+  const Ints loaded = load_as<Ints>(static_cast<const std::int32_t*>(sums) + at);
+  const Ints whole = HasFloatSums ? __builtin_convertvector(Floats(loaded), Ints) : loaded;
+  return Ints(Pairs(whole) + Pairs(offsets));
+}
+
+// `Width` vectors of columns, of which `count` exist. Four vectors make one of bytes, so narrower
+// columns take several rows at once.
+template <bool HasFloatSums, int Width>
+void requantize_columns(const RequantizeJob job, Index first, Index count) {
+  constexpr int kCount = kLanes<float>, kRows = 4 / Width, kRowBytes = Width * kCount;
+  const Requantization& how = *job.requantization;
+  const VectorRounding rounded(how.rounding);
+  const Byte* const table = how.has_table ? how.table : nullptr;
+  const Bytes flip = job.dtype == DType::int8 ? Bytes{} + 0x80 : Bytes{};
+  const auto copy_row = [count](const Byte* from, Byte* to) CONVOLT_LAMBDA {
+    if (count == kRowBytes) return void(__builtin_memcpy(to, from, kRowBytes));
+    copy_few<Byte, kRowBytes / 2>(from, to, count);
+  };
+  for (Index top = 0; top < job.rows; top += kRows) {
+    const auto row = [&](int k) CONVOLT_LAMBDA { return smaller(top + k, job.rows - 1); };
+    Ints parts[4];
+    unrolled<4>([&](int k) CONVOLT_LAMBDA {
+      const Index column = first + k % Width * kCount;
+      const Ints sums = offset_sums<HasFloatSums>(job.sums, row(k / Width) * job.sums_step + column,
+                                                  load(job.offsets + column));
+      parts[k] = rounded(__builtin_convertvector(sums, Floats) * load(job.scales + column));
+    });
+    Bytes bytes = narrowed(parts[0], parts[1], parts[2], parts[3]);
+    if (table) bytes = looked_up(table, bytes);
+    Byte lanes[kVectorBytes];
+    if (job.residual) {
+      Byte others[kVectorBytes] = {};
+      unrolled<kRows>([&](int k) CONVOLT_LAMBDA {
+        const Byte* residual = static_cast<const Byte*>(job.residual);
+        copy_row(residual + row(k) * job.output_step + first, others + k * kRowBytes);
+      });
+      store_as(lanes, bytes);
+      const VectorRounding rounded_sum(how.sum_rounding);
+      unrolled<4>([&](int k) CONVOLT_LAMBDA {
+        const Ints own = widened(lanes + k * kCount) - how.own_zero_point;
+        const Ints other = (widened(others + k * kCount) ^ int(flip[0])) - how.residual_zero_point;
+        parts[k] = rounded_sum(__builtin_convertvector(own, Floats) * how.own_scale +
+                               __builtin_convertvector(other, Floats) * how.residual_scale);
+      });
+      bytes = narrowed(parts[0], parts[1], parts[2], parts[3]);
+    }
+    store_as(lanes, bytes ^ flip);
+    unrolled<kRows>([&](int k) CONVOLT_LAMBDA {
+      copy_row(lanes + k * kRowBytes,
+               static_cast<Byte*>(job.output) + row(k) * job.output_step + first);
+    });
+  }
+}
+
+template <bool HasFloatSums>
+void store_wide_sums(const RequantizeJob job) {
+  constexpr Index kCount = kLanes<float>;
+  for (Index row = 0; row < job.rows; ++row) {
+    float* output = static_cast<float*>(job.output) + row * job.output_step;
+    for (Index column = 0; column < job.columns; column += kCount) {
+      const Ints sums = offset_sums<HasFloatSums>(job.sums, row * job.sums_step + column,
+                                                  load(job.offsets + column));
+      const Floats scaled = __builtin_convertvector(sums, Floats) * load(job.scales + column);
+      store(output + column, job.dtype == DType::int32 ? Floats(sums) : scaled,
+            smaller(kCount, job.columns - column));
+    }
+  }
+}
+
+template <bool HasFloatSums>
+void requantize_sums(const RequantizeJob& job) {
+  if (job.dtype == DType::int32 || job.dtype == DType::float32) {
+    return store_wide_sums<HasFloatSums>(job);
+  }
+  constexpr Index kCount = kLanes<float>;
+  Index first = 0;
+  unrolled<3>([&](auto halvings) CONVOLT_LAMBDA {
+    constexpr Index kWidth = 4 >> halvings;
+    for (; job.columns - first > (kWidth - 1) * kCount; first += kWidth * kCount) {
+      requantize_columns<HasFloatSums, kWidth>(job, first,
+                                               smaller(kWidth * kCount, job.columns - first));
+    }
+  });
+}
+
+void requantize(const RequantizeJob& job) {
+  job.has_float_sums ? requantize_sums<true>(job) : requantize_sums<false>(job);
+}
+
+void lookup(const LookupJob& given) {
+  const LookupJob job = given;
+  for (Index row = 0; row < job.rows; ++row) {
+    const Byte* from = static_cast<const Byte*>(job.input.data) + row * job.input.step;
+    Byte* to = static_cast<Byte*>(job.output.data) + row * job.output.step;
+    for (Index column = 0; column < job.columns; column += kVectorBytes) {
+      const Index count = smaller(kVectorBytes, job.columns - column);
+      const Bytes values = load_bytes(from + column, count);
+      store_bytes(to + column, job.table ? looked_up(job.table, values) : values, count);
+    }
+  }
+}
+
+void max_pool(const ResampleJob& given, bool is_signed) {
+  const ResampleJob job = given;
+  const Bytes flip = is_signed ? Bytes{} + 0x80 : Bytes{};
+  for (Index column = 0; column < job.columns; ++column) {
+    const Tap *first = job.column_taps + job.column_starts[column],
+              *end = job.column_taps + job.column_starts[column + 1];
+    for (Index channel = 0; channel < job.channels; channel += kVectorBytes) {
+      const Index count = smaller(kVectorBytes, job.channels - channel);
+      Bytes largest{};
+      for (const Tap* row = job.row_taps; row != job.row_taps + job.rows; ++row) {
+        const Byte* line = static_cast<const Byte*>(job.input) + row->offset + channel;
+        for (const Tap* tap = first; tap != end; ++tap) {
+          const Bytes values = load_bytes(line + tap->offset, count) ^ flip;
+          largest = largest > values ? largest : values;
+        }
+      }
+      store_bytes(static_cast<Byte*>(job.output) + column * job.output_step + channel,
+                  largest ^ flip, count);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace convolt
