@@ -83,7 +83,8 @@ struct Direct::Worker {
 
   // The input of the next task, if that is one range of memory: the next plane, or the next rows.
   std::span<const std::byte> upcoming(const Part& part, const Chunk& chunk) const {
-    if (!direct.tiling_.slides || &part != parts) return {};
+    if (&part != parts) return {};
+    if (!direct.tiling_.slides) return upcoming_block(chunk);
     const Axes &corner = part.corner, &shape = part.shape;
     const Problem& problem = direct.problem_;
     const Dimension& rows = problem.rows;
@@ -98,6 +99,16 @@ struct Direct::Worker {
     if (!one_range || elements <= 0) return {};
     return {static_cast<const std::byte*>(input.at({corner.image, channel, first}).data),
             std::size_t(elements * size_of(input.dtype))};
+  }
+
+  // The last chunk has no further weights to fetch, so it fetches what the next window will copy.
+  std::span<const std::byte> upcoming_block(const Chunk& chunk) const {
+    const DirectTiling& tiling = direct.tiling_;
+    const bool is_last = chunk.first_filter + chunk.filters == direct.problem_.filters;
+    const bool has_next = block + 1 < tiling.blocks() * operands.pieces;
+    if (tiling.lanes != Lanes::filters || tiling.reads_in_place || !is_last || !has_next) return {};
+    const auto [corner, shape] = direct.locate_block(block + 1, operands.pieces);
+    return direct.layer().inputs_under(input, corner, shape);
   }
 
   void compute(Index next_block, const Chunk& chunk) {
@@ -405,8 +416,9 @@ void Direct::sum(const Memory& packed, const Chunk& chunk, const Part& part, con
     job.epilogue.activation = is_last_part ? output.epilogue.activation : Activation{};
     const Index read = count * size * chunk.panels;
     const Index ahead = skips_prefetch ? 0 : read;
-    job.upcoming = panel.shifted(done * size + ahead).data;
-    job.upcoming_bytes = ahead * element_bytes_;
+    const bool fetches_input = is_last_part && !upcoming.empty();
+    job.upcoming = fetches_input ? upcoming.data() : panel.shifted(done * size + ahead).data;
+    job.upcoming_bytes = fetches_input ? Index(upcoming.size()) : ahead * element_bytes_;
     multiply(job, packed, chunk, done / tiling_.depth);
   }
 }

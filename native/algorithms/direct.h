@@ -28,6 +28,8 @@ class Direct : public Algorithm {
   std::string describe() const override;
 
  protected:
+  // The problem with the channels of the caller's input.
+  virtual const Problem& layer() const { return problem_; }
   virtual const int* max_slots() const { return kernels_.max_slots; }
   virtual void pack_chunk(const Parameters&, const Chunk&, const Memory& packed) const;
   // Fills a window, as Window::load does.

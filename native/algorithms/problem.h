@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <span>
 
 #include "algorithms/region.h"
 #include "kernels/integers.h"
@@ -100,6 +101,9 @@ struct Problem {
   View output_view(const void* data) const {
     return {const_cast<void*>(data), dtypes.output, output_strides};
   }
+
+  // The memory of the inputs under a block of outputs, or none unless they are most of one range.
+  std::span<const std::byte> inputs_under(const View& input, const Axes& corner, const Axes& shape) const;
 
   // Whether the inputs under each output are adjacent as they lie.
   bool has_patches_in_place() const {

@@ -29,6 +29,7 @@ class QuantizedDirect final : public Direct {
   }
 
  private:
+  const Problem& layer() const override { return quantizer_.problem; }
   const int* max_slots() const override {
     return quantizer_.per_word == 1 ? kernels_.max_slots : quantizer_.kernels.max_slots;
   }

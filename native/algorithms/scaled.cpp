@@ -92,6 +92,7 @@ class Scaled final : public Direct {
     return reinterpret_cast<float*>(packed.data() + offset);
   }
 
+  const Problem& layer() const override { return floats_.problem_; }
   const int* max_slots() const override { return integers_.max_slots; }
 
   void pack_chunk(const Parameters& parameters, const Chunk& chunk,

@@ -51,8 +51,8 @@ Candidate best_quantized(const Model& model, Index per_word) {
       per_word == 1 ? model.kernels : with_integer_tiles(model.kernels, integers);
   const double cost = per_word == 1 ? 1 : per_word == 2 ? integers.pair_cost : integers.quad_cost;
   const bool is_depthwise = per_word == 1 && words.depthwise() && words.groups > 1;
-  // Four vectors of sums make one of bytes.
-  const Candidate direct = best_direct({words, kernels, false, cost, {.min_chunk_vectors = 4}},
+  // A task writes whole cache lines of bytes.
+  const Candidate direct = best_direct({words, kernels, false, cost, {.min_chunk_vectors = kCacheLine / model.lanes}},
                                        is_depthwise ? Lanes::channels : Lanes::filters);
   const QuantizedTiling tiling{std::get<DirectTiling>(direct.tiling), per_word};
   const double weights = model.weight_bytes(tiling.words.panels, words.depth());

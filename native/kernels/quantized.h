@@ -77,15 +77,24 @@ void widen(const WidenJob& job) {
 
 struct VectorRounding {
   Floats low, high;
-  Ints zero_point;
+  Shorts zero_point;
+  Bytes lowest, highest;
 
   CONVOLT_INLINE explicit VectorRounding(const Rounding& given)
       : low(broadcast(given.low)),
         high(broadcast(given.high)),
-        zero_point(Ints{} + given.zero_point) {}
+        zero_point(Shorts{} + std::int16_t(given.zero_point)),
+        lowest(Bytes{} + Byte(int(given.low) + given.zero_point)),
+        highest(Bytes{} + Byte(int(given.high) + given.zero_point)) {}
 
-  CONVOLT_INLINE Ints operator()(Floats steps) const {
-    return nearest(at_most(at_least(steps, low), high)) + zero_point;
+  CONVOLT_INLINE Bytes bytes(const Floats (&steps)[4]) const {
+    const Bytes rounded = saturated(steps, zero_point);
+    const Bytes raised = rounded < lowest ? lowest : rounded;
+    return raised > highest ? highest : raised;
+  }
+  // What such bytes are without their zero point.
+  CONVOLT_INLINE Floats whole(Floats steps) const {
+    return at_most(at_least(steps, low), high) + 0x1.8p23f - 0x1.8p23f;
   }
 };
 
@@ -96,53 +105,85 @@ CONVOLT_INLINE Ints offset_sums(const void* sums, Index at, Ints offsets) {
   return Ints(Pairs(whole) + Pairs(offsets));
 }
 
-// `Width` vectors of columns, of which `count` exist. Four vectors make one of bytes, so narrower
-// columns take several rows at once.
-template <bool HasFloatSums, int Width>
-void requantize_columns(const RequantizeJob job, Index first, Index count) {
+// Rows of outputs are often too far apart for the CPU's own prefetcher.
+constexpr Index kRowsAhead = 8;
+
+// Four vectors make one of bytes. Here they are `Width` vectors of each of several rows, for all
+// such runs between two columns. The last may have fewer bytes, unless all are `Whole`.
+template <bool HasFloatSums, bool HasResidual, int Width, bool Whole>
+void requantize_columns(const RequantizeJob job, Index begin, Index end) {
   constexpr int kCount = kLanes<float>, kRows = 4 / Width, kRowBytes = Width * kCount;
   const Requantization& how = *job.requantization;
-  const VectorRounding rounded(how.rounding);
+  const VectorRounding rounding(how.rounding), sum_rounding(how.sum_rounding);
   const Byte* const table = how.has_table ? how.table : nullptr;
-  const Bytes flip = job.dtype == DType::int8 ? Bytes{} + 0x80 : Bytes{};
-  const auto copy_row = [count](const Byte* from, Byte* to) CONVOLT_LAMBDA {
-    if (count == kRowBytes) return void(__builtin_memcpy(to, from, kRowBytes));
-    copy_few<Byte, kRowBytes / 2>(from, to, count);
-  };
+  const Byte flip = job.dtype == DType::int8 ? 0x80 : 0;
+  const Floats own_scale = broadcast(how.own_scale), other_scale = broadcast(how.residual_scale);
+  const int own_zero_point = how.own_zero_point, other_zero_point = how.residual_zero_point;
+  Byte* const output = static_cast<Byte*>(job.output);
+  const Byte* const residual = static_cast<const Byte*>(job.residual);
+  const Index ahead = kRowsAhead * job.output_step;
+
   for (Index top = 0; top < job.rows; top += kRows) {
-    const auto row = [&](int k) CONVOLT_LAMBDA { return smaller(top + k, job.rows - 1); };
-    Ints parts[4];
-    unrolled<4>([&](int k) CONVOLT_LAMBDA {
-      const Index column = first + k % Width * kCount;
-      const Ints sums = offset_sums<HasFloatSums>(job.sums, row(k / Width) * job.sums_step + column,
-                                                  load(job.offsets + column));
-      parts[k] = rounded(__builtin_convertvector(sums, Floats) * load(job.scales + column));
-    });
-    Bytes bytes = narrowed(parts[0], parts[1], parts[2], parts[3]);
-    if (table) bytes = looked_up(table, bytes);
-    Byte lanes[kVectorBytes];
-    if (job.residual) {
-      Byte others[kVectorBytes] = {};
-      unrolled<kRows>([&](int k) CONVOLT_LAMBDA {
-        const Byte* residual = static_cast<const Byte*>(job.residual);
-        copy_row(residual + row(k) * job.output_step + first, others + k * kRowBytes);
-      });
-      store_as(lanes, bytes);
-      const VectorRounding rounded_sum(how.sum_rounding);
+    const auto row = [&](int k) CONVOLT_LAMBDA { return k ? smaller(top + k, job.rows - 1) : top; };
+    for (Index first = begin; first < end; first += kRowBytes) {
+      const auto place = [&](int k) CONVOLT_LAMBDA { return row(k) * job.output_step + first; };
+      Floats steps[4];
       unrolled<4>([&](int k) CONVOLT_LAMBDA {
-        const Ints own = widened(lanes + k * kCount) - how.own_zero_point;
-        const Ints other = (widened(others + k * kCount) ^ int(flip[0])) - how.residual_zero_point;
-        parts[k] = rounded_sum(__builtin_convertvector(own, Floats) * how.own_scale +
-                               __builtin_convertvector(other, Floats) * how.residual_scale);
+        const Index column = first + k % Width * kCount;
+        const Ints sums = offset_sums<HasFloatSums>(job.sums, row(k / Width) * job.sums_step + column,
+                                                    load(job.offsets + column));
+        steps[k] = __builtin_convertvector(sums, Floats) * load(job.scales + column);
       });
-      bytes = narrowed(parts[0], parts[1], parts[2], parts[3]);
+      Byte lanes[kVectorBytes];
+      Bytes bytes;
+      if constexpr (HasResidual) {
+        if (table) {
+          store_as(lanes, looked_up(table, rounding.bytes(steps)));
+          unrolled<4>([&](int k) CONVOLT_LAMBDA {
+            steps[k] = __builtin_convertvector(widened(lanes + k * kCount) - own_zero_point, Floats);
+          });
+        } else {
+          unrolled<4>([&](int k) CONVOLT_LAMBDA { steps[k] = rounding.whole(steps[k]); });
+        }
+        Byte few[kVectorBytes] = {};
+        unrolled<kRows>([&](int k) CONVOLT_LAMBDA {
+          __builtin_prefetch(residual + place(k) + ahead);
+          if (!Whole) copy_few<Byte, kRowBytes / 2>(residual + place(k), few + k * kRowBytes, end - first);
+        });
+        unrolled<4>([&](int k) CONVOLT_LAMBDA {
+          const Byte* from = Whole ? residual + place(k / Width) + k % Width * kCount : few + k * kCount;
+          const Floats other = __builtin_convertvector((widened(from) ^ flip) - other_zero_point, Floats);
+          steps[k] = steps[k] * own_scale + other * other_scale;
+        });
+        bytes = sum_rounding.bytes(steps);
+      } else {
+        bytes = rounding.bytes(steps);
+        if (table) bytes = looked_up(table, bytes);
+      }
+      unrolled<kRows>([&](int k) CONVOLT_LAMBDA { __builtin_prefetch(output + place(k) + ahead, 1); });
+      if constexpr (Whole && kRows == 1) {
+        store_as(output + place(0), bytes ^ flip);
+        continue;
+      }
+      store_as(lanes, bytes ^ flip);
+      unrolled<kRows>([&](int k) CONVOLT_LAMBDA {
+        if (Whole) return void(__builtin_memcpy(output + place(k), lanes + k * kRowBytes, kRowBytes));
+        copy_few<Byte, kRowBytes / 2>(lanes + k * kRowBytes, output + place(k), end - first);
+      });
     }
-    store_as(lanes, bytes ^ flip);
-    unrolled<kRows>([&](int k) CONVOLT_LAMBDA {
-      copy_row(lanes + k * kRowBytes,
-               static_cast<Byte*>(job.output) + row(k) * job.output_step + first);
-    });
   }
+}
+
+template <bool HasFloatSums, bool HasResidual>
+void requantize_to_bytes(const RequantizeJob& job) {
+  Index first = 0;
+  unrolled<3>([&](auto halvings) CONVOLT_LAMBDA {
+    constexpr Index kWidth = 4 >> halvings, kRun = kWidth * kLanes<float>;
+    const Index end = first + (job.columns - first) / kRun * kRun;
+    if (end > first) requantize_columns<HasFloatSums, HasResidual, kWidth, true>(job, first, end);
+    first = end;
+  });
+  if (first < job.columns) requantize_columns<HasFloatSums, HasResidual, 1, false>(job, first, job.columns);
 }
 
 template <bool HasFloatSums>
@@ -165,15 +206,7 @@ void requantize_sums(const RequantizeJob& job) {
   if (job.dtype == DType::int32 || job.dtype == DType::float32) {
     return store_wide_sums<HasFloatSums>(job);
   }
-  constexpr Index kCount = kLanes<float>;
-  Index first = 0;
-  unrolled<3>([&](auto halvings) CONVOLT_LAMBDA {
-    constexpr Index kWidth = 4 >> halvings;
-    for (; job.columns - first > (kWidth - 1) * kCount; first += kWidth * kCount) {
-      requantize_columns<HasFloatSums, kWidth>(job, first,
-                                               smaller(kWidth * kCount, job.columns - first));
-    }
-  });
+  job.residual ? requantize_to_bytes<HasFloatSums, true>(job) : requantize_to_bytes<HasFloatSums, false>(job);
 }
 
 void requantize(const RequantizeJob& job) {

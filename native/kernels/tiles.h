@@ -168,6 +168,17 @@ void multiply_tiles(const TileJob& job, Index first, Index end, Prefetcher& shar
         tile.each([](V& sum, int, int) CONVOLT_LAMBDA { sum = V{}; });
       }
 
+      // Unlike a store, a load that misses the cache would hold up the next tile.
+      if (Kind == Lanes::filters && job.epilogue.residual) {
+        const Out* residual = static_cast<const Out*>(job.epilogue.residual) +
+                              (output - static_cast<Out*>(job.output));
+        unrolled<Slots>([&](int slot) CONVOLT_LAMBDA {
+          unrolled<(Width * kVectorBytes + kCacheLine - 1) / kCacheLine>([&](int line) CONVOLT_LAMBDA {
+            __builtin_prefetch(residual + job.output_slots[first + slot] + line * kCacheLine / sizeof(Out));
+          });
+        });
+      }
+
       const T* weights = panel;
       const Index* offsets = job.offsets;
       const auto step = [&](int k, Index offset) CONVOLT_LAMBDA {

@@ -91,8 +91,13 @@ inline Raw repeated_sixteen(const void* from) {
 
 inline Raw packed(Ints a, Ints b) { return CONVOLT_INTRINSIC(packs_epi32)(Raw(a), Raw(b)); }
 inline Shorts narrowed(Ints a, Ints b) { return Shorts(in_order_by_halves(packed(a, b))); }
-inline Bytes narrowed(Ints a, Ints b, Ints c, Ints d) {
-  return Bytes(in_order_by_quarters(CONVOLT_INTRINSIC(packus_epi16)(packed(a, b), packed(c, d))));
+CONVOLT_INLINE Bytes saturated(const Floats (&x)[4], Shorts zero_point) {
+  // A number too large for int32 would become the smallest.
+  const auto whole = [&](int k) CONVOLT_LAMBDA { return nearest(at_most(x[k], broadcast(512.f))); };
+  const auto half = [&](int k) CONVOLT_LAMBDA {
+    return CONVOLT_INTRINSIC(adds_epi16)(packed(whole(k), whole(k + 1)), Raw(zero_point));
+  };
+  return Bytes(in_order_by_quarters(CONVOLT_INTRINSIC(packus_epi16)(half(0), half(2))));
 }
 
 // A shuffle looks up sixteen entries, and gives zero where the index has its top bit set.
@@ -132,8 +137,12 @@ inline Ints widened(const std::uint8_t* from) {
   return Ints(vmovl_u16(vget_low_u16(vmovl_u8(bytes))));
 }
 inline Shorts narrowed(Ints a, Ints b) { return Shorts(vuzp1q_s16(int16x8_t(a), int16x8_t(b))); }
-inline Bytes narrowed(Ints a, Ints b, Ints c, Ints d) {
-  return Bytes(vuzp1q_u8(uint8x16_t(narrowed(a, b)), uint8x16_t(narrowed(c, d))));
+CONVOLT_INLINE Bytes saturated(const Floats (&x)[4], Shorts zero_point) {
+  const auto half = [&](int k) CONVOLT_LAMBDA {
+    const int16x8_t both = vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(x[k])), vcvtnq_s32_f32(x[k + 1]));
+    return vqaddq_s16(both, int16x8_t(zero_point));
+  };
+  return Bytes(vqmovun_high_s16(vqmovun_s16(half(0)), half(2)));
 }
 CONVOLT_INLINE Bytes looked_up(const std::uint8_t* table, Bytes indices) {
   Bytes found{};
@@ -186,7 +195,13 @@ inline Narrow joined(Wide... parts) {
   return values;
 }
 inline Shorts narrowed(Ints a, Ints b) { return joined<Shorts>(a, b); }
-inline Bytes narrowed(Ints a, Ints b, Ints c, Ints d) { return joined<Bytes>(a, b, c, d); }
+
+// The nearest whole numbers with a zero point added, within the range of a byte.
+inline Bytes saturated(const Floats (&x)[4], Shorts zero_point) {
+  const Floats low = broadcast(float(-zero_point[0]));
+  const auto whole = [&](int k) { return nearest(at_most(at_least(x[k], low), low + 255)) + int(zero_point[0]); };
+  return joined<Bytes>(whole(0), whole(1), whole(2), whole(3));
+}
 
 // In a table of 256 bytes.
 inline Bytes looked_up(const std::uint8_t* table, Bytes indices) {
