@@ -1,7 +1,8 @@
 """Check the cost model against the clock, on seeded random layers.
 
 Times "auto" beside every algorithm that can be forced, and reports how often it is within 20% of
-the best. With --kernels, each form of each algorithm is forced, which is the harder test.
+the best. With --kernels, each form of each algorithm is forced, which is the harder test. With --high,
+it reports the layers on which precision="high" is slower than "highest".
 """
 
 import argparse
@@ -10,6 +11,7 @@ import statistics
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ from convolt.ir.geometry import Options
 
 ALGORITHMS = ["direct", "winograd", "fft"]
 KERNELS = ["dense", "depthwise", "row", "winograd4", "winograd6", "winograd8", "fft"]
+SCALED = "scaled-int16"
 Case = tuple[tuple[int, ...], tuple[int, ...], np.dtype[Any], Options]
 
 
@@ -91,13 +94,39 @@ def measure(
     return next(iter(calls)), {name: (times[name], estimates[name]) for name in times}
 
 
+def compare_precisions(cases: Iterator[Case], layers: int) -> None:
+    """Times both precisions on the layers where they choose different kernels."""
+    gains: list[float] = []
+    for case in islice(cases, 100 * layers):  # on some CPUs, they never do
+        shape, weight_shape, dtype, options = case
+        high = options._replace(algorithm="auto+high")
+        convolution = cached_convolution(shape, dtype, weight_shape, high, False, False)
+        if convolution.native.candidates[0][1] != SCALED:
+            continue
+        chosen, found = measure(case, [SCALED], plain=False)
+        gains.append(found[chosen][0] / found[SCALED][0])
+        if gains[-1] < 0.97:
+            print(
+                f"{gains[-1]:.2f}x beside {chosen}, for {options.layout} {shape} * {weight_shape}"
+            )
+        if len(gains) == layers:
+            break
+    if not gains:
+        return print("This CPU gains nothing from 16-bit integers.")
+    mean, slower = statistics.geometric_mean(gains), sum(gain < 0.97 for gain in gains)
+    print(f"{mean:.2f} times as fast, and over 3% slower on {slower} of {len(gains)} layers")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--layers", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--kernels", action="store_true", help="force every form of an algorithm")
     parser.add_argument("--plain", action="store_true", help="pack the weights on every call")
+    parser.add_argument("--high", action="store_true", help='compare "high" with "highest"')
     args = parser.parse_args()
+    if args.high:
+        return compare_precisions(random_cases(args.seed), args.layers)
 
     losses: list[float] = []
     rates: dict[str, list[float]] = defaultdict(list)

@@ -413,6 +413,7 @@ void Direct::sum(const Memory& packed, const Chunk& chunk, const Part& part, con
     // A later part of a long sum starts from zero, which also keeps its rounding error down.
     if (done > 0) job.epilogue = {.residual = sums.data};
     const bool is_last_part = done + count == depth;
+    job.fetches_output = done == 0 && output_slots != part.scratch_slots;
     job.epilogue.activation = is_last_part ? output.epilogue.activation : Activation{};
     const Index read = count * size * chunk.panels;
     const Index ahead = skips_prefetch ? 0 : read;

@@ -128,18 +128,22 @@ Problem Problem::without_dead_taps() const {
   return live;
 }
 
-std::span<const std::byte> Problem::inputs_under(const View& input, const Axes& corner, const Axes& shape) const {
+std::span<const std::byte> Problem::inputs_under(const View& input, const Axes& corner,
+                                                 const Axes& shape) const {
   const auto under = [](const Dimension& axis, Index first, Index count) {
     return Range{std::max<Index>(0, axis.origin(first)),
                  std::min(axis.size, axis.origin(first + count - 1) + axis.reach())};
   };
-  const Range down = under(rows, corner.row, shape.row), across = under(columns, corner.column, shape.column);
+  const Range down = under(rows, corner.row, shape.row),
+              across = under(columns, corner.column, shape.column);
   if (down.end <= down.begin || across.end <= across.begin) return {};
-  const auto* first = static_cast<const std::byte*>(input.at({corner.image, 0, down.begin, across.begin}).data);
+  const auto* first =
+      static_cast<const std::byte*>(input.at({corner.image, 0, down.begin, across.begin}).data);
   const Axes last{corner.image + shape.image - 1, channels - 1, down.end - 1, across.end - 1};
   const Index bytes = static_cast<const std::byte*>(input.at(last).data) - first;
   const double used = double(shape.image) * std::min(down.end - down.begin, shape.row * rows.taps) *
-                      std::min(across.end - across.begin, shape.column * columns.taps) * channels * size_of(input.dtype);
+                      std::min(across.end - across.begin, shape.column * columns.taps) * channels *
+                      size_of(input.dtype);
   if (bytes <= 0 || bytes > 2 * used) return {};
   return {first, std::size_t(bytes)};
 }

@@ -103,7 +103,8 @@ struct Problem {
   }
 
   // The memory of the inputs under a block of outputs, or none unless they are most of one range.
-  std::span<const std::byte> inputs_under(const View& input, const Axes& corner, const Axes& shape) const;
+  std::span<const std::byte> inputs_under(const View& input, const Axes& corner,
+                                          const Axes& shape) const;
 
   // Whether the inputs under each output are adjacent as they lie.
   bool has_patches_in_place() const {

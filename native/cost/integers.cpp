@@ -10,6 +10,9 @@ namespace {
 
 // For each vector of sums, and what a table adds to that.
 constexpr double kRequantizeCycles = 3, kLookupCycles = 5;
+// The threads share the worst noise, and one of them then looks for a large output. That
+// is a cache miss for each plane.
+constexpr double kReviewCycles = 1e4, kPlaneCycles = 200;
 // Packing goes weight by weight.
 constexpr double kPackingCyclesPerByte = 4;
 
@@ -52,8 +55,9 @@ Candidate best_quantized(const Model& model, Index per_word) {
   const double cost = per_word == 1 ? 1 : per_word == 2 ? integers.pair_cost : integers.quad_cost;
   const bool is_depthwise = per_word == 1 && words.depthwise() && words.groups > 1;
   // A task writes whole cache lines of bytes.
-  const Candidate direct = best_direct({words, kernels, false, cost, {.min_chunk_vectors = kCacheLine / model.lanes}},
-                                       is_depthwise ? Lanes::channels : Lanes::filters);
+  const Candidate direct =
+      best_direct({words, kernels, false, cost, {.min_chunk_vectors = kCacheLine / model.lanes}},
+                  is_depthwise ? Lanes::channels : Lanes::filters);
   const QuantizedTiling tiling{std::get<DirectTiling>(direct.tiling), per_word};
   const double weights = model.weight_bytes(tiling.words.panels, words.depth());
   const char* name = is_depthwise ? direct.kernel : kQuantizedKernels[per_word / 2];
@@ -130,9 +134,13 @@ Candidate best_scaled(const Model& model) {
       best_direct({words, kernels, false, integers.pair_cost, limits}, Lanes::filters);
   const ScaledTiling tiling{std::get<DirectTiling>(direct.tiling)};
 
-  // Beyond the copy that the direct model has counted: two passes, a root, and the noise.
-  const double vectors = divide_up(problem.depth(), model.lanes);
-  double each = 14.0 * divide_up(words.channels, tiling.words.depth) + 1.2 * vectors;
+  // Beyond the copy that the direct model has counted: two passes, a root for each segment, and the
+  // noise. The first pass has no products to hide its loads behind, least of all with gaps between
+  // its pixels. These are fitted to `benchmarks/cost_model.py --high`.
+  const double vector_cycles = problem.taps() == 1 && problem.columns.stride > 1 ? 8 : 4.2;
+  double each = 30 + 14.0 * divide_up(words.channels, tiling.words.depth) +
+                vector_cycles * divide_up(problem.depth(), model.lanes) +
+                divide_up(problem.filters, model.lanes);
   if (!problem.has_patches_in_place()) {
     const Index run = std::min<Index>(32, problem.columns.outputs());
     const double copy =
@@ -145,7 +153,8 @@ Candidate best_scaled(const Model& model) {
   const double patches =
       blocks * problem.images * problem.rows.outputs() * problem.columns.outputs();
   const double weights = model.weight_bytes(tiling.words.panels, words.depth());
-  return {"direct", kScaledKernel, tiling, direct.cycles + patches * each,
+  const double review = kReviewCycles + (model.planar_output ? kPlaneCycles * problem.filters : 0);
+  return {"direct", kScaledKernel, tiling, direct.cycles + patches * each + review,
           kPackingCyclesPerByte * weights};
 }
 

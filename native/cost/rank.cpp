@@ -30,8 +30,9 @@ bool wastes_memory(const Model& model, Index points) {
                               std::to_string(problem.columns.stride) + "): " + obstacle);
 }
 
-// Estimates are off by a tenth or so, and "high" must never be the slower.
-constexpr double kScaledHandicap = 1.1;
+// Estimates are off by a tenth or so, and "high" must never be the slower. Those of
+// the transforms, which larger kernels have as rivals, are off by more.
+constexpr double kScaledHandicap = 1.15, kGatheringHandicap = 1.22;
 
 // All of these give the same bits.
 std::vector<Candidate> rank_quantized(const Model& model, const std::string& name) {
@@ -91,7 +92,7 @@ std::vector<Candidate> rank_candidates(const Problem& problem, const Kernels& ke
     obstacle = scaled_obstacle(problem);
     if (!obstacle) {
       found.push_back(best_scaled(model));
-      found.back().cycles *= kScaledHandicap;
+      found.back().cycles *= problem.taps() > 1 ? kGatheringHandicap : kScaledHandicap;
     }
   }
 

@@ -42,7 +42,7 @@ IntegerKernels find_integers([[maybe_unused]] const InstructionSet* set) {
     return features.avx512_vnni ? priced(avx512_dot_integers, 1) : priced(avx512_integers, 2);
   }
   if (set == &avx2 && features.avx_vnni) return priced(avx2_dot_integers, 1);
-  if (set == &avx2) return priced(avx2_integers, features.is_amd ? features.vaes ? 1.2 : 2 : 1.5);
+  if (set == &avx2) return priced(avx2_integers, features.is_amd ? features.vaes ? 1.3 : 2 : 1.5);
 #elif defined(__aarch64__)
   if (set == &neon) return priced(features.arm_dot_product ? neon_dot_integers : neon_integers, 4);
 #endif

@@ -37,6 +37,7 @@ extern constinit const IntegerKernels CONVOLT_ISA{
     .scale = scale,
     .requantize = requantize,
     .lookup = lookup,
+    .rearrange = rearrange,
     .max_pool = max_pool,
     .winograd = {{transform_integer_input<4>, transform_integer_output<4>},
                  {transform_integer_input<6>, transform_integer_output<6>}},

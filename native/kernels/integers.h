@@ -91,6 +91,8 @@ struct IntegerKernels {
   void (*scale)(const ScaleJob&);
   void (*requantize)(const RequantizeJob&);
   void (*lookup)(const LookupJob&);
+  // Rows and columns of bytes, between any strides.
+  void (*rearrange)(const View& from, const View& to, Index rows, Index columns);
   void (*max_pool)(const ResampleJob&, bool is_signed);
 
   struct Winograd {

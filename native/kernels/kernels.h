@@ -63,6 +63,7 @@ struct TileJob {
   Index upcoming_bytes = 0;
   // Whether to write past the caches. Dense tiles never do, since their time goes to the products.
   bool streams = false;
+  bool fetches_output = false;  // and its residual, ahead of each tile with filters in its lanes
   // Scaled sums only. The first goes by the input's slots, and the second as the bias does.
   const float *input_scales = nullptr, *weight_scales = nullptr;
 };

@@ -33,7 +33,16 @@ CONVOLT_INLINE void widen_run(const From* __restrict from, To* __restrict to, In
   }
   for (Index next = 0; next < length; next += Count) {
     const Index start = smaller(next, length - Count);
-    for (Index i = 0; i < Count; ++i) to[start + i] = To(from[start + i] - zero_point);
+    if constexpr (std::is_same_v<From, Byte> && std::is_same_v<To, float> &&
+                  Count >= kLanes<float>) {
+      // Compilers would widen in two steps.
+      unrolled<Count / kLanes<float>>([&](int k) CONVOLT_LAMBDA {
+        const Index at = start + k * kLanes<float>;
+        store(to + at, __builtin_convertvector(widened(from + at) - zero_point, Floats));
+      });
+    } else {
+      for (Index i = 0; i < Count; ++i) to[start + i] = To(from[start + i] - zero_point);
+    }
   }
 }
 
@@ -130,8 +139,8 @@ void requantize_columns(const RequantizeJob job, Index begin, Index end) {
       Floats steps[4];
       unrolled<4>([&](int k) CONVOLT_LAMBDA {
         const Index column = first + k % Width * kCount;
-        const Ints sums = offset_sums<HasFloatSums>(job.sums, row(k / Width) * job.sums_step + column,
-                                                    load(job.offsets + column));
+        const Ints sums = offset_sums<HasFloatSums>(
+            job.sums, row(k / Width) * job.sums_step + column, load(job.offsets + column));
         steps[k] = __builtin_convertvector(sums, Floats) * load(job.scales + column);
       });
       Byte lanes[kVectorBytes];
@@ -140,7 +149,8 @@ void requantize_columns(const RequantizeJob job, Index begin, Index end) {
         if (table) {
           store_as(lanes, looked_up(table, rounding.bytes(steps)));
           unrolled<4>([&](int k) CONVOLT_LAMBDA {
-            steps[k] = __builtin_convertvector(widened(lanes + k * kCount) - own_zero_point, Floats);
+            steps[k] =
+                __builtin_convertvector(widened(lanes + k * kCount) - own_zero_point, Floats);
           });
         } else {
           unrolled<4>([&](int k) CONVOLT_LAMBDA { steps[k] = rounding.whole(steps[k]); });
@@ -148,11 +158,14 @@ void requantize_columns(const RequantizeJob job, Index begin, Index end) {
         Byte few[kVectorBytes] = {};
         unrolled<kRows>([&](int k) CONVOLT_LAMBDA {
           __builtin_prefetch(residual + place(k) + ahead);
-          if (!Whole) copy_few<Byte, kRowBytes / 2>(residual + place(k), few + k * kRowBytes, end - first);
+          if (!Whole)
+            copy_few<Byte, kRowBytes / 2>(residual + place(k), few + k * kRowBytes, end - first);
         });
         unrolled<4>([&](int k) CONVOLT_LAMBDA {
-          const Byte* from = Whole ? residual + place(k / Width) + k % Width * kCount : few + k * kCount;
-          const Floats other = __builtin_convertvector((widened(from) ^ flip) - other_zero_point, Floats);
+          const Byte* from =
+              Whole ? residual + place(k / Width) + k % Width * kCount : few + k * kCount;
+          const Floats other =
+              __builtin_convertvector((widened(from) ^ flip) - other_zero_point, Floats);
           steps[k] = steps[k] * own_scale + other * other_scale;
         });
         bytes = sum_rounding.bytes(steps);
@@ -160,14 +173,16 @@ void requantize_columns(const RequantizeJob job, Index begin, Index end) {
         bytes = rounding.bytes(steps);
         if (table) bytes = looked_up(table, bytes);
       }
-      unrolled<kRows>([&](int k) CONVOLT_LAMBDA { __builtin_prefetch(output + place(k) + ahead, 1); });
+      unrolled<kRows>([&](int k)
+                          CONVOLT_LAMBDA { prefetch_for_writing(output + place(k) + ahead); });
       if constexpr (Whole && kRows == 1) {
         store_as(output + place(0), bytes ^ flip);
         continue;
       }
       store_as(lanes, bytes ^ flip);
       unrolled<kRows>([&](int k) CONVOLT_LAMBDA {
-        if (Whole) return void(__builtin_memcpy(output + place(k), lanes + k * kRowBytes, kRowBytes));
+        if (Whole)
+          return void(__builtin_memcpy(output + place(k), lanes + k * kRowBytes, kRowBytes));
         copy_few<Byte, kRowBytes / 2>(lanes + k * kRowBytes, output + place(k), end - first);
       });
     }
@@ -183,7 +198,8 @@ void requantize_to_bytes(const RequantizeJob& job) {
     if (end > first) requantize_columns<HasFloatSums, HasResidual, kWidth, true>(job, first, end);
     first = end;
   });
-  if (first < job.columns) requantize_columns<HasFloatSums, HasResidual, 1, false>(job, first, job.columns);
+  if (first < job.columns)
+    requantize_columns<HasFloatSums, HasResidual, 1, false>(job, first, job.columns);
 }
 
 template <bool HasFloatSums>
@@ -206,7 +222,8 @@ void requantize_sums(const RequantizeJob& job) {
   if (job.dtype == DType::int32 || job.dtype == DType::float32) {
     return store_wide_sums<HasFloatSums>(job);
   }
-  job.residual ? requantize_to_bytes<HasFloatSums, true>(job) : requantize_to_bytes<HasFloatSums, false>(job);
+  job.residual ? requantize_to_bytes<HasFloatSums, true>(job)
+               : requantize_to_bytes<HasFloatSums, false>(job);
 }
 
 void requantize(const RequantizeJob& job) {
@@ -223,6 +240,52 @@ void lookup(const LookupJob& given) {
       const Bytes values = load_bytes(from + column, count);
       store_bytes(to + column, job.table ? looked_up(job.table, values) : values, count);
     }
+  }
+}
+
+constexpr Index kSquare = 16;
+
+// Four rounds of interleaving the two halves transpose a square.
+CONVOLT_INLINE void transpose_square(const Byte* from, Index from_step, Byte* to, Index to_step) {
+  using Line = Byte __attribute__((vector_size(kSquare)));
+  Line lines[kSquare], next[kSquare];
+  unrolled<kSquare>([&](int k) CONVOLT_LAMBDA { lines[k] = load_as<Line>(from + k * from_step); });
+  unrolled<4>([&](int) CONVOLT_LAMBDA {
+    unrolled<kSquare / 2>([&](int k) CONVOLT_LAMBDA {
+      const Line a = lines[k], b = lines[k + kSquare / 2];
+      next[2 * k] =
+          __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+      next[2 * k + 1] = __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29,
+                                                14, 30, 15, 31);
+    });
+    unrolled<kSquare>([&](int k) CONVOLT_LAMBDA { lines[k] = next[k]; });
+  });
+  unrolled<kSquare>([&](int k) CONVOLT_LAMBDA { store_as(to + k * to_step, lines[k]); });
+}
+
+void rearrange(const View& source, const View& target, Index rows, Index columns) {
+  const Byte* from = static_cast<const Byte*>(source.data);
+  Byte* to = static_cast<Byte*>(target.data);
+  const Axes in = source.strides, out = target.strides;
+  if (in.row == 1 && out.column == 1 && rows >= kSquare && columns >= kSquare) {
+    for (Index top = 0; top < rows; top += kSquare) {
+      for (Index left = 0; left < columns; left += kSquare) {
+        const Index row = smaller(top, rows - kSquare), column = smaller(left, columns - kSquare);
+        transpose_square(from + row + column * in.column, in.column, to + row * out.row + column,
+                         out.row);
+      }
+    }
+    return;
+  }
+  // The longer axis makes the inner loop.
+  const bool is_tall = rows > columns;
+  const Index length = is_tall ? rows : columns;
+  const Index from_step = is_tall ? in.row : in.column, to_step = is_tall ? out.row : out.column;
+  for (Index line = 0; line < smaller(rows, columns); ++line) {
+    const Byte* first = from + line * (is_tall ? in.column : in.row);
+    Byte* place = to + line * (is_tall ? out.column : out.row);
+#pragma GCC unroll 4
+    for (Index at = 0; at < length; ++at) place[at * to_step] = first[at * from_step];
   }
 }
 

@@ -168,15 +168,20 @@ void multiply_tiles(const TileJob& job, Index first, Index end, Prefetcher& shar
         tile.each([](V& sum, int, int) CONVOLT_LAMBDA { sum = V{}; });
       }
 
-      // Unlike a store, a load that misses the cache would hold up the next tile.
-      if (Kind == Lanes::filters && job.epilogue.residual) {
-        const Out* residual = static_cast<const Out*>(job.epilogue.residual) +
-                              (output - static_cast<Out*>(job.output));
-        unrolled<Slots>([&](int slot) CONVOLT_LAMBDA {
-          unrolled<(Width * kVectorBytes + kCacheLine - 1) / kCacheLine>([&](int line) CONVOLT_LAMBDA {
-            __builtin_prefetch(residual + job.output_slots[first + slot] + line * kCacheLine / sizeof(Out));
+      // Stores wait for their lines one after another, and for long if another core has read them.
+      if (Kind == Lanes::filters && job.fetches_output) {
+        const auto each_line = [&](const Out* array, const auto& fetch) CONVOLT_LAMBDA {
+          unrolled<Slots>([&](int slot) CONVOLT_LAMBDA {
+            const Out* row = array + job.output_slots[first + slot];
+            unrolled<(Width * kVectorBytes + kCacheLine - 1) / kCacheLine>(
+                [&](int line) CONVOLT_LAMBDA { fetch(row + line * kCacheLine / sizeof(Out)); });
           });
-        });
+        };
+        each_line(output, [](const Out* line) CONVOLT_LAMBDA { prefetch_for_writing(line); });
+        if (const Out* residual = static_cast<const Out*>(job.epilogue.residual)) {
+          each_line(residual + (output - static_cast<Out*>(job.output)),
+                    [](const Out* line) CONVOLT_LAMBDA { __builtin_prefetch(line); });
+        }
       }
 
       const T* weights = panel;

@@ -41,13 +41,17 @@ Index check_code(const MapInstruction& map) {
   return values;
 }
 
-// Whether it only moves rows of bytes.
+// Whether it only copies bytes, or looks them up.
 bool moves_bytes(const MapInstruction& map) {
-  const auto has_bytes = [&](const Operand& operand) {
-    return size_of(operand.dtype) == 1 && (operand.strides.back() == 1 || map.shape.back() == 1);
-  };
-  return map.code.empty() && map.reduction == Function::none && has_bytes(map.inputs[0]) &&
-         has_bytes(map.output) && (!map.table.empty() || map.inputs[0].dtype == map.output.dtype);
+  if (map.inputs.empty()) return false;
+  const DType from = map.inputs[0].dtype, to = map.output.dtype;
+  return map.code.empty() && map.reduction == Function::none && size_of(from) == 1 &&
+         size_of(to) == 1 && (!map.table.empty() || from == to);
+}
+
+bool has_adjacent_columns(const MapInstruction& map) {
+  return map.shape.back() == 1 ||
+         (map.inputs[0].strides.back() == 1 && map.output.strides.back() == 1);
 }
 
 void check_operands(const MapInstruction& map, Requirements& requirements) {
@@ -62,7 +66,7 @@ void check_operands(const MapInstruction& map, Requirements& requirements) {
   const bool is_known = map.reduction == Function::none || map.reduction == Function::add ||
                         map.reduction == Function::maximum;
   require(is_known, "a map can reduce only by add or maximum");
-  const bool can_look_up = !map.inputs.empty() && map.table.size() == 256 && moves_bytes(map);
+  const bool can_look_up = map.table.size() == 256 && moves_bytes(map) && has_adjacent_columns(map);
   require(map.table.empty() || can_look_up, "a table needs 256 entries, and rows of bytes");
 }
 
@@ -90,9 +94,12 @@ class PreparedMap final : public PreparedInstruction {
     const Index plane_elements = rows_.largest() * columns_.largest();
     plane_groups_ =
         Split::into(planes_, 1, is_one_block ? divide_up(kMinTaskElements, plane_elements) : 1);
-    tasks_ = {checked_product({plane_groups_.parts, tasks_down_, tasks_across_}),
-              vectors * passes * (moves_bytes_ && map_.table.empty() ? 1 : kCyclesPerVector),
-              blocks * block_bytes_};
+    tasks_ = {
+        checked_product({plane_groups_.parts, tasks_down_, tasks_across_}),
+        vectors * passes *
+            (moves_bytes_ && map_.table.empty() && has_adjacent_columns(map_) ? 1
+                                                                              : kCyclesPerVector),
+        blocks * block_bytes_};
   }
 
   TaskSet tasks(int) const override { return tasks_; }
@@ -274,6 +281,9 @@ class PreparedMap final : public PreparedInstruction {
       move_to(row_part, column_part);
       const Operand &first = owner.map_.inputs[0], &output = owner.map_.output;
       const View target = view_of(output);
+      if (owner.moves_bytes_ && !has_adjacent_columns(owner.map_)) {
+        return integers_beside(owner.kernels_).rearrange(view_of(first), target, rows, columns);
+      }
       if (owner.moves_bytes_) {
         const auto& table = owner.map_.table;
         return integers_beside(owner.kernels_)

@@ -139,7 +139,8 @@ inline Ints widened(const std::uint8_t* from) {
 inline Shorts narrowed(Ints a, Ints b) { return Shorts(vuzp1q_s16(int16x8_t(a), int16x8_t(b))); }
 CONVOLT_INLINE Bytes saturated(const Floats (&x)[4], Shorts zero_point) {
   const auto half = [&](int k) CONVOLT_LAMBDA {
-    const int16x8_t both = vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(x[k])), vcvtnq_s32_f32(x[k + 1]));
+    const int16x8_t both =
+        vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(x[k])), vcvtnq_s32_f32(x[k + 1]));
     return vqaddq_s16(both, int16x8_t(zero_point));
   };
   return Bytes(vqmovun_high_s16(vqmovun_s16(half(0)), half(2)));
@@ -199,7 +200,9 @@ inline Shorts narrowed(Ints a, Ints b) { return joined<Shorts>(a, b); }
 // The nearest whole numbers with a zero point added, within the range of a byte.
 inline Bytes saturated(const Floats (&x)[4], Shorts zero_point) {
   const Floats low = broadcast(float(-zero_point[0]));
-  const auto whole = [&](int k) { return nearest(at_most(at_least(x[k], low), low + 255)) + int(zero_point[0]); };
+  const auto whole = [&](int k) {
+    return nearest(at_most(at_least(x[k], low), low + 255)) + int(zero_point[0]);
+  };
   return joined<Bytes>(whole(0), whole(1), whole(2), whole(3));
 }
 

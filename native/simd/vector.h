@@ -105,6 +105,14 @@ CONVOLT_INLINE void end_streams() {
 #endif
 }
 
+CONVOLT_INLINE void prefetch_for_writing(const void* line) {
+#if defined(__x86_64__)
+  asm volatile("prefetchw (%0)" : : "r"(line));  // which Haswell takes as no operation
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
+
 // Copies fewer elements than a vector has, in pieces of fixed size.
 template <class T, int Piece = kLanes<T> / 2>
 CONVOLT_INLINE void copy_few(const T* from, T* to, Index count) {

@@ -137,7 +137,8 @@ EXEMPT = {
     "it is a base": "WeightedOp Reshaping View Dynamic RegionOp Recurrence",
     "only loaded models have it, and they are not trained": (
         "Choice Repeat Item NonZero Unique NonMaxSuppression SequenceOf SequenceAt SequenceEdit "
-        "SequenceConcat Sample RoiAlign RoiAlignMax RoiPool SimpleRecurrence Gru Lstm Fourier"
+        "SequenceConcat Sample RoiAlign RoiAlignMax RoiPool SimpleRecurrence Gru Lstm Fourier "
+        "Quantize Dequantize Narrow Lookup IntegerLayer"
     ),
 }
 

@@ -88,7 +88,9 @@ void run(Kind instruction, const InstructionSet& set) {
 
 void map(const InstructionSet& set) {
   MapInstruction one;
-  std::cin >> one.shape >> one.code >> one.reduction >> one.inputs >> one.output;
+  std::vector<int> table;
+  std::cin >> one.shape >> one.code >> one.reduction >> table >> one.inputs >> one.output;
+  one.table.assign(table.begin(), table.end());
   run(one, set);
 }
 
@@ -139,6 +141,36 @@ void convolve(const std::string& kernel, const InstructionSet& set) {
   convolution.run({parameters, nullptr, input.data, output.data, residual.data});
 }
 
+std::istream& operator>>(std::istream& in, Rounding& rounding) {
+  int low, high;
+  in >> rounding.zero_point >> low >> high;
+  rounding.low = low - rounding.zero_point, rounding.high = high - rounding.zero_point;
+  return in;
+}
+
+void convolve_integers(const InstructionSet& set) {
+  Problem problem;
+  Quantization quantization;
+  Requantization& how = quantization.requantization;
+  std::string kernel;
+  DType input_dtype, weight_dtype, output_dtype;
+  std::vector<int> table;
+  std::cin >> kernel >> problem.images >> problem.channels >> problem.filters >> problem.groups >>
+      problem.rows >> problem.columns >> input_dtype >> weight_dtype >> output_dtype >>
+      quantization.zero_point >> quantization.largest_sum >> how.rounding >> table >>
+      how.own_zero_point >> how.own_scale >> how.residual_zero_point >> how.residual_scale >>
+      how.sum_rounding;
+  how.has_table = !table.empty();
+  std::ranges::copy(table, how.table);
+  problem.dtypes = DTypes::of(input_dtype, weight_dtype, output_dtype);
+  problem.quantization = std::make_shared<Quantization>(quantization);
+  problem.make_contiguous(true);
+  const Buffer input = read_array(), weight = read_array(), bias = read_array(),
+               residual = read_array(), output = read_array();
+  Convolution(problem, set, {.algorithm = kernel, .packs_each_call = true})
+      .run({{weight.data, bias.data}, nullptr, input.data, output.data, residual.data});
+}
+
 }  // namespace
 
 int main() {
@@ -153,6 +185,8 @@ int main() {
         resample(set);
       } else if (kind == "max_pool_gradient") {
         max_pool_gradient(set);
+      } else if (kind == "integers") {
+        convolve_integers(set);
       } else {
         convolve(kind, set);
       }

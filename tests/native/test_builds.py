@@ -46,10 +46,24 @@ def test_the_c_interface(target):
 def test_kernels_export_only_their_table(machine):
     # Anything else might be the copy that the linker keeps for a CPU that cannot run it.
     objects = list(other_builds.build(machine).glob("CMakeFiles/kernels_*/**/*.o"))
-    assert len(objects) == {"x86_64": 3, "aarch64": 2}[machine]
+    assert len(objects) == {"x86_64": 8, "aarch64": 5}[machine]
     for path in objects:
         symbols = output_of("nm", "--demangle", "--extern-only", "--defined-only", path)
-        assert re.fullmatch(r"\w+ [DR] convolt::(avx512|avx2|neon|portable)\n", symbols)
+        assert re.fullmatch(
+            r"\w+ [DR] convolt::(avx512|avx2|neon|portable)(_dot)?(_integers)?\n", symbols
+        )
+
+
+@pytest.mark.slow
+def test_x86_multiplies_bytes_only_with_the_instruction_that_cannot_saturate():
+    for path in other_builds.build("x86_64").glob("CMakeFiles/kernels_avx*_integers.dir/**/*.o"):
+        listing = output_of("x86_64-linux-gnu-objdump", "-d", "--no-show-raw-insn", path)
+        products = set(re.findall(r"\bvp(?:madd|dp)\w+", listing))
+        has_dot_products = "_dot_" in str(path)
+        assert products == ({"vpdpbusd", "vpdpwssd"} if has_dot_products else {"vpmaddwd"})
+        # A CPU with AVX-VNNI may have no AVX-512, whose encoding is the default.
+        if "avx2_dot" in str(path):
+            assert listing.count("{vex} vpdp") == listing.count("vpdp")
 
 
 def innermost_loops(function):

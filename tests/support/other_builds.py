@@ -50,6 +50,8 @@ TARGETS = {
     "cortex-a72": Target(
         "aarch64", "cortex-a72", "neon", "slow" if HERE == "aarch64" else "toolchains"
     ),
+    # With dot products.
+    "cortex-a76": Target("aarch64", "cortex-a76", "neon", "slow"),
     "Haswell": Target("x86_64", "Haswell", "avx2", "toolchains" if HERE == "aarch64" else "slow"),
     # Without AVX, so a wide instruction in shared code would end the run.
     "Nehalem": Target("x86_64", "Nehalem", "portable", "slow"),
@@ -156,10 +158,10 @@ class _Program:
             assert self.runner.request(*request(find)) == ""
 
 
-def _map_request(shape, inputs, out, code, reduction):
+def _map_request(shape, inputs, out, code, reduction, table):
     def request(find):
         operands = [find(operand, shape) for operand in inputs]
-        return "map", list(shape), list(code), reduction, operands, *find(out, shape)
+        return "map", list(shape), list(code), reduction, list(table), operands, *find(out, shape)
 
     return request
 

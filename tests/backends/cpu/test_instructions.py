@@ -28,7 +28,7 @@ from tests.support.strategies import convolutions
 SHAPES = st.lists(st.sampled_from([1, 1, 2, 3, 7, 16, 17, 70]), max_size=4).filter(
     lambda sizes: np.prod(sizes) < 100_000
 )
-UNTOUCHED = 12344
+UNTOUCHED = 123
 
 
 class Bench:
@@ -103,6 +103,29 @@ def test_maps_in_any_layout(any_build, data, shape, dtype):
     maps.apply(bench.emitter, out, expression, *(inputs if expression else inputs[:1]))
     limit = 8 * np.finfo(dtype).eps
     np.testing.assert_allclose(bench.run(out), np.broadcast_to(want, shape), limit, limit)
+
+
+@given(data=st.data(), shape=SHAPES, has_table=st.booleans())
+def test_bytes_are_copied_and_looked_up_in_any_layout(any_build, data, shape, has_table):
+    rng, bench = np.random.default_rng(0), Bench(any_build, data)
+    x, table = (rng.integers(0, 256, one, np.uint8) for one in (shape, 256))
+    source, out = bench.view(x), bench.view(np.zeros(shape, np.uint8))
+    if has_table:
+        maps.look_up(bench.emitter, out, source, table.tobytes())
+    else:
+        maps.copy(bench.emitter, out, source)
+    np.testing.assert_array_equal(bench.run(out), table[x] if has_table else x)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize("channels", [1, 15, 32, 70])
+def test_max_pooling_of_bytes(any_build, dtype, channels):
+    x = np.random.default_rng(0).integers(0, 256, (2, channels, 9, 8)).astype(dtype)
+    want = torch.nn.functional.max_pool2d(torch.tensor(x).float(), 3, 2, 1).numpy()
+    pool, bench = Pool("max", (3, 3), Window((2, 2), ((1, 1), (1, 1)), (1, 1))), Bench(any_build)
+    source, out = (bench.view(one, (0, 2, 3, 1)) for one in (x, np.zeros(want.shape, dtype)))
+    resample(bench.emitter, "pool", out, source, pool.taps(0, 9), pool.taps(1, 8), takes_max=True)
+    np.testing.assert_array_equal(bench.run(out), want)
 
 
 @given(data=st.data(), shape=SHAPES, dtype=st.sampled_from(DTYPES), largest=st.booleans())
