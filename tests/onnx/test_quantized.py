@@ -96,10 +96,11 @@ def as_written(data, *inputs):
 def assert_within_rounding(network, data, x=X):
     """A tie may fall the other way, which moves a few later values by a step."""
     for got, want in zip(network(x), as_written(data, x), strict=True):
-        errors = np.abs(got - want) / np.ptp(want)
+        step = max(np.diff(np.unique(want)).min(), np.ptp(want) / 255)
+        errors = np.abs(got - want) / step
         assert got.dtype == want.dtype
-        assert errors.max() < 0.03
-        assert errors.mean() < 1e-3
+        assert errors.max() < 4
+        assert errors.mean() < 0.25
 
 
 def float_layers(network):
