@@ -46,6 +46,7 @@ format: $(VENV)/with-lint
 bench: $(VENV)/with-bench
 	$(BIN)/python benchmarks/compare.py
 	$(BIN)/python benchmarks/networks.py
+	$(BIN)/python benchmarks/precision.py
 	$(BIN)/python benchmarks/filters.py
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/growth.py

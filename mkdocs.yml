@@ -30,6 +30,7 @@ nav:
   - Guides:
       - Convolving arrays: python.md
       - Layouts: layouts.md
+      - Integers: integers.md
       - Commands: commands.md
       - Training: training.md
       - Long runs and clusters: long-runs.md

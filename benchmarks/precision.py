@@ -53,6 +53,7 @@ def quantize(name: str, path: Path) -> None:
         onnx.load(path), path, reader, per_channel=True, activation_type=unsigned
     )
     options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     exact, *_ = onnxruntime.InferenceSession(path, options).run(None, {"x": picture(name)})
     np.save(path.with_suffix(".npy"), exact)
