@@ -1,8 +1,8 @@
 """Check the cost model against the clock, on seeded random layers.
 
 Times "auto" beside every algorithm that can be forced, and reports how often it is within 20% of
-the best. With --kernels, each form of each algorithm is forced, which is the harder test. With --high,
-it reports the layers on which precision="high" is slower than "highest".
+the best. With --kernels, each form of each algorithm is forced, which is the harder test.
+With --high, it reports the layers on which precision="high" is slower than "highest".
 """
 
 import argparse

@@ -1,6 +1,7 @@
 """`convolt.vision.Detector`. It loads models, so it lies above the rest of `vision`."""
 
 import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,8 @@ from convolt.errors import error_context
 from convolt.io.text import read_all_names, read_names
 from convolt.loading import is_darknet, load
 from convolt.runtime.network import Network
-from convolt.vision import images, yolo
+from convolt.vision import grids, images, yolo
+from convolt.vision.description import Description
 from convolt.vision.detection import Detection, suppressed
 
 # What Ultralytics exports for, unless it is told otherwise.
@@ -23,7 +25,8 @@ class Detector:
     """Finds objects in pictures with a YOLO model.
 
     Args:
-        model: An export of Ultralytics as a file, bytes or a loaded network; or a Darknet cfg.
+        model: An export of Ultralytics or of `convolt export`, as a file, bytes or a loaded
+            network; or a Darknet cfg.
         weights: The weights file of a cfg.
         names: A file with one class name on each line, in place of the model's own names.
         algorithm: How to convolve, as for `convolt.load`.
@@ -47,7 +50,7 @@ class Detector:
         algorithm: str = "auto",
         precision: str = "highest",
     ) -> None:
-        self._model: darknet.Network | _Export
+        self._model: darknet.Network | _Export | _DarknetExport
         self.names: list[str] = []
         self.data_files: tuple[str, ...] = ()
         if isinstance(model, Network) or not is_darknet(model, weights):
@@ -57,7 +60,8 @@ class Detector:
                 else load(model, algorithm=algorithm, precision=precision)
             )
             with error_context(network.source):
-                self._model = _Export(network)
+                described = Description.of(network.metadata)
+                self._model = _DarknetExport(network, described) if described else _Export(network)
             classes, self.names = self._model.classes, self._model.names
             self.data_files = network.data_files
         elif weights is None:
@@ -95,6 +99,63 @@ class Detector:
         return self._model.detect(image, threshold, nms)
 
     __call__ = detect
+
+    def detect_each(
+        self, pictures: Iterable[images.ImageLike], threshold: float = 0.25, nms: float = 0.45
+    ) -> Iterator[list[Detection]]:
+        """Finds the objects in many pictures.
+
+        Args:
+            pictures: Paths, or arrays of (H, W, 3) bytes in RGB.
+            threshold: As for `detect`.
+            nms: As for `detect`.
+
+        Returns:
+            For each picture in turn, what `detect` gives.
+
+        Raises:
+            ValueError: One of them is not a picture.
+        """
+        if isinstance(self._model, darknet.Network):
+            return self._model.detect_each(pictures, threshold, nms)
+        return (self.detect(picture, threshold, nms) for picture in pictures)
+
+
+class _DarknetExport:
+    """A detector from `convolt export`, which finds what its cfg would."""
+
+    def __init__(self, network: Network, described: Description) -> None:
+        self._network, self._described = network, described
+        ports = list(network.inputs.values())
+        shape = ports[0].shape or () if len(ports) == 1 else ()
+        if described.fitting == "centre" or len(shape) != 4 or None in shape[1:]:
+            raise ValueError("it is no detector")
+        self._channels, self._height, self._width = (size or 0 for size in shape[1:])
+        outputs = self._outputs(np.zeros((self._channels, self._height, self._width), np.float32))
+        expected = [3] * len(described.grids) or [2]
+        if [output.ndim for output in outputs] != expected:
+            raise ValueError("its outputs do not fit its metadata")
+        self.classes = self._decoded(outputs, 1)[0][1].shape[1]
+        self.names = (yolo.class_names(network.metadata) or [])[: self.classes]
+        self.names += map(str, range(len(self.names), self.classes))
+
+    def _outputs(self, planes: Array) -> list[Array]:
+        results = self._network(planes[None])
+        return [one[0] for one in (results if isinstance(results, tuple) else [results])]
+
+    def _decoded(self, outputs: list[Array], threshold: float) -> list[tuple[Array, Array]]:
+        size = self._width, self._height
+        if self._described.grids:
+            pairs = zip(self._described.grids, outputs, strict=True)
+            return [grid.decode(output, threshold, size) for grid, output in pairs]
+        rows = outputs[0][outputs[0][:, 4] > threshold].astype(float)
+        return [(rows[:, :4] / (size * 2), rows[:, 5:] * rows[:, 4:5])]
+
+    def detect(self, image: images.ImageLike, threshold: float, nms: float) -> list[Detection]:
+        planes, (fitting, _, power) = images.planes_of(image, self._channels), self._described
+        canvas, covered = images.fitted(planes, self._height, self._width, fitting)
+        found = self._decoded(self._outputs(canvas), threshold)
+        return grids.detections(found, covered, threshold, nms, power)
 
 
 class _Export:

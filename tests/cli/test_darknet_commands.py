@@ -16,9 +16,10 @@ from PIL import Image
 
 from convolt.cli.train import train
 from convolt.darknet import Network
-from convolt.darknet.training.augmentation import Augmentation, recolored
+from convolt.darknet.training.augmentation import Augmentation
 from convolt.darknet.training.datasets import read_data_set
 from convolt.io.checkpoints import read_checkpoint, write_checkpoint
+from convolt.vision.colors import recolored
 from tests.support.darknet_files import network, write_cfg
 from tests.support.paths import ROOT
 from tests.support.run_command import run

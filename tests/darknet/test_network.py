@@ -99,7 +99,7 @@ def test_a_loss_that_does_not_fit_the_truth_is_named(tmp_path):
 
 def test_what_cannot_be_trained_says_so(tmp_path):
     for layers, message in (
-        ("reorg stride=2", "cannot be trained"),
+        ("conv filters=7 | region classes=2", "cannot be trained"),
         ("avgpool", r"no \[softmax\]"),
     ):
         net = network(tmp_path, layers)

@@ -1,4 +1,4 @@
-"""The kernels of quantized layers give the bits of a reference in int64, on every instruction set."""
+"""Quantized layers give the bits of a reference in int64, on every instruction set."""
 
 import itertools
 from typing import NamedTuple

@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 import convolt
-from convolt.onnx import schema
+from convolt.io import onnx_schema as schema
 from tests.support.onnx_files import assert_same_as_peer, model, save
 from tests.support.reference import normal
 

@@ -11,6 +11,8 @@ from convolt.cli.bench import bench
 from convolt.cli.classify import classify
 from convolt.cli.config import config
 from convolt.cli.detect import detect
+from convolt.cli.evaluate import evaluate
+from convolt.cli.export import export
 from convolt.cli.filter import filter_picture
 from convolt.cli.info import info
 from convolt.cli.inspect import inspect
@@ -31,6 +33,8 @@ app.command()(run)
 app.command()(classify)
 app.command()(detect)
 app.command()(train)
+app.command()(evaluate)
+app.command()(export)
 app.command()(info)
 app.command()(bench)
 app.command()(config)

@@ -39,7 +39,7 @@ def classify(
     """Show the likeliest classes of pictures."""
     loaded = Model(model, weights, mean, std, algorithm, precision)
     network = loaded.network
-    if loaded.darknet and loaded.darknet.heads:
+    if loaded.has_heads:
         raise ValueError(f"{model} is a detector; use convolt detect")
     if (len(network.inputs), len(network.outputs)) != (1, 1):
         raise ValueError(f"{model} is no classifier, which has one input and one output")

@@ -1,7 +1,7 @@
 """A model's inputs, from the command line: arrays, pictures, or made up for a shape."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +15,7 @@ from convolt.io.files import read_array
 from convolt.io.picture_files import read_picture
 from convolt.ir.node import check_size
 from convolt.runtime.network import Network, Port
+from convolt.vision.images import fitted
 
 ShapeOption = Annotated[
     list[str] | None,
@@ -77,7 +78,7 @@ def read_input(
     port: Port,
     mean: Array,
     deviation: Array,
-    fit: Callable[[Path], tuple[Array, Array]] | None = None,
+    fitting: str | None = None,
 ) -> Array:
     """A .npy file as it is. A picture is fitted or stretched to the input, and normalised."""
     if path.suffix.lower() == ".npy":
@@ -88,7 +89,9 @@ def read_input(
     dtype_fits = port.dtype.kind == "f" or port.dtype == np.uint8
     if len(shape) not in (3, 4) or channels not in (1, 3, None) or not dtype_fits:
         raise ValueError(f"the input {name!r} is {port}, which is no picture; give a .npy file")
-    planes = fit(path)[0] if fit else read_picture(path).planes(channels or 3)
+    planes = read_picture(path).planes(channels or 3)
+    if fitting and height and width:
+        planes, _ = fitted(planes, height, width, fitting)
     size = width or planes.shape[2], height or planes.shape[1]
     resized = [Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR) for plane in planes]
     pixels = np.dstack([np.asarray(plane) for plane in resized])

@@ -10,11 +10,13 @@ import typer
 from convolt import darknet, load
 from convolt.arrays import Array
 from convolt.cli.inputs import read_input
+from convolt.errors import error_context
 from convolt.io.pictures import Picture
 from convolt.ir.geometry import CPU_ALGORITHMS
 from convolt.ir.precision import PRECISIONS
 from convolt.loading import is_darknet
 from convolt.runtime.network import Network
+from convolt.vision.description import Description
 
 # Networks that make pictures pass black and white by some levels, and further in a few pixels.
 _OVERSHOOT, _OUTLIERS = 32, 0.01
@@ -68,12 +70,23 @@ class Model:
         self.darknet = darknet.Network(path, weights, algorithm=algorithm) if weights else None
         network = self.darknet.fused() if self.darknet else load(path, algorithm=algorithm)
         self.network = network.with_precision(precision)
+        with error_context(str(path)):
+            described = self.darknet or Description.of(network.metadata)
+        self._fitting = described.fitting if described else None
+        """How Darknet fits a picture, for a cfg or for its export."""
+        self.has_heads = self._fitting in ("stretch", "letterbox")
 
     def read(self, name: str, path: Path) -> Array:
         """A .npy file as it is, or a picture as the format's own programs would fit it."""
-        fit = self.darknet.fitted if self.darknet else None
         port = self.network.inputs[name]
-        return read_input(path, name, port, self._mean, self._deviation, fit)
+        return read_input(path, name, port, self._mean, self._deviation, self._fitting)
+
+    def normalized(self, images: Array) -> Array:
+        """With `--mean` and `--std`, along whichever axis has the channels."""
+        is_planar = images.ndim == 4 and images.shape[1] in (1, 3)
+        shape = (-1, 1, 1) if is_planar else (-1,)
+        result: Array = (images - self._mean.reshape(shape)) / self._deviation.reshape(shape)
+        return result
 
     def as_picture(self, output: Array) -> Picture:
         """Bytes stay as they are. Floats go from 0 to 1, once `--mean` and `--std` are undone."""

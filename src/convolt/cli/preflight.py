@@ -10,6 +10,7 @@ from convolt.cli.outputs import check_outputs, is_same_file
 from convolt.cli.terminal import printable
 from convolt.darknet.training import folder
 from convolt.darknet.training.datasets import DataSet
+from convolt.darknet.training.examples import BoxedPictures
 from convolt.io.files import real_path
 from convolt.io.picture_files import is_hidden
 from convolt.train.ranks import Ranks
@@ -33,6 +34,8 @@ def writes_names(out: Path, data: DataSet) -> bool:
 
 def check_run_outputs(out: Path, data: DataSet, model_files: list[Path | None]) -> None:
     names = [folder.CHECKPOINT, folder.FINAL, folder.CHART]
+    if isinstance(data.examples, BoxedPictures):
+        names.append(folder.BEST)
     if writes_names(out, data):
         names.append(folder.NAMES)
     check_outputs([out / name for name in names], [*model_files, *data.files])
@@ -57,12 +60,16 @@ def report_changes(changes: list[str], accepted: bool) -> None:
 
 
 def show_classes(data: DataSet, classes: int) -> None:
-    """Prints the examples in each class, and warns of any class with none to train on."""
+    """Prints each class's examples or boxes, and warns of any with none to train on."""
     names = data.names or [f"class {number}" for number in range(classes)]
-    counts = np.bincount(data.examples.labels, minlength=classes)
+    counted, labels, learned = "Examples", data.examples.labels, data.examples.labels[data.learned]
+    if isinstance(data.examples, BoxedPictures):
+        counted, labels = "Boxes", data.examples.box_classes(range(len(data.examples)))
+        learned = data.examples.box_classes(data.learned)
+    counts = np.bincount(labels, minlength=classes)
     listed = ", ".join(f"{name}: {count}" for name, count in zip(names, counts, strict=True))
-    print(printable(f"Examples per class: {listed}"), flush=True)
-    unlearned = np.setdiff1d(np.arange(classes), data.examples.labels[data.learned])
+    print(printable(f"{counted} per class: {listed}"), flush=True)
+    unlearned = np.setdiff1d(np.arange(classes), learned)
     if unlearned.size:
         empty = _first_few([names[number] for number in unlearned], ", ")
         warnings.warn(f"a class is empty, with no example to train on: {empty}", stacklevel=1)

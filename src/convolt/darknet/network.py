@@ -4,7 +4,7 @@ import functools
 import itertools
 import os
 import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from convolt import _core
 from convolt.arguments import one_of, real_number, whole_number
-from convolt.arrays import Array, float_dtype, real_array
+from convolt.arrays import Array, Shape, float_dtype, real_array
 from convolt.backends.cpu.memory import contiguous
 from convolt.compat.contexts import temporarily_set
 from convolt.darknet import rates
@@ -22,27 +22,35 @@ from convolt.darknet.fusing import fuse
 from convolt.darknet.layers import check_kinds, make_layers
 from convolt.darknet.layers.heads import Head
 from convolt.darknet.layers.layer import Layer
+from convolt.darknet.layers.losses import Loss
 from convolt.darknet.layers.types import FLOAT, State
 from convolt.darknet.layers.update import SETTINGS
+from convolt.darknet.resizing import resized
 from convolt.darknet.sharing import BatchShare
 from convolt.darknet.step import CompiledStep, Examples, Parameters
-from convolt.darknet.weights import read_weights, write_weights
+from convolt.darknet.weights import read_for_other_classes, read_weights, write_weights
 from convolt.errors import ShapeError
 from convolt.ir.geometry import CPU_ALGORITHMS
 from convolt.ir.precision import PRECISIONS
+from convolt.lru import LruCache
 from convolt.runtime import network as engine
 from convolt.train.ranks import Ranks
 from convolt.train.step import StepResult
-from convolt.vision import images
-from convolt.vision.detection import Detection, suppressed
+from convolt.vision import grids, images
+from convolt.vision.detection import Detection
 
 PathLike = str | os.PathLike[str]
 
 _PICKLE_VERSION = 1
 _ALONE = Ranks()
-_FOR_PICTURES = "angle aspect exposure flip hue label_smooth_eps max_crop min_crop saturation"
+# A compiled step holds packed weights, so only a small network keeps one for each random size.
+_MAX_KEPT_WEIGHTS, _MAX_KEPT_STEPS = 1 << 24, 16
+_FOR_PICTURES = (
+    "angle aspect exposure flip hue label_smooth_eps max_crop min_crop mosaic saturation"
+)
 _LACKING = """adam adversarial_lr attention blur contrastive cutmix dynamic_minibatch ema_alpha
-gaussian_noise mixup mosaic track unsupervised weights_reject_freq"""
+gaussian_noise mixup track unsupervised weights_reject_freq badlabels_rejection_percentage
+equidistant_point num_sigmas_reject_badlabels"""
 _IDLE = """augment_speed b1 b2 contrastive_color contrastive_jit_flip eps loss_scale max_chart_loss
 max_epochs mosaic_bound optimized_memory resize_step seen try_fix_nan use_cuda_graph
 workspace_size_limit_mb"""
@@ -59,6 +67,8 @@ class Network:
         seed: The seed of fresh weights, of dropout and of [crop].
         algorithm: "auto" picks the fastest for each convolution. "direct", "winograd" or "fft"
             serves each one that it can, and the others are direct.
+        other_classes: Whether the weights may be those of this detector for another number of
+            classes. What concerns the classes then starts fresh, and `seen` from zero.
         precision: "high" lets `fused` and `detect` run layers on 16-bit integers.
 
     Raises:
@@ -66,7 +76,7 @@ class Network:
             convolt lacks. The message names the file and the line.
     """
 
-    _compiled: tuple[Hashable, CompiledStep] | None = None
+    stored_classes: int | None = None
     _precision = "highest"  # earlier pickles have none
 
     def __init__(
@@ -78,6 +88,7 @@ class Network:
         layers: int | None = None,
         seed: int = 0,
         algorithm: str = "auto",
+        other_classes: bool = False,
         precision: str = "highest",
     ) -> None:
         self._precision = one_of("precision", precision, PRECISIONS)
@@ -112,7 +123,11 @@ class Network:
         """The images that it has been trained on."""
         if layers is not None:
             whole_number("layers", layers, minimum=0, maximum=len(self.layers))
-        if weights is not None:
+        self.stored_classes = None
+        """The number of classes that the weights were made for, if that is not the cfg's."""
+        if weights is not None and other_classes and layers is None:
+            self.stored_classes = read_for_other_classes(Path(weights), self.layers)
+        if weights is not None and self.stored_classes is None:
             self.seen = read_weights(Path(weights), self.layers, partial, layers)
         self._input: Array | None = None
         self._snapshot: tuple[list[int], engine.Network] | None = None
@@ -120,8 +135,9 @@ class Network:
     def __getstate__(self) -> dict[str, Any]:
         """Leaves out the graphs and the rate policy, which are made again when needed."""
         self.layers[0].catch_up()
-        state = vars(self) | {"_snapshot": None, "_compiled": None, "version": _PICKLE_VERSION}
+        state = vars(self) | {"_snapshot": None, "version": _PICKLE_VERSION}
         state.pop("_policy", None)
+        state.pop("_steps", None)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -131,6 +147,8 @@ class Network:
                 f"the pickled network is version {version}, expected {_PICKLE_VERSION}"
             )
         vars(self).update(state)
+        for head in self.heads:  # earlier pickles lack it
+            head.image_size = self.w, self.h
 
     @property
     def algorithm(self) -> str:
@@ -162,8 +180,9 @@ class Network:
     def _policy(self) -> rates.Policy:
         """First used when training starts, which is the time to say what it lacks."""
         for layer in self.layers:
-            if not layer.can_train:
-                raise ValueError(f"{layer.section.about()} cannot be trained, only run")
+            layer.check_training()
+        if not self.heads:
+            self.section.lack_in_training("mosaic")
         policy = rates.read_policy(self.section, self.max_batches)
         for section in (self.section, *(layer.section for layer in self.layers)):
             for message in section.lacking:
@@ -183,7 +202,8 @@ class Network:
 
         Args:
             x: Any number of images, as floats in (N, C, H, W).
-            truth: What the [softmax] and [cost] layers compare their outputs with.
+            truth: What the [softmax] and [cost] layers compare their outputs with, or in training
+                the boxes for [yolo] layers.
             train: Whether batch norm, dropout and [crop] behave as in training.
 
         Returns:
@@ -195,7 +215,7 @@ class Network:
         """
         if train:
             self.check_training()
-        self._input = self._images(x)
+        self._input = self._images(x, self.shape)
         for layer in self.layers:
             layer.replay = None
         state = State(self._input, None, None if truth is None else np.asarray(truth), train)
@@ -247,8 +267,10 @@ class Network:
         The whole step is compiled. The layers' `output` and `delta` are computed when first read.
 
         Args:
-            x: The cfg's `batch` of images, as floats in (N, C, H, W).
-            truth: The wanted output for each image.
+            x: The cfg's `batch` of images, as floats in (N, C, H, W). A detector takes any
+                height and width that its layers can.
+            truth: The wanted output for each image. For a detector it is (N, boxes, 5): rows of
+                centre and size, as shares of the image's, and class. Rows of zeros are no boxes.
 
         Returns:
             The cost per image, before the update.
@@ -257,7 +279,9 @@ class Network:
             ShapeError: `x` or `truth` does not fit the network.
             ValueError: The network cannot be trained.
         """
-        inputs, targets = self._images(x), real_array("truth", truth)
+        array, targets = np.asarray(x), real_array("truth", truth)
+        has_free_size = self.heads and array.ndim == 4 and array.shape[1] == self.c
+        inputs = self._images(array, (self.c, *array.shape[2:]) if has_free_size else self.shape)
         if len(inputs) != self.batch or targets.shape[:1] != (self.batch,):
             raise ShapeError(
                 f"x has shape {inputs.shape} and truth {targets.shape}, but the cfg's batch is "
@@ -285,10 +309,10 @@ class Network:
             ValueError: The network cannot be trained.
             RankError: Another rank has failed or ended.
         """
-        step = self._compiled_step(share.ranks)
-        for layer in self.layers:
-            if layer.has_cost and len(x):
-                layer.shaped("truth", truth, layer.out_shape, len(x))
+        layers, step = self._compiled_step(share.ranks, x.shape[1:] if x.ndim == 4 else self.shape)
+        for layer in layers:
+            if isinstance(layer, Loss) and len(x):
+                layer.truth_rows(truth, len(x))
         size, passes = self.batch // self.subdivisions, []
         for piece in share.pieces:
             own = slice(piece.start - share.pieces[0].start, piece.stop - share.pieces[0].start)
@@ -296,35 +320,52 @@ class Network:
             passes.append((x[own], truth[own], self.seen + mini_batch * size, first))
 
         def examples(x: Array, truth: Array, seen: int, first: int) -> Examples:
-            self._seed_layers(seen, first)
-            return Examples(x, truth, {layer: layer.draw(len(x)) for layer in self.layers})
+            self._seed_layers(layers, seen, first)
+            return Examples(x, truth, {layer: layer.draw(len(x)) for layer in layers})
 
         rate = self._policy(self.learning_rate, self.updates + 1)
         settings = SETTINGS.feeds(self.batch, rate, self.momentum, self.decay)
         mini_batches = itertools.starmap(examples, passes)
         result, parameters = step.run(mini_batches, self.batch, settings, wants_to_stop)
         self.seen += self.batch
-        if passes:
+        if layers is not self.layers:  # their own arrays cannot hold passes of another size
+            for layer, other in zip(self.layers, layers, strict=True):
+                layer.replay, layer.cost[0] = None, other.cost[0]
+        elif passes:
             x, truth, *position = passes[-1]
             replay = functools.partial(self._replay, parameters, x.copy(), truth.copy(), *position)
             for layer in self.layers:
                 layer.replay = replay
         return result._replace(loss=result.loss / self.batch)
 
-    def _compiled_step(self, ranks: Ranks) -> CompiledStep:
+    @functools.cached_property
+    def _steps(self) -> LruCache[tuple[list[Layer], CompiledStep]]:
+        weights = 1 + sum(layer.nweights for layer in self.layers)
+        return LruCache(min(max(_MAX_KEPT_WEIGHTS // weights, 1), _MAX_KEPT_STEPS))
+
+    def _compiled_step(self, ranks: Ranks, shape: Shape) -> tuple[list[Layer], CompiledStep]:
+        """For images of this shape, with the layers that it is made from."""
         self._check_has_cost()
-        backward_layers = list(self._backward_layers())
+        backward = [layer.index for layer in self._backward_layers()]
         fields = [(layer.train, layer.scale, layer.cost_type) for layer in self.layers]
-        key = ranks, *backward_layers, *fields
-        if self._compiled is None or self._compiled[0] != key:
-            step = CompiledStep(self.layers, self.shape, backward_layers, ranks, self.algorithm)
-            self._compiled = key, step
-        return self._compiled[1]
+        anchors = [head.biases.tobytes() for head in self.heads]
+        key = ranks, shape, *backward, *fields, *anchors
+        if (found := self._steps.get(key)) is None:
+            sizes = self.c, shape[1], shape[2]
+            layers = (
+                self.layers if shape == self.shape else resized(self.layers, sizes, self.algorithm)
+            )
+            backward_layers = [layers[index] for index in backward]
+            found = layers, CompiledStep(layers, sizes, backward_layers, ranks, self.algorithm)
+            self._steps.put(key, found)
+        return found
 
     def _check_has_cost(self) -> None:
         self.check_training()
         if not any(layer.has_cost for layer in self.layers):
-            raise ValueError(f"{self.section.path} has no [softmax] or [cost] to learn from")
+            raise ValueError(
+                f"{self.section.path} has no [softmax], [cost] or [yolo] to learn from"
+            )
 
     def _replay(
         self, parameters: Parameters, x: Array, truth: Array, seen: int, first: int
@@ -354,27 +395,27 @@ class Network:
             ValueError: The network cannot be trained.
         """
         self._check_has_cost()
-        self._seed_layers(self.seen, first)
+        self._seed_layers(self.layers, self.seen, first)
         self.forward(x, truth, train=True)
         self.backward()
         return self.cost
 
-    def _seed_layers(self, seen: int, first: int) -> None:
+    def _seed_layers(self, layers: list[Layer], seen: int, first: int) -> None:
         """What is drawn follows from the seed and `seen`, so a resumed run draws the same.
 
         All pieces of a mini-batch share a crop, and each has its own dropout.
         """
-        for layer in self.layers:
+        for layer in layers:
             if layer.drawn_types():
                 piece = first if layer.draws_per_image else 0
                 layer.random = np.random.default_rng([self.seed, layer.index, seen, piece, 1])
 
-    def _images(self, x: ArrayLike) -> Array:
+    def _images(self, x: ArrayLike, shape: Shape) -> Array:
         array = np.asarray(x)
         float_dtype("x", array.dtype)
-        if not array.size or array.shape[1:] not in (self.shape, (self.inputs,)):
+        if not array.size or array.shape[1:] not in (shape, (self.inputs,)):
             raise ShapeError(f"x has shape {array.shape}, expected any number of {self.shape}")
-        return contiguous(array, FLOAT).reshape(-1, *self.shape)
+        return contiguous(array, FLOAT).reshape(-1, *shape)
 
     def fused(self) -> engine.Network:
         """Makes the fast graph for inference, with the weights as they are now.
@@ -406,11 +447,12 @@ class Network:
         Raises:
             ValueError: The file or the array is not a picture.
         """
-        planes = images.planes_of(image, self.c)
-        if self.heads and self.letter_box:
-            return images.letterboxed(planes, self.h, self.w)
-        fit = images.stretched if self.heads else images.centre_cut
-        return fit(planes, self.h, self.w), np.ones(2)
+        return images.fitted(images.planes_of(image, self.c), self.h, self.w, self.fitting)
+
+    @property
+    def fitting(self) -> str:
+        """How a picture is fitted to it: "stretch" or "letterbox", or for a classifier "centre"."""
+        return "centre" if not self.heads else "letterbox" if self.letter_box else "stretch"
 
     def check_detecting(self) -> None:
         """Checks that `detect` can be used.
@@ -440,16 +482,33 @@ class Network:
         Raises:
             ValueError: The network is no detector, or `image` is not a picture.
         """
+        return next(self.detect_each([image], threshold, nms))
+
+    def detect_each(
+        self, pictures: Iterable[images.ImageLike], threshold: float = 0.25, nms: float = 0.45
+    ) -> Iterator[list[Detection]]:
+        """Does what `detect` does for many pictures, with the weights as they are at the first.
+
+        Args:
+            pictures: Paths, or arrays of (H, W, 3) bytes.
+            threshold: The probability that an object must exceed.
+            nms: A box is dropped if it overlaps a likelier one of its class by more than this.
+
+        Returns:
+            The objects in each picture, the likeliest first.
+
+        Raises:
+            ValueError: The network is no detector, or one of them is not a picture.
+        """
         threshold, nms = real_number("threshold", threshold), real_number("nms", nms)
         self.check_detecting()
-        x, covered = self.fitted(image)
-        outputs = self.fused()(x[None])
-        pairs = zip(self.heads, outputs if len(self.heads) > 1 else [outputs], strict=True)
-        found = (head.decode(output[0], threshold, (self.w, self.h)) for head, output in pairs)
-        boxes, probabilities = map(np.concatenate, zip(*found, strict=True))
-        boxes[:, :2] -= (1 - covered) / 2
-        boxes /= np.tile(covered, 2)
-        return suppressed(boxes, probabilities, threshold, nms, self.heads[-1].distance_power)
+        network, power = self.fused(), self.heads[-1].distance_power
+        for picture in pictures:
+            x, covered = self.fitted(picture)
+            outputs = network(x[None])
+            pairs = zip(self.heads, outputs if len(self.heads) > 1 else [outputs], strict=True)
+            found = [head.decode(output[0], threshold, (self.w, self.h)) for head, output in pairs]
+            yield grids.detections(found, covered, threshold, nms, power)
 
     def save_weights(self, path: PathLike) -> None:
         """Writes a weights file that Darknet reads too.

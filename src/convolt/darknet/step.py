@@ -140,8 +140,7 @@ class CompiledStep:
         for name, value in statistics.items():
             self._statistics[own[name]] = StopGradient()(value)
         if isinstance(layer, Loss):
-            truth = reshape(self._truth, (-1, *layer.out_shape))
-            losses, self._deltas[layer] = layer.compare(y, truth)
+            losses, self._deltas[layer] = layer.compare(y, self._truth)
             self._costs[layer] = reduce("add", losses, range(losses.rank), keep=False)
             y = losses if layer.outputs_loss else y
         return _Pass(inputs, [own[name] for name in UPDATES if name in own], y)

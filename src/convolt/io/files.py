@@ -36,17 +36,21 @@ def read_array(path: Path) -> Array:
         raise ValueError(f"{path} is not a .npy file of numbers: {error}") from error
 
 
-def read_arrays(path: Path, names: Sequence[str]) -> dict[str, Array]:
-    """From an .npz file. It never unpickles."""
+def read_arrays(path: Path, names: Sequence[str], unread: str = "") -> dict[str, Array]:
+    """From an .npz file. It never unpickles. Of `unread`, it only checks the name."""
     with path.open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file) as archive:
-                found = {name: archive[name] for name in names if name in archive}
-                present = ", ".join(archive) or "nothing"
+                present = archive.files
+                found = {
+                    name: archive[name] for name in names if name in present and name != unread
+                }
         except Exception as error:  # the zip reader and NumPy's header parser raise many kinds
             raise ValueError(f"this is not an .npz file of numbers: {error}") from error
-    if len(found) < len(names):
-        raise ValueError(f"it holds {present}, expected {' and '.join(names)}")
+    if not {*names} <= {*present}:
+        raise ValueError(
+            f"it holds {', '.join(present) or 'nothing'}, expected {' and '.join(names)}"
+        )
     return found
 
 

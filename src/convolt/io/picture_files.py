@@ -40,9 +40,12 @@ def picture_files(folder: Path, *, deep: bool = False) -> list[Path]:
     ]
 
 
-def read_picture(path: Path) -> Picture:
-    """The first page or frame of a picture file."""
-    return _read(path, 1)[0].narrowed()
+def read_picture(path: Path, least_side: int = 0) -> Picture:
+    """The first page or frame of a picture file.
+
+    With `least_side`, a large JPEG is decoded at a fraction of its size, in a fraction of the time.
+    """
+    return _read(path, 1, least_side)[0].narrowed()
 
 
 def read_pages(path: Path) -> list[Picture]:
@@ -50,13 +53,13 @@ def read_pages(path: Path) -> list[Picture]:
     return _read(path, None)
 
 
-def _read(path: Path, count: int | None) -> list[Picture]:
+def _read(path: Path, count: int | None, least_side: int = 0) -> list[Picture]:
     with path.open("rb") as file, warnings.catch_warnings():
         # Pillow warns of odd metadata and of large pictures, and refuses the truly huge ones.
         warnings.filterwarnings("ignore", module="PIL")
         try:
             if not file.peek(4).startswith(_TIFF_SIGNATURES):
-                return [_read_frame(file.read())]
+                return [_read_frame(file.read(), least_side)]
             from convolt.io.tiff import read_tiff
 
             pages = list(itertools.islice(read_tiff(file, partial(_converted_page, path)), count))
@@ -75,8 +78,10 @@ def _converted_page(path: Path, number: int) -> Picture:
         return _decode(image)  # Pillow turns a TIFF page upright itself
 
 
-def _read_frame(data: bytes) -> Picture:
+def _read_frame(data: bytes, least_side: int) -> Picture:
     image = Image.open(io.BytesIO(data))
+    if least_side:
+        image.draft(None, (least_side, least_side))
     # Pillow keeps 16 bits only of plain gray. The two numbers are the depth and the color type.
     is_deep_png = image.format == "PNG" and data[24] == 16 and data[25] != 0
     is_deep_ppm = image.format == "PPM" and image.mode == "RGB" and _ppm_maximum(image) > 255

@@ -1,10 +1,11 @@
-"""The Protocol Buffers encoding, read in place.
+"""The Protocol Buffers encoding, read in place, and written.
 
 The onnx package would copy every weight three times on the way to an array. That and its import
 take several times as long as all else before a network's first result.
 """
 
-from collections.abc import Iterator, Mapping
+import struct
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -13,7 +14,10 @@ from convolt.arrays import Array
 Fields = Mapping[str, int]
 """The number of each field that is read."""
 
-_VARINT, _WITH_LENGTH, _FIXED_SIZES = 0, 2, {1: 8, 5: 4}
+_Value = int | float | str | bytes
+
+_VARINT, _FIXED_64, _WITH_LENGTH, _FIXED_32 = 0, 1, 2, 5
+_FIXED_SIZES = {_FIXED_64: 8, _FIXED_32: 4}
 _LONGEST_VARINT = 10
 _FEW_BYTES = 64
 # Several times the nodes and weights of the largest graph that is accepted.
@@ -111,6 +115,26 @@ class Message:
         if len(data) % np.dtype(dtype).itemsize:
             raise ValueError(DAMAGED)
         return np.frombuffer(data, dtype)
+
+
+def encoded(fields: Fields, **values: _Value | Sequence[_Value]) -> bytes:
+    """A message with these fields. A list repeats its field, and a float has 32 bits."""
+    parts: list[bytes] = []
+    for name, given in values.items():
+        for value in [given] if isinstance(given, _Value) else given:
+            if isinstance(value, int):
+                parts += _as_varint(fields[name] << 3 | _VARINT), _as_varint(value % 2**64)
+            elif isinstance(value, float):
+                parts += _as_varint(fields[name] << 3 | _FIXED_32), struct.pack("<f", value)
+            else:
+                data = value.encode(errors="backslashreplace") if isinstance(value, str) else value
+                parts += _as_varint(fields[name] << 3 | _WITH_LENGTH), _as_varint(len(data)), data
+    return b"".join(parts)
+
+
+def _as_varint(value: int) -> bytes:
+    *first, last = (value >> shift & 0x7F for shift in range(0, max(value.bit_length(), 1), 7))
+    return bytes([*(bits | 0x80 for bits in first), last])
 
 
 def _signed(value: int) -> int:

@@ -4,10 +4,10 @@ import numpy as np
 
 from convolt.arrays import Array, DType
 from convolt.ir.node import Node, constant
-from convolt.ir.ops.convolution import Conv, ConvTranspose, Linear, WeightedOp
+from convolt.ir.ops.convolution import Conv, ConvTranspose, WeightedOp
 from convolt.ir.ops.quantization import BIAS_RECORD, IntegerLayer, Requantization, is_byte
 from convolt.ir.ops.views import Squeeze, Unsqueeze
-from convolt.ir.passes.planes import with_rows
+from convolt.ir.windows import with_rows
 
 # Below this, sums are exact as floats, which serve groups of any size.
 _EXACT_AS_FLOATS = 1 << 24
@@ -48,7 +48,7 @@ def integer_layer(
     limits = (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max) if is_byte(x.dtype) else (-255, 255)
     rows = by_filter(layer, weights)
     largest_sum = _largest_sum(rows, zero_point - limits[0], limits[1] - zero_point)
-    groups = 1 if isinstance(layer, Linear) else layer.groups  # type: ignore[attr-defined]
+    groups = layer.groups if isinstance(layer, Conv | ConvTranspose) else 1
     channels = len(weights) // groups if isinstance(layer, ConvTranspose) else weights.shape[1]
     if groups > 1 and channels % 2 and largest_sum >= _EXACT_AS_FLOATS:
         return None
@@ -62,10 +62,10 @@ def integer_layer(
         weights.flags.writeable = False
     inputs = x, constant(weights), constant(records.view(np.int64))
     how = Requantization(zero_point, largest_sum, dtype)
-    if rank == 2:
+    if not isinstance(layer, Conv | ConvTranspose) or rank == 2:
         return IntegerLayer(layer, how)(*inputs)
     images = (Unsqueeze((2,))(one) for one in inputs[:2])
-    planar = type(layer)(with_rows(layer.window), groups)  # type: ignore[attr-defined, call-arg]
+    planar = type(layer)(with_rows(layer.window), groups)
     return Squeeze((2,))(IntegerLayer(planar, how)(*images, inputs[2]))
 
 

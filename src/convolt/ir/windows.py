@@ -61,3 +61,11 @@ class Window(NamedTuple):
                 f"{found.padded}, those of the padded input"
             )
         return found.outputs
+
+
+def with_rows(window: Window) -> Window:
+    """The window of a signal, for an image of one row."""
+    stride, padding, dilation = window
+    if not isinstance(padding, str):
+        padding = (0, 0), *padding
+    return Window((1, *stride), padding, (1, *dilation))

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from convolt.io import onnx_schema as schema
 from convolt.io.protobuf import Message
-from convolt.onnx import schema
 
 
 def inner_graphs(node: Message) -> Iterator[Message]:

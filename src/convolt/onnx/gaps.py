@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from convolt.io import onnx_schema as schema
 from convolt.io.protobuf import Message
-from convolt.onnx import schema
 from convolt.onnx.cutting import inner_graphs
 from convolt.onnx.operators import FLOW_ATTRIBUTES, is_supported
 from convolt.onnx.operators.registry import takes_attribute

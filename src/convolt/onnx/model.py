@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from convolt.io import onnx_schema as schema
 from convolt.io.protobuf import DAMAGED, Message
 from convolt.ir.node import TensorType
-from convolt.onnx import schema
 from convolt.onnx.cutting import cut, value_names
 from convolt.onnx.importer import import_model
 from convolt.onnx.operators import is_supported

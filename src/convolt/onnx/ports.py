@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
+from convolt.io import onnx_schema as schema
 from convolt.io.protobuf import Message
 from convolt.ir.node import TensorType
 from convolt.ir.ops.sequences import sequence_dtype
-from convolt.onnx import schema
 from convolt.onnx.tensors import dtype_of
 
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from convolt.arrays import Array
 from convolt.errors import error_context
+from convolt.io import onnx_schema as schema
 from convolt.io.mapping import mapped
 from convolt.io.protobuf import DAMAGED, Message
 from convolt.ir.node import TensorType
-from convolt.onnx import schema
 from convolt.onnx.ports import declared_type
 from convolt.onnx.tensors import read_tensor
 

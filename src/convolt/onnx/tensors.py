@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from convolt.arrays import Array, DType
+from convolt.io import onnx_schema as schema
 from convolt.io.mapping import mapped
 from convolt.io.protobuf import Message
 from convolt.ir.node import check_size
-from convolt.onnx import schema
 
 FLOAT = 1
 """ONNX's number for float32."""

@@ -1,6 +1,7 @@
 """A loaded model, whatever file it came from."""
 
 import copy
+import os
 from collections.abc import Collection, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, Self, SupportsIndex
@@ -156,7 +157,7 @@ class Network:
 
     @property
     def precision(self) -> str:
-        """Its float32 layers' precision: "highest", or "high" if they may run on 16-bit integers."""
+        """Is "highest", or "high" if float32 layers may run on 16-bit integers."""
         return self._precision
 
     def with_precision(self, precision: str) -> Self:
@@ -287,6 +288,23 @@ class Network:
             compiled, inputs = self._prepare(arrays, named)
             compiled.run(inputs, seconds)
         return seconds
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Writes the network as an ONNX file of opset 17, with its `metadata`.
+
+        Args:
+            path: The file. An earlier one is replaced only once the new one is complete.
+
+        Raises:
+            ValueError: A part has no such form, as a loop or a quantized layer has not.
+            OSError: The file cannot be written.
+        """
+        from convolt.export import write_onnx
+
+        with error_context(self._source):
+            write_onnx(
+                path, self._fed, dict(zip(self._names, self._fetches, strict=True)), self.metadata
+            )
 
     def __repr__(self) -> str:
         inputs, outputs = (

@@ -1,6 +1,7 @@
 """Training data: checking it, choosing each step's examples, and reading them ahead."""
 
 import itertools
+import math
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import TypeVar
@@ -8,12 +9,15 @@ from typing import TypeVar
 import numpy as np
 
 from convolt.arrays import Array
+from convolt.threads import get_num_threads
 
 _Key = TypeVar("_Key")
 _Item = TypeVar("_Item")
 
-# One is being read while another waits, which rides out a slow picture.
-_ITEMS_AHEAD = 2
+# One waits while others are being read, which rides out a slow picture.
+_ITEMS_WAITING = 1
+# Reading a batch takes up to a sixth of the work of a small detector's step. Each reader holds one.
+_THREADS_PER_READER, _MAX_READERS = 6, 6
 
 
 def shuffled_batches(examples: int, batch: int, seed: int, first_step: int) -> Iterator[Array]:
@@ -30,15 +34,16 @@ def shuffled_batches(examples: int, batch: int, seed: int, first_step: int) -> I
 
 
 def read_ahead(read: Callable[[_Key], _Item], keys: Iterable[_Key]) -> Generator[_Item, None, None]:
-    """Yields `read(key)` for each key, from a thread that stays a little ahead."""
+    """Yields `read(key)` for each key, from threads that stay a little ahead."""
     from concurrent.futures import Future, ThreadPoolExecutor  # it loads slowly, with `logging`
 
-    pool = ThreadPoolExecutor(1)
+    readers = min(math.ceil(get_num_threads() / _THREADS_PER_READER), _MAX_READERS)
+    pool = ThreadPoolExecutor(readers)
     waiting: deque[Future[_Item]] = deque()
     try:
         for key in keys:
             waiting.append(pool.submit(read, key))
-            if len(waiting) > _ITEMS_AHEAD:
+            if len(waiting) > readers + _ITEMS_WAITING:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

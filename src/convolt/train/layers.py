@@ -1,12 +1,13 @@
 """The layers that a `Trainer`'s network is written in. Images are (N, C, H, W)."""
 
+import functools
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from convolt.arguments import parse_pair, real_number, whole_number
+from convolt.arguments import one_of, parse_pair, real_number, whole_number
 from convolt.arrays import Array, Shape
 from convolt.conv.options import (
     ActivationLike,
@@ -18,14 +19,19 @@ from convolt.conv.options import (
 from convolt.errors import ShapeError
 from convolt.ir.activation import DEFAULT_PARAMETERS
 from convolt.ir.node import Node
-from convolt.ir.ops.convolution import Conv, Linear
+from convolt.ir.ops.convolution import Conv, ConvTranspose, Linear
 from convolt.ir.ops.dropout import dropout
 from convolt.ir.ops.elementwise import apply
 from convolt.ir.ops.joining import Concat
 from convolt.ir.ops.normalization import batch_norm
 from convolt.ir.ops.pooling import Pool
 from convolt.ir.ops.reduction import mean
-from convolt.ir.ops.views import reshape
+from convolt.ir.ops.resizing import Resize
+from convolt.ir.ops.sources import placeholder
+from convolt.ir.ops.views import Slice, reshape, transpose
+from convolt.ir.resampling import coordinates, linear_taps, nearest_taps
+from convolt.ir.shapes import positive_axis
+from convolt.ir.taps import Taps
 from convolt.ir.windows import Window
 from convolt.train import initializers
 from convolt.train.running_statistics import move_towards, normalize_batch
@@ -88,6 +94,99 @@ class Layers:
         op = Conv(Window(options.stride, options.padding or "same", options.dilation), groups)
         shape = filters, x.size(1) // groups, *taps
         return op.of(x, *self._weight_and_bias("conv", x, shape, bias))
+
+    def conv_transpose(
+        self,
+        x: Node,
+        filters: int,
+        size: PairLike = 2,
+        *,
+        stride: PairLike = 2,
+        groups: int = 1,
+        bias: bool = True,
+    ) -> Node:
+        """A transposed convolution, whose output is `stride` times as high and as wide.
+
+        Args:
+            x: The input, (N, C, H, W).
+            filters: The number of output channels.
+            size: The filters' height and width, or one number for both.
+            stride: The factor for the height and the width, or one for both.
+            groups: The number of groups that the channels and the filters are divided into.
+            bias: Whether a bias is added to each output channel.
+
+        Returns:
+            The output. What reaches beyond it is cut off evenly, with an odd row or column first.
+
+        Raises:
+            ValueError: An option is out of range.
+            ShapeError: The groups do not fit the input or the filters.
+        """
+        taps, steps = parse_pair("size", size, minimum=1), parse_pair("stride", stride, minimum=1)
+        filters, groups = (
+            whole_number("filters", filters, minimum=1),
+            whole_number("groups", groups, minimum=1),
+        )
+        if filters % groups:
+            raise ShapeError(f"{filters} filters cannot be divided into {groups} groups")
+        spare = [count - step for count, step in zip(taps, steps, strict=True)]
+        padding = tuple((max(one + 1, 0) // 2, one - max(one + 1, 0) // 2) for one in spare)
+        name, shape = (
+            f"parameters/{self._next_name('conv_transpose')}",
+            (x.size(1), filters // groups, *taps),
+        )
+        # An output meets only one in so many of a filter's taps.
+        inputs = max(x.size(1) // groups * math.prod(taps) / math.prod(steps), 1)
+        draw = functools.partial(initializers.draw, self._random)
+        weight = self._variable(
+            f"{name}.weight", x, shape, lambda one: draw(one, "normal", math.sqrt(2 / inputs))
+        )
+        biases = self._variable(f"{name}.bias", x, (filters,), np.zeros) if bias else None
+        return ConvTranspose(Window(steps, padding), groups).of(x, weight, biases)
+
+    def upsample(self, x: Node, factor: PairLike = 2, mode: str = "nearest") -> Node:
+        """Makes an image larger, as PyTorch's `interpolate` does.
+
+        Args:
+            x: The input, (N, C, H, W).
+            factor: A whole number for the height and one for the width, or one for both.
+            mode: "nearest" or "bilinear".
+
+        Returns:
+            The larger image.
+
+        Raises:
+            ValueError: An option is out of range.
+        """
+        is_nearest = one_of("mode", mode, ("nearest", "bilinear")) == "nearest"
+
+        def taps(size: int, times: int) -> Taps:
+            if is_nearest:
+                return nearest_taps(coordinates("asymmetric", size, size * times), size)
+            return linear_taps(coordinates("half_pixel", size, size * times), size)
+
+        sizes = x.size(-2), x.size(-1)
+        return Resize(*map(taps, sizes, parse_pair("factor", factor, minimum=1)))(x)
+
+    def squeeze_and_excite(
+        self, x: Node, units: int, *, activation: ActivationLike = "relu"
+    ) -> Node:
+        """Weighs each channel by what two dense layers and a sigmoid make of all channels' means.
+
+        Args:
+            x: The input, (N, C, H, W).
+            units: The outputs of the first of those layers.
+            activation: What follows the first.
+
+        Returns:
+            The weighted input.
+
+        Raises:
+            ValueError: `units` is below 1, or there is no such activation.
+        """
+        hidden = self.activation(self.dense(self.global_average(x), units), activation)
+        weights = apply("sigmoid", self.dense(hidden, x.size(1)))
+        return x * self.reshape(weights, (x.size(1), *[1] * (x.rank - 2)))
 
     def dense(self, x: Node, units: int, *, bias: bool = True) -> Node:
         """A fully connected layer. Its weights start as He's normal, and its bias as zeros.
@@ -258,6 +357,65 @@ class Layers:
             ShapeError: The shapes differ along another axis.
         """
         return Concat(1)(*inputs)
+
+    def reshape(self, x: Node, shape: Sequence[int]) -> Node:
+        """Gives each example another shape.
+
+        Args:
+            x: The input.
+            shape: Without the batch. One size may be -1, for whatever is left.
+
+        Returns:
+            The same elements in the same order.
+
+        Raises:
+            ShapeError: An example has another number of elements.
+        """
+        example = placeholder(x.dtype, tuple(map(x.size, range(1, x.rank))))
+        sizes = tuple(whole_number("shape", size, minimum=-1) for size in shape)
+        return reshape(x, (-1, *reshape(example, sizes).sizes))
+
+    def transpose(self, x: Node, axes: Sequence[int]) -> Node:
+        """Puts the axes in another order.
+
+        Args:
+            x: The input.
+            axes: All of them, the batch first, as for `np.transpose`.
+
+        Returns:
+            The transposed input.
+
+        Raises:
+            ShapeError: They are not all of the input's, or the batch is not first.
+        """
+        if tuple(axes[:1]) != (0,):
+            raise ShapeError(f"the axes are {tuple(axes)}, expected the batch first")
+        return transpose(x, axes)
+
+    def slice(
+        self, x: Node, start: int | None, stop: int | None, step: int = 1, *, axis: int = 1
+    ) -> Node:
+        """Takes a part of one axis, as `start:stop:step` does in Python.
+
+        Args:
+            x: The input.
+            start: The first position, or None.
+            stop: The position after the last, or None.
+            step: The distance between those that are taken.
+            axis: Any but the batch. The default is the channels.
+
+        Returns:
+            The part.
+
+        Raises:
+            ValueError: The step is 0.
+            ShapeError: The axis is the batch, or the part is empty.
+        """
+        if not positive_axis(axis, x.rank) or not range(x.size(axis))[start:stop:step]:
+            raise ShapeError(
+                f"{start}:{stop}:{step} on axis {axis} is no part of an example of {x}"
+            )
+        return Slice(axis, start, stop, step)(x)
 
     def _next_name(self, kind: str) -> str:
         self._counts[kind] += 1

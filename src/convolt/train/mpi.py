@@ -33,6 +33,7 @@ class MpiRanks(Ranks):
         # Its own communicator, so that a program's own messages never meet ours.
         self._communicator = pkl5.Intracomm(MPI.COMM_WORLD.Dup())
         self.rank, self.size = self._communicator.rank, self._communicator.size
+        self.can_sum_on_a_thread = MPI.Query_thread() >= MPI.THREAD_SERIALIZED
         self._failure: str | None = None
         self._divide_cores()
         atexit.register(self._exchange_status, _ENDED, "it ended before the others")

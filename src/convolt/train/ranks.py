@@ -20,11 +20,13 @@ class Ranks:
     Attributes:
         rank: The number of this process, from 0.
         size: The number of processes.
+        can_sum_on_a_thread: Whether another thread may call `sum`, while this one calls nothing.
         reporting_rank: The one that prints a `RankError`, so that it is printed once.
     """
 
     rank = 0
     size = 1
+    can_sum_on_a_thread = False
     reporting_rank = 0
 
     def share(self, count: int) -> slice:

@@ -2,23 +2,23 @@
 
 One process with the whole batch runs a single compiled graph: both passes and the update. Otherwise
 the step has three stages: the passes over each mini-batch, the sum of their gradients over the
-mini-batches and the ranks, and the update.
+mini-batches and the ranks, and the update. The sum over the ranks overlaps the last backward pass.
 """
 
 import functools
 import itertools
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from convolt.arrays import Array, DType, Shape
+from convolt.arrays import Array
 from convolt.ir.node import Node, constant
 from convolt.ir.ops.identity import Identity
 from convolt.ir.ops.sources import Assign
 from convolt.runtime.executor import Executor
 from convolt.train.ranks import Ranks
+from convolt.train.sums import Sums
 
 Feeds = Mapping[Node, Array]
 
@@ -69,7 +69,7 @@ class Step:
         statistics = _assignments(graph.statistics)
         updates = _assignments(graph.update(gradients))
         self._whole_step = [Identity()(graph.loss, *statistics, *updates), *graph.outputs]
-        self._passes = [Identity()(graph.loss, *statistics), *self._gradients, *graph.outputs]
+        self._loss_of_passes = Identity()(graph.loss, *statistics)
         # The first input is there for a graph in which nothing is updated.
         self._update = [Identity()(constant(0), *updates)]
 
@@ -93,18 +93,21 @@ class Step:
         """
         examples = 0
         outputs: Sequence[Array] = ()
-        for mini_batch in mini_batches:
+        for mini_batch, following in itertools.pairwise(itertools.chain(mini_batches, [None])):
+            assert mini_batch is not None
             if self._ranks.size == 1 and mini_batch.examples == batch:
                 loss, *outputs = self._executor.run(
                     self._whole_step, {**mini_batch.feeds, **settings}
                 )
                 return StepResult(float(loss), wants_to_stop, outputs)
-            outputs = self._accumulate(mini_batch, batch, is_first=not examples)
+            outputs = self._accumulate(
+                mini_batch, batch, is_first=not examples, is_last=following is None
+            )
             examples += mini_batch.examples
 
         sums = self._sums
         if not examples:
-            sums.flat.fill(0)
+            sums.clear()
         sums.votes[...] = wants_to_stop
         if self._ranks.size > 1:
             self._sum_over_ranks(examples / batch)
@@ -113,49 +116,35 @@ class Step:
         return StepResult(float(sums.loss), bool(sums.votes), outputs)
 
     @functools.cached_property
-    def _sums(self) -> "_Sums":
-        return _Sums(self._graph)
+    def _sums(self) -> Sums:
+        graph = self._graph
+        return Sums([*graph.gradients], [*graph.statistics], graph.loss.dtype, self._ranks)
 
-    @np.errstate(all="ignore")  # a diverged run shows in the loss
-    def _accumulate(self, mini_batch: MiniBatch, batch: int, is_first: bool) -> Sequence[Array]:
+    @functools.cached_property
+    def _passes(self) -> list[Node]:
+        return [self._loss_of_passes, *self._sums.deliveries(self._gradients), *self._graph.outputs]
+
+    def _accumulate(
+        self, mini_batch: MiniBatch, batch: int, *, is_first: bool, is_last: bool
+    ) -> Sequence[Array]:
         """Adds a mini-batch's loss and gradients to the sums, and returns its outputs."""
-        results = self._executor.run(self._passes, mini_batch.feeds)
-        totals = [self._sums.loss, *self._sums.gradients]
-        weight = mini_batch.examples / batch if self._graph.is_mean else 1
-        for total, values in zip(totals, results, strict=False):
-            if is_first:
-                np.multiply(values, weight, out=total)
-            else:
-                total += values if weight == 1 else values * weight
-        return results[len(totals) :]
+        sums, weight = self._sums, mini_batch.examples / batch if self._graph.is_mean else 1
+        sums.start_pass(weight, is_first=is_first, is_last=is_last)
+        try:
+            results = self._executor.run(self._passes, mini_batch.feeds)
+        finally:
+            sums.wait()  # even a rank that has failed must not talk on two threads
+        sums.add(sums.loss, results[0])
+        return results[len(results) - len(self._graph.outputs) :]
 
     def _sum_over_ranks(self, share: float) -> None:
         """Also averages the running statistics, each rank's by its share of the batch."""
         statistics = dict(zip(self._graph.statistics, self._sums.statistics, strict=True))
         for variable, total in statistics.items():
             np.multiply(self._executor.variables[variable], share, out=total)
-        self._ranks.sum(self._sums.flat)
+        self._sums.exchange_rest()
         for variable, total in statistics.items():
             self._executor.variables[variable] = total.copy()
-
-
-class _Sums:
-    """All that the ranks add up, as views of one flat array, so that one exchange serves."""
-
-    def __init__(self, graph: StepGraph) -> None:
-        variables = [*graph.gradients, *graph.statistics]
-        shapes = [(), *(variable.sizes for variable in variables), ()]
-        self.flat, views = _flat_with_views(shapes, graph.loss.dtype)
-        self.loss, *arrays, self.votes = views
-        self.gradients = arrays[: len(graph.gradients)]
-        self.statistics = arrays[len(graph.gradients) :]
-
-
-def _flat_with_views(shapes: Sequence[Shape], dtype: DType) -> tuple[Array, list[Array]]:
-    ends = list(itertools.accumulate(map(math.prod, shapes)))
-    flat = np.zeros(ends[-1], dtype)
-    parts = np.split(flat, ends[:-1])
-    return flat, [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
 
 
 def _assignments(new_values: Mapping[Node, Node]) -> list[Node]:

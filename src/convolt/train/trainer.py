@@ -1,40 +1,38 @@
 """`Trainer`: a network that is written in `Layers`, on the shared step and loop."""
 
-import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from convolt.arguments import one_of, whole_number, whole_numbers
 from convolt.arrays import Array, real_array
-from convolt.errors import ShapeError, error_context
+from convolt.errors import error_context
 from convolt.io.checkpoints import read_checkpoint, write_checkpoint
 from convolt.ir.gradients import gradients
-from convolt.ir.node import Node
-from convolt.ir.ops import losses
+from convolt.ir.node import Node, constant
 from convolt.ir.ops.elementwise import cast
 from convolt.ir.ops.joining import Concat
-from convolt.ir.ops.reduction import mean
 from convolt.ir.ops.sources import placeholder
 from convolt.ir.ops.views import reshape
-from convolt.train.data import check_class_numbers, shuffled_batches
+from convolt.ir.walk import rewrite
+from convolt.runtime.network import Network
+from convolt.train.data import shuffled_batches
 from convolt.train.launch import world
 from convolt.train.layers import Layers
 from convolt.train.loop import Progress, run_loop
+from convolt.train.objective import LossLike, Objective, ShapeLike, nodes_of
 from convolt.train.optimizers import Optimizer
 from convolt.train.ranks import Ranks
 from convolt.train.schedules import rate_at
 from convolt.train.state import MAX_SEED, State
 from convolt.train.step import MiniBatch, Step, StepGraph, StepResult
 
-_LOSSES: dict[str, Callable[[Node, Node], Node]] = {
-    "cross_entropy": functools.partial(losses.softmax_cross_entropy, axis=1),
-    "binary_cross_entropy": losses.sigmoid_cross_entropy,
-    "squared_error": losses.squared_error,
-}
+Targets = ArrayLike | Sequence[ArrayLike]
+
 # In dropout's key, the rank lies above this many bits of the step, which no run outgrows.
 _STEP_BITS = 40
 
@@ -43,30 +41,36 @@ class Trainer:
     """A network with its parameters, its optimizer, and all else that decides the next step.
 
     Args:
-        network: A function that takes `Layers` and a batch, and returns the output. It is called
-            twice, for training and for prediction, and must use the same layers in the same order.
+        network: A function that takes `Layers` and a batch, and returns the output, or a tuple of
+            several. It is called twice, for training and for prediction, and must use the same
+            layers in the same order.
         input_shape: The shape of one example, without the batch.
         optimizer: An `SGD` or an `Adam`.
         loss: "cross_entropy" on class numbers, or "binary_cross_entropy" or "squared_error" on
-            targets of the output's shape. The first two take logits.
+            targets of the output's shape. The first two take logits. Several outputs may each
+            have their own, and the losses are added. It may also be a function of the output and
+            the target, which are tuples if there are several. Its result is averaged.
+        target_shape: For such a function, the shape of one example's target, or a list of those
+            for several targets. The default is the outputs' shapes.
         seed: The seed of the first weights, of dropout, and of the order of examples.
         dtype: float32 or float64.
         parallel: Whether the ranks share each batch, if a launcher such as mpiexec started them.
 
     Raises:
         ValueError: There is no such loss or dtype, or a number is out of range.
-        TypeError: The network returns something other than a node.
+        TypeError: The network or the loss returns something other than nodes.
         ShapeError: A layer does not fit its input.
         ImportError: A launcher started several ranks, but MPI cannot be used.
     """
 
     def __init__(
         self,
-        network: Callable[[Layers, Node], Node],
+        network: Callable[[Layers, Node], Node | Sequence[Node]],
         input_shape: Sequence[int],
         optimizer: Optimizer,
         *,
-        loss: str = "cross_entropy",
+        loss: LossLike = "cross_entropy",
+        target_shape: ShapeLike | None = None,
         seed: int = 0,
         dtype: DTypeLike = np.float32,
         parallel: bool = True,
@@ -83,34 +87,29 @@ class Trainer:
 
         layers = Layers(self._state, seed, self._dropout_key())
         y = network(layers, self._x)
-        if not isinstance(y, Node):
-            raise TypeError(f"the network returned {y!r}, expected the output of a layer")
-        takes_classes = one_of("loss", loss, _LOSSES) == "cross_entropy"
-        self._classes = y.size(1) if takes_classes else None
-        shape = tuple(y.shape or ())
-        if takes_classes:
-            self._targets = placeholder(np.int64, shape[:1] + shape[2:], "y")
-        else:
-            self._targets = placeholder(dtype, shape, "y")
-        element_losses = _LOSSES[loss](y, self._targets)
-        mean_loss = mean(element_losses, range(element_losses.rank), keep=False)
+        self._objective, self._has_several = (
+            Objective(y, loss, target_shape),
+            not isinstance(y, Node),
+        )
+        mean_loss = self._objective.loss
         graph = StepGraph(
             mean_loss, self._gradients(mean_loss), layers.statistics, self._update, is_mean=True
         )
         self._step = Step(graph, self._state.executor, self._ranks)
-        self._prediction = network(Layers(self._state, seed, None), self._x)
+        self._predictions = nodes_of(network(Layers(self._state, seed, None), self._x))
 
     @property
     def steps(self) -> int:
         """The number of steps taken so far."""
         return int(self._state.executor.variables[self._steps])
 
-    def step(self, x: ArrayLike, y: ArrayLike) -> float:
+    def step(self, x: ArrayLike, y: Targets) -> float:
         """Learns from one batch.
 
         Args:
             x: The examples, along the first axis. Every rank passes the whole batch.
-            y: Their targets: class numbers, or values in the output's shape.
+            y: Their targets: class numbers, or values in the output's shape. Several are
+                a tuple.
 
         Returns:
             The batch's mean loss before the update.
@@ -122,12 +121,12 @@ class Trainer:
         """
         images, targets = self._checked_examples(x, y)
         own = self._ranks.share(len(images))
-        return self._learn(images[own], targets[own], len(images)).loss
+        return self._learn(images, targets, own, len(images)).loss
 
     def fit(
         self,
         x: ArrayLike,
-        y: ArrayLike,
+        y: Targets,
         *,
         steps: int,
         batch: int = 64,
@@ -137,7 +136,8 @@ class Trainer:
 
         Args:
             x: All examples, along the first axis. It may be a memory map.
-            y: Their targets: class numbers, or values in the output's shape.
+            y: Their targets: class numbers, or values in the output's shape. Several are
+                a tuple.
             steps: The number of steps at which to end, those already taken included.
             batch: The number of examples in a step. An epoch's last short batch is left out.
             callback: It is called after each step, with the number of steps so far and the loss.
@@ -159,7 +159,7 @@ class Trainer:
 
         def learn(indices: Array, wants_to_stop: bool) -> StepResult:
             own = indices[self._ranks.share(batch)]
-            return self._learn(images[own], targets[own], batch, wants_to_stop)
+            return self._learn(images, targets, own, batch, wants_to_stop)
 
         def report(progress: Progress) -> None:
             history.append(progress.loss)
@@ -170,7 +170,7 @@ class Trainer:
         run_loop(learn, batches, done=self.steps, total=total, hooks=[report])
         return history
 
-    def predict(self, x: ArrayLike, batch: int = 256) -> Array:
+    def predict(self, x: ArrayLike, batch: int = 256) -> Any:
         """Runs the network without dropout, and with batch norm's running statistics.
 
         Args:
@@ -178,7 +178,7 @@ class Trainer:
             batch: How many of them go through the network at a time.
 
         Returns:
-            The network's output for all examples.
+            The network's output for all examples, or a tuple of its outputs.
 
         Raises:
             ShapeError: An example does not have the shape `input_shape`.
@@ -189,8 +189,26 @@ class Trainer:
         outputs = []
         for first in range(0, max(len(images), 1), batch):  # no examples give an empty output
             feeds = {self._x: images[first : first + batch]}
-            outputs += self._state.executor.run([self._prediction], feeds)
-        return np.concatenate(outputs)
+            outputs.append(self._state.executor.run(self._predictions, feeds))
+        joined = tuple(map(np.concatenate, zip(*outputs, strict=True)))
+        return joined if self._has_several else joined[0]
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Writes what `predict` computes as an ONNX file, for any batch. Only rank 0 writes.
+
+        Its input is named "input", and its outputs "output", or "output0" and so on for several.
+
+        Args:
+            path: The file. An earlier one is replaced only once the new one is complete.
+
+        Raises:
+            OSError: The file cannot be written.
+        """
+        if self._ranks.rank == 0:
+            values = {x: constant(array) for x, array in self._state.executor.variables.items()}
+            outputs = enumerate(rewrite(self._predictions, given=values))
+            named = {f"output{at}" if self._has_several else "output": y for at, y in outputs}
+            Network("the trained network", {"input": self._x}, named).export(path)
 
     def arrays(self) -> dict[str, Array]:
         """Reads the state.
@@ -276,21 +294,21 @@ class Trainer:
             self._is_synchronized = True
 
     def _learn(
-        self, images: Array, targets: Array, batch: int, wants_to_stop: bool = False
+        self,
+        images: Array,
+        targets: list[Array],
+        share: slice | Array,
+        batch: int,
+        wants_to_stop: bool = False,
     ) -> StepResult:
         """Takes a step, given this rank's share of a batch of `batch` examples."""
         self._synchronize()
         settings = {self._rate: np.array(rate_at(self._optimizer.rate, self.steps))}
-        own = MiniBatch({self._x: images, self._targets: targets}, len(images))
+        arrays = zip([self._x, *self._objective.targets], [images, *targets], strict=True)
+        feeds = {node: array[share] for node, array in arrays}
+        own = MiniBatch(feeds, len(feeds[self._x]))
         return self._step.run([own] if own.examples else [], batch, settings, wants_to_stop)
 
-    def _checked_examples(self, x: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
-        images, targets = real_array("x", x), real_array("y", y)
-        if not (images.ndim and targets.ndim and len(images) == len(targets) > 0):
-            raise ShapeError(
-                f"x has shape {images.shape} and y has shape {targets.shape}, expected the same "
-                "number of examples, and at least one"
-            )
-        if self._classes is not None:
-            check_class_numbers(targets, self._classes)
-        return images, targets
+    def _checked_examples(self, x: ArrayLike, y: Targets) -> tuple[Array, list[Array]]:
+        images = real_array("x", x)
+        return images, self._objective.checked(images, y)

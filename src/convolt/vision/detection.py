@@ -23,6 +23,22 @@ class Detection(NamedTuple):
     box: Box
 
 
+@np.errstate(all="ignore")  # a box may have no size, or an infinite one
+def intersection_over_union(first: Array, second: Array) -> Array:
+    """For each box of the first and each of the second. A box is a row of centre and size."""
+    shared = np.ones((len(first), len(second)), np.result_type(first, second))
+    for axis in 0, 1:
+        (low, high), (other_low, other_high) = (
+            (one[:, axis] - one[:, 2 + axis] / 2, one[:, axis] + one[:, 2 + axis] / 2)
+            for one in (first, second)
+        )
+        lengths = np.minimum.outer(high, other_high) - np.maximum.outer(low, other_low)
+        shared *= np.maximum(lengths, 0, out=lengths)
+    union = np.add.outer(first[:, 2] * first[:, 3], second[:, 2] * second[:, 3]) - shared
+    overlaps: Array = np.fmax(shared / union, 0)
+    return overlaps
+
+
 def suppressed(
     boxes: Array, probabilities: Array, threshold: float, limit: float, distance_power: float | None
 ) -> list[Detection]:

@@ -19,6 +19,7 @@ from convolt.ir.resampling import coordinates, linear_taps
 from convolt.runtime.executor import Executor
 
 ImageLike = ArrayLike | str | os.PathLike[str] | Picture
+FITTINGS = "stretch", "letterbox", "centre"
 
 
 def planes_of(image: ImageLike, channels: int) -> Array:
@@ -61,6 +62,13 @@ def stretched(planes: Array, height: int, width: int, mode: str = "align_corners
     executor, x, y = _resizer(height, width, mode)
     result: Array = executor.run([y], {x: planes[None]})[0][0]
     return result
+
+
+def fitted(planes: Array, height: int, width: int, fitting: str) -> tuple[Array, Array]:
+    """In one of Darknet's `FITTINGS`, with the shares of the width and height that are covered."""
+    if fitting == "letterbox":
+        return letterboxed(planes, height, width)
+    return (stretched if fitting == "stretch" else centre_cut)(planes, height, width), np.ones(2)
 
 
 def letterboxed(planes: Array, height: int, width: int) -> tuple[Array, Array]:

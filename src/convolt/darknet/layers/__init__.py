@@ -41,7 +41,7 @@ def make_layers(
     sections: Sequence[Section], shape: Sizes, batch: int, seed: int, algorithm: str
 ) -> list[Layer]:
     layers: list[Layer] = []
-    weights = 0
+    weights, image_size = 0, (shape[2], shape[1])
     for section in sections:
         layer = _CLASSES[section.kind](section, Context(layers, shape, batch, seed, algorithm))
         weights += layer.nweights * (layer.owner is layer)
@@ -51,6 +51,8 @@ def make_layers(
             with error_context("the weights up to here"):
                 check_size(FLOAT, (weights,))
         section.warn_of_unknown()
+        if isinstance(layer, heads.Head):
+            layer.image_size = image_size
         layers.append(layer)
         shape = layer.out_shape
     frozen = max((layer.index for layer in layers if layer.stopbackward == 1), default=0)

@@ -1,18 +1,22 @@
-"""[yolo] and [region], and the boxes that their outputs stand for."""
+"""[yolo] and [region], the layers in which a detector ends."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from convolt.arrays import Array
+from convolt.arrays import Array, Pair, real_array
 from convolt.darknet.cfg import Section
 from convolt.darknet.layers.layer import Context, Layer
-from convolt.darknet.layers.types import FLOAT, Given, Sizes
+from convolt.darknet.layers.losses import Loss
+from convolt.darknet.layers.types import FLOAT, Given, Sizes, State
+from convolt.darknet.layers.yolo_loss import Rules, YoloLoss
+from convolt.errors import ShapeError
 from convolt.ir.node import Node, check_size, constant
 from convolt.ir.ops.elementwise import apply
 from convolt.ir.ops.joining import Concat
 from convolt.ir.ops.normalization import softmax
-from convolt.ir.ops.views import reshape, split, transpose
+from convolt.ir.ops.views import indexed, reshape, split, transpose
+from convolt.vision.grids import Grid
 
 _FOR_TRAINING = """absolute bias_match beta1 class_scale cls_normalizer coord_scale
 counters_per_class delta_normalizer focal_loss ignore_thresh iou_loss iou_normalizer iou_thresh
@@ -27,7 +31,8 @@ track_history_size"""
 class Head(Layer):
     """Its `biases` are the anchors' widths and heights."""
 
-    can_train = False
+    image_size: Pair
+    """The width and height of the network's input."""
     distance_power: float | None = None
     """With which the distance of two boxes lessens their overlap, in non-maximum suppression."""
 
@@ -52,30 +57,20 @@ class Head(Layer):
         check_size(FLOAT, (needed,))
         self.adopt("biases", np.array(anchors, FLOAT) if anchors else np.full(needed, 0.5, FLOAT))
 
-    def decode(self, output: Array, threshold: float, size: tuple[int, int]) -> tuple[Array, Array]:
-        """Relative boxes and the classes' probabilities, where an object is likely enough.
+    @property
+    def grid(self) -> Grid:
+        """How to read its output."""
+        kind = "new_coords" if getattr(self, "new_coords", False) else str(self.type)
+        return Grid(kind, [self.biases[2 * at : 2 * at + 2].tolist() for at in self.mask])
 
-        `output` is one image's, and `size` is the network's width and height.
-        """
-        cells = self._cells(output)
-        anchor, row, column = np.nonzero(cells[..., 4] > threshold)
-        found = cells[anchor, row, column].astype(float)
-        anchors = np.stack([self.biases[2 * np.array(self.mask)[anchor] + at] for at in (0, 1)], 1)
-        with np.errstate(over="ignore"):
-            offsets, sides = self._geometry(found, size)
-        centres = (np.stack([column, row], 1) + offsets) / (self.w, self.h)
-        return np.hstack([centres, sides * anchors]), found[:, 5:] * found[:, 4:5]
-
-    def _cells(self, output: Array) -> Array:
-        """As (anchors, h, w, 5 + classes)."""
-        raise NotImplementedError
-
-    def _geometry(self, found: Array, size: tuple[int, int]) -> tuple[Array, Array]:
-        """Offsets in a grid cell, and the sides for an anchor of 1."""
-        raise NotImplementedError
+    def decode(self, output: Array, threshold: float, size: Pair) -> tuple[Array, Array]:
+        """Does what `Grid.decode` does."""
+        return self.grid.decode(output, threshold, size)
 
 
-class Yolo(Head):
+class Yolo(Head, Loss):
+    _rules: Rules | None = None
+
     def configure(self, section: Section, context: Context) -> Sizes:
         section.accept("map")  # only training reads it here
         self._read_anchors(section, section.wholes("mask", "") or None)
@@ -99,16 +94,43 @@ class Yolo(Head):
         squashed = apply("sigmoid", x) * by_channel(self.scale_x_y, 0, 1) + shifts
         return squashed + apply("gate", x, by_channel(0, 1, 0))
 
-    def _cells(self, output: Array) -> Array:
-        return np.moveaxis(output.reshape(self.n, -1, self.h, self.w), 1, 3)
+    def check_training(self) -> None:
+        self._rules = Rules.of(self.section)
+        if not (self.biases > 0).all():
+            raise ValueError(f"{self.section.about('anchors')}, expected sizes above 0")
 
-    def _geometry(self, found: Array, size: tuple[int, int]) -> tuple[Array, Array]:
-        sides = 4 * found[:, 2:4] ** 2 if self.new_coords else np.exp(found[:, 2:4])
-        return found[:, :2], sides / size
+    def compares_in(self, state: State) -> bool:
+        return state.train
+
+    def truth_rows(self, truth: Array, images: int) -> Array:
+        boxes = real_array("truth", truth)
+        if boxes.ndim != 3 or (len(boxes), boxes.shape[2]) != (images, 5):
+            raise ShapeError(
+                f"{self.section.about()} takes ({images}, boxes, 5), with rows of centre, size and "
+                f"class, but truth has shape {boxes.shape}"
+            )
+        return np.ascontiguousarray(boxes, FLOAT).reshape(images, 5 * boxes.shape[1])
+
+    def compare(self, y: Node, truth: Node) -> tuple[Node, Node]:
+        if self._rules is None:
+            self.check_training()
+        assert self._rules is not None
+        pairs = self.biases[: len(self.biases) // 2 * 2].reshape(-1, 2) / self.image_size
+        anchors = tuple((width, height) for width, height in pairs.tolist())
+        both = YoloLoss(self._rules, anchors, tuple(self.mask), self.new_coords)(y, truth)
+        return indexed(both, [0]), indexed(both, [1])
+
+    def deltas(
+        self, y: Node, delta: Node, xs: Sequence[Node], inputs: Sequence[Node]
+    ) -> list[Node | None]:
+        """The delta is that of the input already."""
+        return [delta]
 
 
 class Region(Head):
     """Its output has its input's shape, but lies in memory as (h, w, anchors, 5 + classes)."""
+
+    can_train = False
 
     def configure(self, section: Section, context: Context) -> Sizes:
         section.refuse("tree map classfix background")
@@ -123,9 +145,3 @@ class Region(Head):
         box, objectness, classes = split(cells, 1, [4, 1, self.classes])
         classes = softmax(classes, [1]) if self.softmax else classes
         return reshape(Concat(1)(box, apply("sigmoid", objectness), classes), (-1, *self.out_shape))
-
-    def _cells(self, output: Array) -> Array:
-        return np.moveaxis(output.reshape(self.h, self.w, self.n, -1), 2, 0)
-
-    def _geometry(self, found: Array, size: tuple[int, int]) -> tuple[Array, Array]:
-        return 1 / (1 + np.exp(-found[:, :2])), np.exp(found[:, 2:4]) / (self.w, self.h)

@@ -211,6 +211,15 @@ class Layer:
         old, self._parameters = self._parameters, parameters
         return old
 
+    def share_parameters(self, other: "Layer") -> None:
+        """Takes the very parameters and updates of a layer like it, and learns as that does."""
+        self._parameters, self.train = other._parameters, other.train
+
+    def check_training(self) -> None:
+        """Reads the options that only training needs, and raises if it cannot be trained."""
+        if not self.can_train:
+            raise ValueError(f"{self.section.about()} cannot be trained, only run")
+
     def adopt(self, name: str, values: Array) -> None:
         """Takes the array itself as a parameter, without drawing its first values."""
         self._parameters[name] = values

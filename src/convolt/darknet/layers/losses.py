@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from convolt.arrays import Array
 from convolt.darknet.cfg import Section
 from convolt.darknet.layers.layer import Context, Layer
 from convolt.darknet.layers.types import FLOAT, CostType, Given, Sizes, State
@@ -27,14 +28,22 @@ class Loss(Layer):
     """Whether its `output` is its `loss`."""
 
     def compare(self, y: Node, truth: Node) -> tuple[Node, Node]:
-        """Returns the loss and the delta of each element."""
+        """Returns the loss and the delta of each element, given a row of truth for each image."""
         raise NotImplementedError
+
+    def truth_rows(self, truth: Array, images: int) -> Array:
+        """Returns a row for each image, or raises if the truth does not fit."""
+        return self.shaped("truth", truth, self.out_shape, images).reshape(images, -1)
+
+    def compares_in(self, state: State) -> bool:
+        """Whether a pass uses its truth."""
+        return True
 
     def forward(self, state: State) -> None:
         super().forward(state)
         self.cost[0] = 0
-        if state.truth is not None:
-            truth = self.shaped("truth", state.truth, self.out_shape, len(self.output))
+        if state.truth is not None and self.compares_in(state):
+            truth = self.truth_rows(state.truth, len(self.output))
             inputs, outputs = self._comparison()
             feeds = dict(zip(inputs, (self.output, truth), strict=True))
             self.loss, self.delta = self._executor.run(outputs, feeds)
@@ -45,7 +54,7 @@ class Loss(Layer):
 
     def _comparison(self) -> tuple[Sequence[Node], Sequence[Node]]:
         if (found := self._graph_cache.get(self.cost_type)) is None:
-            y, truth = (placeholder(FLOAT, (None, *self.out_shape)) for _ in range(2))
+            y, truth = placeholder(FLOAT, (None, *self.out_shape)), placeholder(FLOAT, (None, None))
             found = (y, truth), self.compare(y, truth)
             self._graph_cache.put(self.cost_type, found)
         return found
@@ -66,6 +75,7 @@ class Softmax(Loss):
         return reshape(softmax(groups / self.temperature, [1]), (-1, *self.out_shape))
 
     def compare(self, y: Node, truth: Node) -> tuple[Node, Node]:
+        truth = reshape(truth, (-1, *self.out_shape))
         logarithms = apply("log", apply("maximum", y, float(np.finfo(FLOAT).tiny)))
         return -logarithms * apply("sign", apply("absolute", truth)), truth - y
 
@@ -93,6 +103,7 @@ class Cost(Loss):
         return inputs[0]
 
     def compare(self, y: Node, truth: Node) -> tuple[Node, Node]:
+        truth = reshape(truth, (-1, *self.out_shape))
         error = truth - y
         if self.cost_type is CostType.MASKED:
             error = where(apply("equal", truth, _IGNORED), 0, error)

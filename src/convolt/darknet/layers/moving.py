@@ -77,8 +77,6 @@ class Upsample(Layer):
 class Reorg(Layer):
     """[reorg3d] moves each block of pixels into the channels. [reorg] first reshapes its input."""
 
-    can_train = False
-
     def configure(self, section: Section, context: Context) -> Sizes:
         section.refuse("reverse flatten extra")
         step = self.stride_x = self.stride_y = section.whole("stride", 1, minimum=1)

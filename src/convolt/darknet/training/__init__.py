@@ -1,1 +1,1 @@
-"""Training a classifier: data sets, augmentation, and the loop."""
+"""Training from files: data sets, augmentation, validation, and the folder of a run."""

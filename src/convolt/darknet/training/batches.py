@@ -8,7 +8,10 @@ import numpy as np
 from convolt.arrays import Array
 from convolt.darknet.network import Network
 from convolt.darknet.training.datasets import DataSet
+from convolt.darknet.training.examples import BoxedPictures
+from convolt.darknet.training.scenes import PICTURES_PER_MOSAIC, Scenes
 from convolt.train.data import read_ahead
+from convolt.vision.scores import label_places
 
 
 def batches(
@@ -18,6 +21,8 @@ def batches(
 
     They are drawn with replacement, and follow from the seed, the update and the position alone.
     """
+    if isinstance(data.examples, BoxedPictures):
+        return _boxed_batches(network, Scenes(network, data.examples), data.learned, positions)
     spread = network.section.real("label_smooth_eps", 0)
 
     def read(update: int) -> tuple[Array, Array]:
@@ -32,6 +37,23 @@ def batches(
     return read_ahead(read, itertools.count(network.updates))
 
 
+def _boxed_batches(
+    network: Network, scenes: Scenes, learned: Array, positions: list[int]
+) -> Generator[tuple[Array, Array], None, None]:
+    def read(update: int) -> tuple[Array, Array]:
+        shape = network.batch, PICTURES_PER_MOSAIC
+        chosen = np.random.default_rng([network.seed, update]).choice(learned, shape)
+        x = np.empty((len(positions), network.c, *scenes.size_at(update)), np.float32)
+        truth = np.zeros((len(positions), scenes.max_boxes, 5), np.float32)
+        for image, rows, position in zip(x, truth, positions, strict=True):
+            random = np.random.default_rng([network.seed, update, position, 2])
+            boxes = scenes.draw(chosen[position], random, image)
+            rows[: len(boxes)] = boxes
+        return x, truth
+
+    return read_ahead(read, itertools.count(network.updates))
+
+
 def label_ranks(network: Network, data: DataSet, indices: Array) -> Array:
     """Returns for each example how many classes score above its own."""
 
@@ -42,6 +64,5 @@ def label_ranks(network: Network, data: DataSet, indices: Array) -> Array:
     parts = [indices[first : first + size] for first in range(0, len(indices), size)]
     found = [np.zeros(0, int)]
     for part, x in zip(parts, read_ahead(read, parts), strict=True):
-        order = np.argsort(-model(x).reshape(len(x), -1), 1, kind="stable")
-        found.append((order == data.examples.labels[part, None]).argmax(1))
+        found.append(label_places(model(x).reshape(len(x), -1), data.examples.labels[part]))
     return np.concatenate(found)

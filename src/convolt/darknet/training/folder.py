@@ -12,13 +12,15 @@ from convolt.arrays import Array
 from convolt.darknet.layers.update import UPDATES
 from convolt.darknet.network import Network
 from convolt.darknet.training.record import RECORD, Record
+from convolt.darknet.training.validation import Score
 from convolt.errors import error_context
 from convolt.io.checkpoints import read_checkpoint, write_checkpoint
 from convolt.io.files import PARTIAL_NAMES
 from convolt.train.restoring import first_mismatch
 
-CHECKPOINT, FINAL = "checkpoint.safetensors", "final.weights"
+CHECKPOINT, FINAL, BEST = "checkpoint.safetensors", "final.weights", "best.weights"
 NAMES, CHART = "names.txt", "loss.png"
+_SCORES = "scores"
 
 
 @contextlib.contextmanager
@@ -58,7 +60,13 @@ def _buffers(network: Network) -> dict[str, Array]:
     }
 
 
-def save(folder: Path, network: Network, losses: Sequence[float], record: Record) -> None:
+def save(
+    folder: Path,
+    network: Network,
+    losses: Sequence[float],
+    record: Record,
+    scores: Sequence[Score] = (),
+) -> None:
     arrays = _buffers(network)
     # A loss is from before its update, so it can be the last finite thing.
     if not all(np.isfinite(array).all() for array in arrays.values()):
@@ -67,6 +75,8 @@ def save(folder: Path, network: Network, losses: Sequence[float], record: Record
         )
     numbers = {"seed": np.array(network.seed, np.uint64), "seen": np.array(network.seen, np.uint64)}
     history = {"losses": np.array(losses, np.float32), RECORD: record.encoded()}
+    if scores:
+        history[_SCORES] = np.array(scores, np.float64)
     write_checkpoint(folder / CHECKPOINT, arrays | numbers | history)
 
 
@@ -75,10 +85,18 @@ def restore(network: Network, checkpoint: Mapping[str, Array]) -> list[float]:
     arrays, count = _buffers(network), np.zeros((), np.uint64)
     losses = np.zeros(np.size(checkpoint.get("losses", ())), np.float32)
     expected: dict[str, Array] = arrays | {"seed": count, "seen": count, "losses": losses}
-    stored = {name: array for name, array in checkpoint.items() if name != RECORD}
+    stored = {name: array for name, array in checkpoint.items() if name not in (RECORD, _SCORES)}
     if mismatch := first_mismatch(stored, expected):
         raise ValueError(f"it is of another network: {mismatch}")
     for name, array in arrays.items():
         array[...] = checkpoint[name]
     network.seed, network.seen = int(checkpoint["seed"]), int(checkpoint["seen"])
     return checkpoint["losses"].tolist()  # type: ignore[no-any-return]
+
+
+def stored_scores(checkpoint: Mapping[str, Array]) -> list[Score]:
+    """A detector's scores so far."""
+    rows = checkpoint.get(_SCORES, np.zeros((0, 3)))
+    if rows.shape[1:] != (3,) or not np.isfinite(rows).all():
+        raise ValueError("its scores are damaged")
+    return [Score(int(step), *figures) for step, *figures in rows.tolist()]

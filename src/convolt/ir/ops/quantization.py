@@ -112,7 +112,7 @@ class Requantization(NamedTuple):
     largest_sum: int
     """A bound on the magnitude of any sum of one filter's products."""
     dtype: DType
-    """Of the result. int32 has the sums with their offsets, and float32 those times their scales."""
+    """Of the result. int32 has the sums with their offsets, and float32 those when scaled."""
     rounding: Rounding = Rounding()
     table: bytes | None = None
     """Maps the rounded bytes to others."""

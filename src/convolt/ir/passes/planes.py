@@ -8,7 +8,7 @@ from convolt.ir.ops.convolution import Conv, ConvTranspose, WeightGradient
 from convolt.ir.ops.pooling import MaxPoolGradient, Pool
 from convolt.ir.ops.resizing import over_volumes
 from convolt.ir.ops.views import Squeeze, Unsqueeze
-from convolt.ir.windows import Window
+from convolt.ir.windows import Window, with_rows
 
 _WINDOWED = Conv, ConvTranspose, WeightGradient, Pool, MaxPoolGradient
 
@@ -51,11 +51,3 @@ def _part(pool: Pool, axes: slice) -> Pool:
 
 def _planar_pool(pool: Pool) -> Pool:
     return replace(pool, size=(1, *pool.size), window=with_rows(pool.window))
-
-
-def with_rows(window: Window) -> Window:
-    """The window of a signal, for an image of one row."""
-    stride, padding, dilation = window
-    if not isinstance(padding, str):
-        padding = (0, 0), *padding
-    return Window((1, *stride), padding, (1, *dilation))

@@ -6,7 +6,7 @@ until they meet in a layer of integers or in a table. What is left runs in float
 
 from collections.abc import Container, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -153,13 +153,13 @@ def _gives(x: Node, dtype: object) -> bool:
     return isinstance(x.op, IntegerLayer) and x.dtype == dtype
 
 
-def _changed(layer: Node, *inputs: Node, **changes: object) -> Node:
+def _changed(layer: Node, *inputs: Node, **changes: Any) -> Node:
     """An integer layer with another requantization, and perhaps other inputs."""
     op = layer.op
     assert isinstance(op, IntegerLayer)
     return replace(op, requantization=op.requantization._replace(**changes))(
         *(inputs or layer.inputs)
-    )  # type: ignore[arg-type]
+    )
 
 
 def _quantizer(evaluate: Evaluator) -> Rule:

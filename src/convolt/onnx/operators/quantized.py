@@ -387,4 +387,5 @@ def _lstm(
         in_floats(recurrent_weight, r_scale, r_zero_point),
     )
     others = bias, sequence_lens, initial_h, initial_c, peepholes
-    return recurrent_layer(x, *weights, *others, **attributes | {"operator": "LSTM"})
+    attributes["operator"] = "LSTM"
+    return recurrent_layer(x, *weights, *others, **attributes)

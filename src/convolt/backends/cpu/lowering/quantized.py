@@ -37,11 +37,12 @@ def _integer_layer(
 ) -> None:
     if not out.size:
         return
-    x, weight, bias, *residual = inputs
+    x, weight, bias, *others = inputs
+    residual = others[0] if others else None
     layer, how = op.layer, op.requantization
     if isinstance(layer, Conv):
         geometry = layer.window.geometry(x.shape, weight.shape, layer.groups)
-        _convolve(emitter, how, geometry, out, _interleaved(emitter, x), weight, bias, *residual)
+        _convolve(emitter, how, geometry, out, _interleaved(emitter, x), weight, bias, residual)
     elif isinstance(layer, ConvTranspose):
         _convolve_transposed(emitter, layer, how, out, _interleaved(emitter, x), weight, bias)
     else:
@@ -62,7 +63,7 @@ def _integer_layer(
             _interleaved(emitter, as_image(x)),
             maps.reshaped(emitter, weight, (filters, channels, 1, 1)),
             bias,
-            *map(as_image, residual),
+            residual and as_image(residual),
         )
         maps.copy(emitter, out, target)
 

@@ -1,4 +1,4 @@
-"""What is read of onnx.proto. A test compares it with the onnx package."""
+"""What is read and written of onnx.proto. A test compares it with the onnx package."""
 
 NEWEST_OPSET = 29
 
