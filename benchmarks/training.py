@@ -23,6 +23,11 @@ from processes import in_new_process, memory
 sys.path.append(str(Path(__file__).parents[1]))
 
 VGG_WIDTHS = 64, 128, 256
+TORCH_MODELS: dict[str, Callable[[Any], Any]] = {
+    "ResNet-18": lambda zoo: zoo.resnet([2, 2, 2, 2]),
+    "MobileNetV3": lambda zoo: zoo.mobilenet_v3(),
+    "ConvNeXt-T": lambda zoo: zoo.convnext([3, 3, 9, 3]),
+}
 Call = Callable[[], Any]
 
 
@@ -91,14 +96,14 @@ def torch_step(model: Any, x: Any, labels: Any, rate: float) -> Call:
     return step
 
 
-def resnet(trains: bool, library: str, layout: str) -> Call:
+def accelerated(name: str, trains: bool, library: str, layout: str) -> Call:
     import torch
 
     import convolt.torch
     from tests.support import architectures
 
     torch.manual_seed(0)
-    model = architectures.resnet([2, 2, 2, 2]).to(memory_format=as_format(layout)).train(trains)
+    model = TORCH_MODELS[name](architectures).to(memory_format=as_format(layout)).train(trains)
     x = torch.randn((16, 3, 128, 128) if trains else (1, 3, 224, 224))
     x = x.to(memory_format=as_format(layout))
     if library != "torch":
@@ -143,7 +148,7 @@ def vgg(library: str, layout: str) -> Call:
 
 def measure(prepare: Any, library: str, layout: str, args: argparse.Namespace) -> Outcome:
     convolt.set_num_threads(args.threads)
-    if library == "torch" or getattr(prepare, "func", None) is resnet:
+    if library == "torch" or getattr(prepare, "func", None) is accelerated:
         import torch._dynamo  # which the optimizers load
 
         torch.set_num_threads(args.threads)
@@ -191,10 +196,13 @@ def main() -> None:
         print("| Network", heading)
         for name, trains in (("training step", True), ("inference", False)):
             theirs, ours, apart = compare(
-                partial(resnet, trains), ["torch", "convolt", "own pool"], args
+                partial(accelerated, "ResNet-18", trains), ["torch", "convolt", "own pool"], args
             )
             row(f"ResNet-18 {name}, through `accelerate`", theirs, ours)
             row("The same, with a second pool of threads", theirs, apart)
+        for name in "MobileNetV3", "ConvNeXt-T":
+            outcomes = compare(partial(accelerated, name, True), ["torch", "convolt"], args)
+            row(f"{name} training step, through `accelerate`", *outcomes)
         theirs, ours = compare(vgg, ["torch", "convolt"], args)
         row("VGG training step, on convolt's graph", theirs, ours)
         added = (f"{outcome.added_bytes / 1e6:.0f} MB" for outcome in (ours, theirs))

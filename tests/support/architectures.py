@@ -77,6 +77,13 @@ def mobilenet_v2():
     return inverted_residuals([(*stage, 3) for stage in stages], nn.ReLU6)
 
 
+def mobilenet_v3():
+    """With the large model's widths, and the same activation and gate throughout."""
+    stages = [(1, 16, 1, 1, 3), (3, 24, 2, 2, 3), (3, 40, 3, 2, 5), (3, 80, 4, 2, 3)]
+    stages += [(6, 112, 2, 1, 3), (6, 160, 3, 2, 5)]
+    return inverted_residuals(stages, nn.Hardswish, excites=True)
+
+
 def efficientnet_b0():
     stages = [(1, 16, 1, 1, 3), (6, 24, 2, 2, 3), (6, 40, 2, 2, 5), (6, 80, 3, 2, 3)]
     stages += [(6, 112, 3, 1, 5), (6, 192, 4, 2, 5), (6, 320, 1, 1, 3)]

@@ -13,6 +13,7 @@ from PIL import Image
 from convolt.io.checkpoints import read_checkpoint
 from tests.support.darknet_files import write_cfg
 from tests.support.run_command import run
+from tests.support.scenes import write_detector_run
 from tests.support.training_processes import (
     ISOLATED,
     PLAIN,
@@ -202,3 +203,29 @@ def test_it_refuses_to_train_copies(tmp_path, without, message):
         status, printed = finished(*ISOLATED, *train, env={"OMPI_COMM_WORLD_SIZE": "2"})
     assert (status, message in printed) == (1, True)
     assert not (tmp_path / "run").exists()
+
+
+def test_buckets_that_overlap_the_backward_pass_give_the_same_weights(tmp_path):
+    code = """
+        def wide(layers, x):
+            return layers.dense(layers.relu(layers.dense(layers.dense(layers.dense(x, 600), 600), 600)), 3)
+
+        for parallel in (False, True):
+            trainer = Trainer(wide, (2, 6, 6), SGD(0.01), parallel=parallel)
+            trainer.fit(x, y, steps=3, batch=9)
+            trainer.step(x[:2], y[:2])  # which leaves one rank without an example
+            if rank == 0:
+                trainer.save(f"{parallel}.safetensors")
+    """
+    assert script(tmp_path, code, 3) == (0, "")
+    assert_alike(tmp_path / "False.safetensors", tmp_path / "True.safetensors")
+
+
+def test_ranks_train_and_score_a_detector_as_one_process_does(tmp_path):
+    train = write_detector_run(tmp_path, "subdivisions=2 resize_step=8", "random=1")
+    train[1].write_text(train[1].read_text().replace("batch_normalize=1", ""))
+    assert run(*train, tmp_path / "alone", "--steps", 12)[0] == 0
+    assert (
+        finished(PROGRAMS / "convolt", *train, tmp_path / "shared", "--steps", 12, ranks=2)[0] == 0
+    )
+    assert_alike(*(tmp_path / name / "checkpoint.safetensors" for name in ("alone", "shared")))

@@ -371,12 +371,13 @@ class Network:
         self, parameters: Parameters, x: Array, truth: Array, seen: int, first: int
     ) -> None:
         """Repeats a compiled step's last passes layer by layer, with the parameters of the time."""
-        present = {layer: layer.swap_parameters(parameters[layer]) for layer in self.layers}
+        learning = [layer for layer in self.layers if layer.parameter_sizes]  # anchors stay
+        present = {layer: layer.swap_parameters(parameters[layer]) for layer in learning}
         try:
             with temporarily_set(self, "seen", seen):
                 self.accumulate(x, truth, first)
         finally:
-            for layer in self.layers:
+            for layer in learning:
                 layer.swap_parameters(present[layer])
 
     def accumulate(self, x: Array, truth: Array, first: int = 0) -> float:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -51,7 +52,7 @@ class Writer:
             return self.names[operand]
         name, array = self._new_name("constant"), np.asarray(operand)
         data = array.astype(array.dtype.newbyteorder("<")).tobytes()
-        fields = {"dims": list(array.shape), "data_type": dtype_code(array.dtype)}
+        fields: dict[str, Any] = {"dims": list(array.shape), "data_type": dtype_code(array.dtype)}
         self._initializers.append(encoded(schema.TENSOR, **fields, name=name, raw_data=data))
         return name
 
