@@ -33,6 +33,7 @@ nav:
       - Integers: integers.md
       - Commands: commands.md
       - Training: training.md
+      - Training a detector: detectors.md
       - Long runs and clusters: long-runs.md
       - GPU: gpu.md
   - Front ends:

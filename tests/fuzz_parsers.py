@@ -25,6 +25,7 @@ from convolt.cli.kernels import find_kernels
 from convolt.darknet import Network
 from convolt.darknet.training import folder
 from convolt.darknet.training.augmentation import Augmentation
+from convolt.darknet.training.boxes import read_boxes
 from convolt.darknet.training.datasets import read_data_set
 from convolt.darknet.training.record import Record, cfg_changes, cfg_facts
 from convolt.errors import error_context
@@ -61,7 +62,8 @@ def cfg():
                 net.detect(np.zeros((5, 7, 3), np.uint8))
             Augmentation.of(net)
             net.seen = 1000
-            net.train_batch(x, np.zeros((net.batch, net.outputs)))
+            boxes = np.tile([0.5, 0.5, 0.3, 0.2, 0], (net.batch, 1, 1))
+            net.train_batch(x, boxes if net.heads else np.zeros((net.batch, net.outputs)))
 
     rates = (
         "steps steps=1,2 scales=.1,.2",
@@ -94,6 +96,11 @@ def data():
             read_data_set(path, net, 0.1)
 
     return "input.data", parse, [seed, seed.encode("utf-16")]
+
+
+def labels():
+    seeds = "0 0.5 0.25 .1 1e-1 # c\r\n1,0.5,0.5,1,1\n", "1;0,5;0,5;0,1;0,1"
+    return "input.txt", lambda path: read_boxes(path, 2), [*seeds, seeds[0].encode("utf-16")]
 
 
 def names():

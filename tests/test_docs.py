@@ -58,6 +58,10 @@ def files(tmp_path, monkeypatch):
     for name, text in (("resnet18", CLASSIFIER), ("detector", DETECTOR), ("yolo11n", YOLO)):
         onnx_files.save(tmp_path, text, shape=[1, 6, 8]).rename(f"{name}.onnx")
     write_darknet("yolov4-tiny", "conv filters=7 | yolo classes=2")
+    Path("photos/1.txt").write_text("1 .5 .5 .5 .5")
+    Path("photos.txt").write_text("photos/1.jpg")
+    Path("obj.data").write_text("classes=2\ntrain=photos.txt\nvalid=photos.txt\nnames=coco.names")
+    write_darknet("custom", "conv filters=7 | yolo classes=2")
     write_darknet("net", "maxpool | " * 22 + "conv | connected output=2 | softmax")
     Path("net.weights").rename("darknet19.weights")
     Path("coco.names").write_text("cat\ndog\n")

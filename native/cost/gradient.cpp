@@ -11,6 +11,8 @@ namespace {
 constexpr Index kMaxTasks = 64;
 // Channels are cut in whole cache lines.
 constexpr Index kChannelUnit = 16;
+// Vectors per cycle that L2 gives a tile, as measured on Zen 3.
+constexpr double kL2Rate = 0.44;
 
 struct GradientModel : Model {
   // What one piece costs over all blocks, and what each of its parts adds to that.
@@ -115,7 +117,12 @@ struct GradientModel : Model {
         form.panels.per_chunk * copy_cycles(size, rows, columns, output_side(), {false, size});
     const double pixels = double(problem.images) * all_rows * all_columns / blocks;
     const double sums = double(slots) * filters;
-    const double block = products(tiling, form.lanes, slots, pixels) +
+    // A tile of few slots uses up panels faster than L2 delivers them beside its strided inputs.
+    const double tiles = divide_up(slots, kernels.max_slots[form.panels.width]);
+    const double panel_bytes = pixels * filters * element_bytes;
+    const double streaming =
+        panel_bytes > caches().l1 / 2 ? tiles * pixels * filters / lanes / kL2Rate : 0;
+    const double block = std::max(products(tiling, form.lanes, slots, pixels), streaming) +
                          each * (copies + 3 * kCallCycles) +
                          spilling(each * bytes(rows, columns) + sums * element_bytes);
     return {blocks * block + fetching(tiling), keeping(sums) + 2 * slots};
