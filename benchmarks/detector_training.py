@@ -144,7 +144,8 @@ def main() -> None:
         )
     print("| Network | PyTorch ms | convolt ms | Ratio |\n|---|--:|--:|--:|")
     print(
-        f"| {args.cfg.stem} | {min(peers) * 1e3:.0f} | {ours * 1e3:.0f} | **{min(peers) / ours:.2f}** |"
+        f"| {args.cfg.stem} | {min(peers) * 1e3:.0f} | {ours * 1e3:.0f} "
+        f"| **{min(peers) / ours:.2f}** |"
     )
 
 

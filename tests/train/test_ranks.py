@@ -208,7 +208,8 @@ def test_it_refuses_to_train_copies(tmp_path, without, message):
 def test_buckets_that_overlap_the_backward_pass_give_the_same_weights(tmp_path):
     code = """
         def wide(layers, x):
-            return layers.dense(layers.relu(layers.dense(layers.dense(layers.dense(x, 600), 600), 600)), 3)
+            wide = layers.dense(layers.dense(layers.dense(x, 600), 600), 600)
+            return layers.dense(layers.relu(wide), 3)
 
         for parallel in (False, True):
             trainer = Trainer(wide, (2, 6, 6), SGD(0.01), parallel=parallel)

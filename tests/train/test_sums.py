@@ -61,5 +61,5 @@ def test_rows_of_an_npz_file_and_their_checksum(tmp_path, save):
     data = bytearray(path.read_bytes())
     data[len(data) // 2] ^= 1
     path.write_bytes(data)
-    with pytest.raises(ValueError, match="not an .npz file"):
+    with pytest.raises(ValueError, match=r"not an \.npz file"):
         (rows := StoredRows(path, "x")).verify([rows.part_checksum(range(11))])

@@ -9,6 +9,8 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 
+from convolt.compat.refusals import refusal
+
 
 class _Substitute(MetaPathFinder, Loader):
     """Answers imports of a package, and of all below it, with the attributes of another."""
@@ -24,7 +26,8 @@ class _Substitute(MetaPathFinder, Loader):
         for part in rest:
             found = getattr(found, part, None)
         if not isinstance(found, ModuleType):
-            raise ModuleNotFoundError(f"{self._package.__name__} does not offer {fullname!r}")
+            parent = ".".join([self._package.__name__, *rest[:-1]])
+            raise ModuleNotFoundError(f"no module {fullname!r}, since {refusal(parent, rest[-1])}")
         return ModuleSpec(fullname, self, loader_state=found)
 
     def exec_module(self, module: ModuleType) -> None:
@@ -32,18 +35,36 @@ class _Substitute(MetaPathFinder, Loader):
         sys.modules[module.__name__] = module.__spec__.loader_state
 
 
+def _check(script: Path, name: str, package: str) -> None:
+    from convolt.compat.checking import find_gaps
+
+    try:
+        gaps = find_gaps(script, name, importlib.import_module(package))
+    except (OSError, SyntaxError, ValueError) as error:
+        sys.exit(f"{package}: {script}: {error}")
+    print("\n".join(gaps) or f"{script}: {package} offers every name that it uses")
+    if gaps:
+        sys.exit(1)
+
+
 def launch(name: str, package: str, arguments: Sequence[str]) -> None:
     """Runs a script as Python would, but `import name` gives our package."""
     usage = (
         f"usage: python -m {package} SCRIPT [ARGUMENT ...]\n"
-        f"       python -m {package} -m MODULE [ARGUMENT ...]\n\n"
-        f"Runs the script with {package} in place of {name}."
+        f"       python -m {package} -m MODULE [ARGUMENT ...]\n"
+        f"       python -m {package} --check SCRIPT\n\n"
+        f"Runs the script with {package} in place of {name}. --check does not run it, but lists\n"
+        f"all names and arguments that it uses and {package} lacks."
     )
     if arguments[:1] in (["-h"], ["--help"]):
         print(usage)
         return
-    if list(arguments) in ([], ["-m"]):
+    is_check = list(arguments[:1]) == ["--check"]
+    if list(arguments) in ([], ["-m"]) or (is_check and len(arguments) != 2):
         sys.exit(usage)
+    if is_check:
+        _check(Path(arguments[1]), name, package)
+        return
     sys.meta_path.insert(0, _Substitute(name, importlib.import_module(package)))
     if arguments[0] == "-m":
         sys.argv[:] = arguments[1:]

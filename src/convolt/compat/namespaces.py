@@ -21,6 +21,13 @@ def namespace(name: str, /, **members: object) -> ModuleType:
     return module
 
 
+def nested_namespace(parent: str, path: str, /, **members: object) -> ModuleType:
+    """Makes the namespace at a dotted path below a module, and returns the path's first part."""
+    made = namespace(f"{parent}.{path}", **members)
+    outer, _, last = path.rpartition(".")
+    return nested_namespace(parent, outer, **{last: made}) if outer else made
+
+
 def public_names(*modules: ModuleType) -> dict[str, Any]:
     """Their public names, for a namespace."""
     return {name: getattr(module, name) for module in modules for name in module.__all__}

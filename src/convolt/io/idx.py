@@ -17,20 +17,33 @@ _BYTES_MAGIC = b"\0\0\x08"
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
-def read_digits(folder: Path, part: str) -> tuple[Array, Array]:
-    """Pictures as (N, H, W) and labels as (N,), both uint8. `part` is "train" or "t10k"."""
-    images, labels = _read(folder, f"{part}-images", 3), _read(folder, f"{part}-labels", 1)
+def read_digits(
+    folder: Path,
+    part: str,
+    images_file: str | Path | None = None,
+    labels_file: str | Path | None = None,
+) -> tuple[Array, Array]:
+    """Pictures as (N, H, W) and labels as (N,), both uint8. `part` is "train" or "t10k".
+
+    The files have their usual names in the folder, unless they are given.
+    """
+    images = _read(Path(images_file or _found(folder, f"{part}-images", 3)), 3)
+    labels = _read(Path(labels_file or _found(folder, f"{part}-labels", 1)), 1)
     if len(images) != len(labels):
         raise ValueError(f"{folder} has {len(images)} {part} pictures, but {len(labels)} labels")
     return images, labels
 
 
-def _read(folder: Path, stem: str, rank: int) -> Array:
+def _found(folder: Path, stem: str, rank: int) -> Path:
     # Unpacking restores the name with a dot, and some browsers unpack without renaming.
     names = [f"{stem}{mark}idx{rank}-ubyte{end}" for end in (".gz", "") for mark in "-."]
     path = next((folder / name for name in names if (folder / name).is_file()), None)
     if path is None:
         raise FileNotFoundError(f"{folder / names[0]} is missing, and convolt does not download it")
+    return path
+
+
+def _read(path: Path, rank: int) -> Array:
     with error_context(str(path)), path.open("rb") as stored:
         file = gzip.GzipFile(fileobj=stored) if stored.peek().startswith(_GZIP_MAGIC) else stored
         try:

@@ -22,7 +22,7 @@ _LONGEST_VARINT = 10
 _FEW_BYTES = 64
 # Several times the nodes and weights of the largest graph that is accepted.
 _MAX_FIELDS = 400_000
-DAMAGED = "this is not an ONNX file, or it is damaged or cut short"
+DAMAGED = "it is damaged or cut short"
 
 
 class Message:
@@ -38,13 +38,13 @@ class Message:
             # Nearly every tag, length and number has one byte, and is read without a call.
             tag, start = data[position], position + 1
             if tag >= 0x80:
-                tag, start = _varint(data, position)
+                tag, start = varint(data, position)
             kind = tag & 7
             if kind in (_WITH_LENGTH, _VARINT):
                 if start < end and data[start] < 0x80:
                     value, position = data[start], start + 1
                 else:
-                    value, position = _varint(data, start)
+                    value, position = varint(data, start)
                 if kind == _WITH_LENGTH:
                     start, position = position, position + value
             else:
@@ -82,7 +82,7 @@ class Message:
 
     def integer(self, name: str) -> int:
         parts = self.parts(name)
-        return _signed(_varint(parts[-1], 0)[0]) if parts else 0
+        return _signed(varint(parts[-1], 0)[0]) if parts else 0
 
     def few_integers(self, name: str) -> tuple[int, ...]:
         """As Python's numbers, which for a shape or an attribute is quicker than an array."""
@@ -91,7 +91,7 @@ class Message:
             return tuple(self.integers(name).tolist())
         values, position = [], 0
         while position < len(data):
-            value, position = _varint(data, position)
+            value, position = varint(data, position)
             values.append(_signed(value))
         return tuple(values)
 
@@ -141,8 +141,8 @@ def _signed(value: int) -> int:
     return value if value < 2**63 else (value + 2**63) % 2**64 - 2**63
 
 
-def _varint(data: memoryview, position: int) -> tuple[int, int]:
-    """The value, and where it ends."""
+def varint(data: memoryview, position: int) -> tuple[int, int]:
+    """The unsigned number at a position, and where it ends."""
     if position < len(data) and data[position] < 0x80:
         return data[position], position + 1
     value = shift = 0

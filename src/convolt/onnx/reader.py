@@ -53,11 +53,13 @@ def open_model(source: str | bytes) -> Message:
     """The model in a file, or in bytes."""
     if (len(source) if isinstance(source, bytes) else os.stat(source).st_size) > MAX_BYTES:
         raise ValueError(f"it is larger than the limit of {MAX_BYTES:,} bytes")
-    model = Message(
-        memoryview(source) if isinstance(source, bytes) else mapped(source), schema.MODEL
-    )
-    if not model.parts("opset_import"):
-        raise ValueError(f"{DAMAGED}: it has no opset")
+    data = memoryview(source) if isinstance(source, bytes) else mapped(source)
+    try:
+        model = Message(data, schema.MODEL)
+        if not model.parts("opset_import"):
+            raise ValueError(f"{DAMAGED}: it has no opset")
+    except ValueError as error:
+        raise ValueError(f"this is not an ONNX file, or {error}") from None
     return model
 
 

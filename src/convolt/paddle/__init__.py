@@ -1,8 +1,6 @@
 """Paddle's interface on convolt's engine: `import convolt.paddle as paddle`."""
 
 # ruff: noqa: F401, F403
-import functools
-
 import numpy as np
 
 from convolt.compat.namespaces import namespace, public_names
@@ -12,6 +10,8 @@ from convolt.paddle import (
     executor,
     fluid,
     functions,
+    inference,
+    io,
     nn,
     optimizer,
     parameters,
@@ -51,14 +51,6 @@ static = namespace(
     save=saving.save_program_state,
     save_inference_model=saving.save_inference_model,
 )
-dataset = namespace(
-    f"{__name__}.dataset",
-    mnist=namespace(
-        f"{__name__}.dataset.mnist",
-        train=functools.partial(readers.mnist, "train"),
-        test=functools.partial(readers.mnist, "t10k"),
-    ),
-)
 metric = namespace(f"{__name__}.metric", accuracy=nn.functional.accuracy)
 reader = namespace(f"{__name__}.reader", shuffle=readers.shuffle, xmap_readers=readers.xmap_readers)
 regularizer = namespace(
@@ -66,4 +58,5 @@ regularizer = namespace(
 )
 utils = namespace(f"{__name__}.utils", unique_name=fluid.unique_name)
 
-__getattr__ = refuse_other_names(__name__)
+# These import Pillow.
+__getattr__ = refuse_other_names(__name__, {"dataset": "dataset", "vision": "vision"})

@@ -13,6 +13,7 @@ from convolt.errors import ShapeError
 from convolt.ir.shapes import compatible, describe
 from convolt.lru import LruCache
 from convolt.paddle.building import new_key
+from convolt.paddle.fetched import as_result
 from convolt.paddle.lowering import LoweredProgram, lower
 from convolt.paddle.places import checked_place
 from convolt.paddle.programs import (
@@ -65,6 +66,7 @@ class Executor:
         feeds = _checked_feeds(program, feed or {})
         if RANDOM_KEY in program.vars:
             feeds[RANDOM_KEY] = self._random_key(program)
+        feeds = {name: np.array(rate()) for name, rate in program.rates.items()} | feeds
         _run_initializers(program, scope)
 
         sources, outputs, writes = self._lower(program, feeds, fetches, scope)
@@ -76,7 +78,7 @@ class Executor:
         fetched, written = results[: len(fetches)], results[len(fetches) :]
         for name, array in zip(writes, written, strict=True):
             scope.var(name).array = array
-        return fetched if return_numpy else [LoDTensor(array) for array in fetched]
+        return [as_result(array) if return_numpy else LoDTensor(array) for array in fetched]
 
     def _random_key(self, program: Program) -> Array:
         if program.random_seed:
@@ -115,7 +117,9 @@ def _run_initializers(program: Program, scope: Scope) -> None:
         scope.var(name).array = initializer.values(variable, seeds)
 
 
-def _checked_feeds(program: Program, feed: Mapping[str, Any]) -> dict[str, Array]:
+def _checked_feeds(program: Program, feed: Any) -> dict[str, Array]:
+    if isinstance(feed, list) and len(feed) == 1:  # a loader gives one for each device
+        (feed,) = feed
     if not isinstance(feed, Mapping):
         raise TypeError(f"feed is a {type(feed).__name__}, expected a dictionary by name")
     feeds = {}
@@ -129,8 +133,13 @@ def _checked_feeds(program: Program, feed: Mapping[str, Any]) -> dict[str, Array
 
 def _checked_feed(variable: VarDesc, value: Any) -> Array:
     array = np.asarray(value)
-    if array.size and not np.can_cast(array.dtype, variable.dtype, "same_kind"):
-        raise ValueError(f"{variable.name} is {variable.dtype}, but {array.dtype} is fed")
+    # As in Paddle, only Python's own numbers are converted.
+    casting: Any = "same_kind" if isinstance(value, list | tuple | int | float) else "equiv"
+    if array.size and not np.can_cast(array.dtype, variable.dtype, casting):
+        raise ValueError(
+            f"{variable.name} is {variable.dtype}, but {array.dtype} is fed; convert it with "
+            f".astype(np.{variable.dtype})"
+        )
     if variable.checks_feed and not compatible(array.shape, variable.sizes):
         raise ShapeError(
             f"{variable.name} has shape {describe(variable.sizes)}, but {array.shape} is fed"

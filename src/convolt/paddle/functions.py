@@ -42,10 +42,12 @@ from convolt.paddle.operations.reductions import argmax, argmin, matmul, max, me
 from convolt.paddle.operations.shapes import (
     concat,
     flatten,
+    gather,
     reshape,
     split,
     squeeze,
     stack,
+    topk,
     transpose,
     unsqueeze,
 )
@@ -56,11 +58,11 @@ from convolt.paddle.tensors import Tensor
 
 __all__ = [
     "abs", "add", "argmax", "argmin", "assign", "cast", "clip", "concat", "cos", "divide", "equal",
-    "exp", "flatten", "floor", "full", "full_like", "greater_equal", "greater_than", "less_equal",
-    "less_than", "log", "matmul", "max", "maximum", "mean", "min", "minimum", "multiply", "neg",
-    "not_equal", "ones", "ones_like", "pow", "rand", "randint", "randn", "reshape", "scale", "sin",
-    "split", "sqrt", "square", "squeeze", "stack", "subtract", "sum", "tanh", "to_tensor",
-    "transpose", "unsqueeze", "where", "zeros", "zeros_like",
+    "exp", "flatten", "floor", "full", "full_like", "gather", "greater_equal", "greater_than",
+    "less_equal", "less_than", "log", "matmul", "max", "maximum", "mean", "min", "minimum",
+    "multiply", "neg", "not_equal", "ones", "ones_like", "pow", "rand", "randint", "randn",
+    "reshape", "scale", "sin", "split", "sqrt", "square", "squeeze", "stack", "subtract", "sum",
+    "tanh", "to_tensor", "topk", "transpose", "unsqueeze", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 
 

@@ -1,5 +1,6 @@
 """`paddle.optimizer`. One primitive makes the update in both modes."""
 
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from convolt.arguments import real_number
 from convolt.compat.refusals import refuse_arguments, refuse_other_names
+from convolt.paddle import lr
 from convolt.paddle.backward import append_backward
 from convolt.paddle.building import apply_call
 from convolt.paddle.initializers import Constant
@@ -18,7 +20,7 @@ from convolt.paddle.programs import Program, training_part
 from convolt.paddle.tensors import Tensor
 from convolt.paddle.unique_names import generate
 
-__all__ = ["SGD", "Adam", "AdamW", "Momentum"]
+__all__ = ["SGD", "Adam", "AdamW", "Momentum", "lr"]
 
 Pairs = list[tuple[Tensor, Tensor]]
 
@@ -39,7 +41,11 @@ class Optimizer:
     ) -> None:
         refuse_arguments(type(self).__name__, grad_clip=grad_clip)
         OPTIMIZERS[self.rule](0, **settings)  # checks the settings
-        self._rate = rate if isinstance(rate, Tensor) else real_number("learning_rate", rate)
+        self._rate = (
+            rate
+            if isinstance(rate, Tensor | lr.LRScheduler)
+            else real_number("learning_rate", rate)
+        )
         self._parameters = None if parameters is None else list(parameters)
         if not all(isinstance(x, Tensor | str) for x in self._parameters or ()):
             raise TypeError("the parameters must be tensors; convolt does not offer groups")
@@ -48,9 +54,11 @@ class Optimizer:
         self._state: dict[str, Tensor] = {}
 
     def get_lr(self) -> float:
-        return float(self._rate)
+        return self._rate() if isinstance(self._rate, lr.LRScheduler) else float(self._rate)
 
     def set_lr(self, value: float) -> None:
+        if isinstance(self._rate, lr.LRScheduler):
+            raise RuntimeError("set_lr: the rate follows a scheduler")
         if any(x.program for x in self._state.values()):
             raise NotImplementedError("set_lr: a program keeps the rate that it was built with")
         self._rate = real_number("the rate", value)
@@ -98,10 +106,17 @@ class Optimizer:
             found.append(self._state[name])
         return found
 
+    def _rate_tensor(self, program: Program | None) -> Tensor:
+        if isinstance(self._rate, Tensor):
+            return self._rate
+        if program is None or not isinstance(self._rate, lr.LRScheduler):
+            return Tensor.holding(np.array(self.get_lr()))
+        variable = program.declare(Tensor(np.dtype(np.float64), (), generate("learning_rate")))
+        program.rates = {**program.rates, variable.name: self._rate}
+        return variable
+
     def _update(self, pairs: Pairs) -> None:
-        rate = self._rate
-        if not isinstance(rate, Tensor):
-            rate = Tensor.holding(np.array(rate))
+        rate = self._rate_tensor(pairs[0][0].program if pairs else None)
         for x, gradient in reversed(pairs):  # as the backward pass reaches them
             attributes, state = x.attributes or ParamAttr(), self._slots_of(x)
             decay = attributes.regularizer or self._decay
@@ -109,10 +124,14 @@ class Optimizer:
             call = Call.of("update", {"rule": self.rule, **own, **self._settings})
             apply_call(call, [x, gradient, rate, *state], into=[x, *state])
 
-    def state_dict(self) -> dict[str, Tensor]:
+    def state_dict(self) -> dict[str, Any]:
+        if isinstance(self._rate, lr.LRScheduler):
+            return self._state | {lr.SCHEDULER: self._rate.state_dict()}
         return dict(self._state)
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        state_dict = dict(state_dict)
+        scheduled = state_dict.pop(lr.SCHEDULER, {})
         for x in self._parameters or ():
             if any(f"{x.name}_{slot}" in state_dict for slot in self._slots):
                 self._slots_of(x)
@@ -120,6 +139,8 @@ class Optimizer:
             raise ValueError(f"{min(unknown)} belongs to another network or optimizer")
         for name, value in state_dict.items():
             self._state[name].set_value(value)
+        if isinstance(self._rate, lr.LRScheduler):
+            self._rate.set_state_dict(scheduled)
 
 
 class SGD(Optimizer):
@@ -190,4 +211,6 @@ class AdamW(Adam):
         }
 
 
+__path__: list[str] = []  # so that `lr` can be imported
+sys.modules[f"{__name__}.lr"] = lr
 __getattr__ = refuse_other_names(__name__)

@@ -1,8 +1,9 @@
 """Programs: variables by name, and a list of operators that read and write those names."""
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from convolt.arrays import Array, DType
@@ -11,7 +12,9 @@ from convolt.compat.refusals import refuse_arguments
 from convolt.ir.shapes import Sizes
 from convolt.paddle.primitives import Call
 
-__all__ = ["Program", "default_main_program", "default_startup_program", "program_guard"]
+__all__ = [
+    "Program", "default_main_program", "default_startup_program", "name_scope", "program_guard"
+]  # fmt: skip
 
 RANDOM_KEY = "@key"
 """The variable that each run fills with new whole numbers, from which dropout draws its masks."""
@@ -97,6 +100,9 @@ Instruction = Operator  # the name in pickles of earlier versions
 
 class Program:
     """Paddle's `Program`. It has one block, and is that block itself."""
+
+    rates: Mapping[str, Callable[[], float]] = MappingProxyType({})
+    """The schedulers that give the values of some variables, by name."""
 
     def __init__(self) -> None:
         self.random_seed = 0
@@ -237,6 +243,12 @@ def program_guard(main_program: Program, startup_program: Program | None = None)
         temporarily_set(_Defaults, "startup", startup_program),
     ):
         yield
+
+
+@contextmanager
+def name_scope(prefix: str | None = None) -> Iterator[None]:
+    """A hint. In Paddle it only groups operators for drawing, and names no variable."""
+    yield
 
 
 @contextmanager

@@ -4,7 +4,6 @@ import itertools
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ import numpy as np
 from convolt.arguments import whole_number
 from convolt.arrays import Array
 from convolt.errors import ShapeError
-from convolt.io.idx import read_digits
 from convolt.paddle.places import checked_place
 from convolt.paddle.programs import checked_program
 from convolt.paddle.tensors import Tensor
@@ -57,15 +55,6 @@ def xmap_readers(
                 yield from pool.map(mapper, found)
 
     return examples
-
-
-def mnist(part: str) -> Reader:
-    """Pictures as 784 floats from -1 to 1, each with its label."""
-    images, labels = read_digits(Path.home() / ".cache/paddle/dataset/mnist", part)
-    return lambda: (
-        (image.ravel() / np.float32(255) * 2 - 1, int(label))
-        for image, label in zip(images, labels, strict=True)
-    )
 
 
 class DataFeeder:

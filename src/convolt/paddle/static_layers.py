@@ -23,7 +23,7 @@ from convolt.paddle.primitives.windows import pair, parse_window
 from convolt.paddle.tensors import Tensor
 from convolt.paddle.unique_names import generate
 
-__all__ = ["batch_norm", "conv2d", "conv2d_transpose", "fc"]
+__all__ = ["batch_norm", "conv2d", "conv2d_transpose", "fc", "prelu"]
 
 
 def _check_input(x: object) -> None:
@@ -188,3 +188,19 @@ def batch_norm(
         input, mean, variance, scale, shift, learns, momentum, epsilon, data_layout, name=prefix
     )
     return activated(y, act, prefix)
+
+
+def prelu(
+    x: Tensor, mode: str, param_attr: Any = None, data_format: str = "NCHW", name: Name = None
+) -> Tensor:
+    """It learns one slope for "all", or one for each "channel" or "element"."""
+    _check_input(x)
+    axis, shape = 1 if data_format[1] == "C" else -1, [1]
+    if one_of("mode", mode, ("all", "channel", "element")) == "element":
+        shape += [_channels(x, at) for at in range(1, x.ndim)]
+    elif mode == "channel":
+        shape = [1, 1, 1, 1]
+        shape[axis] = _channels(x, axis)
+    prefix = name or generate("prelu")
+    slopes = parameter(prefix, param_attr, shape, x.dtype, Constant(0.25))
+    return apply("prelu", x, slopes, name=prefix, axis=None if mode == "element" else axis)

@@ -9,6 +9,7 @@ import numpy as np
 from convolt.arrays import Array
 from convolt.errors import ShapeError
 from convolt.paddle import eager
+from convolt.paddle.fetched import as_result
 from convolt.paddle.operations import elementwise, reductions, shapes
 from convolt.paddle.places import CPUPlace
 
@@ -25,7 +26,7 @@ class Tensor(eager.TensorBase):
         return self.values().size
 
     def numpy(self) -> Array:
-        return self.values().copy()
+        return as_result(self.values().copy())
 
     def item(self) -> Any:
         return self.values().item()
@@ -146,8 +147,10 @@ class Tensor(eager.TensorBase):
     __getitem__ = shapes.index
     clone = shapes.clone
     flatten = shapes.flatten
+    gather = shapes.gather
     reshape = shapes.reshape
     split = shapes.split
     squeeze = shapes.squeeze
+    topk = shapes.topk
     transpose = shapes.transpose
     unsqueeze = shapes.unsqueeze

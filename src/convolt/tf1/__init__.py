@@ -1,18 +1,17 @@
 """TensorFlow 1's graph interface on convolt's engine: `import convolt.tf1 as tf`."""
 
 # ruff: noqa: F401, F403, F405
-import importlib
-import os
-import shutil
 import sys
 from typing import Any
 
-from convolt.compat.namespaces import namespace, public_names
+from convolt.compat.namespaces import namespace, nested_namespace, public_names
 from convolt.compat.refusals import refuse_other_names
 from convolt.tf1 import (
     arithmetic,
     contrib,
+    data,
     errors,
+    gfile,
     graphs,
     image,
     initializers,
@@ -26,10 +25,13 @@ from convolt.tf1 import (
     train,
 )
 from convolt.tf1.arithmetic import *
+from convolt.tf1.blocks import *
 from convolt.tf1.control_flow import *
 from convolt.tf1.creation import *
 from convolt.tf1.differentiation import *
 from convolt.tf1.dtypes import *
+from convolt.tf1.files.graph_defs import *
+from convolt.tf1.files.importing import *
 from convolt.tf1.graphs import *
 from convolt.tf1.joining import *
 from convolt.tf1.reductions import *
@@ -76,14 +78,20 @@ disable_eager_execution = disable_resource_variables = disable_v2_behavior
 
 def _gather(path: str, *modules: Any, **members: object) -> Any:
     """Makes `tf.<path>`, and gives its first part."""
-    made = namespace(f"{__name__}.{path}", **public_names(*modules), **members)
-    parent, _, last = path.rpartition(".")
-    return _gather(parent, **{last: made}) if parent else made
+    return nested_namespace(__name__, path, **public_names(*modules), **members)
 
 
 compat = _gather("compat", v1=sys.modules[__name__])
 examples = _gather("examples.tutorials.mnist", input_data=input_data)
-python = _gather("python.framework", ops=graphs)
+io = _gather("io.gfile", **gfile.NEW_NAMES)
+python = _gather(
+    "python",
+    framework=namespace(f"{__name__}.python.framework", ops=graphs),
+    platform=namespace(f"{__name__}.python.platform", gfile=gfile),
+    pywrap_tensorflow=namespace(
+        f"{__name__}.python.pywrap_tensorflow", NewCheckpointReader=train.NewCheckpointReader
+    ),
+)
 math = _gather(
     "math",
     arithmetic,
@@ -101,19 +109,8 @@ random = _gather(
     truncated_normal=truncated_normal,
     uniform=random_uniform,
 )
-gfile = _gather(
-    "gfile",
-    DeleteRecursively=shutil.rmtree,
-    Exists=os.path.exists,
-    IsDirectory=os.path.isdir,
-    MakeDirs=lambda dirname: os.makedirs(dirname, exist_ok=True),  # noqa: PTH103
+
+# These need the `tf1` extra.
+__getattr__ = refuse_other_names(
+    __name__, {"app": "app", "flags": "flags", "summary": "summary", "Summary": "summary:Summary"}
 )
-
-
-def __getattr__(name: str) -> Any:
-    """What needs the `tf1` extra is imported when it is first used."""
-    if name in ("app", "flags", "summary"):
-        return importlib.import_module(f"{__name__}.{name}")
-    if name == "Summary":
-        return __getattr__("summary").Summary
-    return refuse_other_names(__name__)(name)

@@ -69,7 +69,7 @@ def _as_tensor(result: Any) -> Tensor:
 def _merge(condition: Tensor, if_true: Tensor, if_false: Tensor, branches_start: int) -> Tensor:
     if if_true.node.dtype != if_false.node.dtype:
         raise ValueError(f"true_fn gives {if_true.dtype.name}, but false_fn {if_false.dtype.name}")
-    captured = _captured_tensors([if_true, if_false], branches_start)
+    captured = captured_tensors([if_true, if_false], lambda op: op.serial_number < branches_start)
     true_node, false_node = if_true.node, if_false.node
 
     def build(predicate: Node, *_: Node) -> Node:
@@ -78,14 +78,16 @@ def _merge(condition: Tensor, if_true: Tensor, if_false: Tensor, branches_start:
     return add_op("Merge", None, build, [condition, *captured])
 
 
-def _captured_tensors(results: list[Tensor], branches_start: int) -> list[Tensor]:
-    """The variables that the branches read, and the tensors that are older than the branches."""
+def captured_tensors(
+    results: list[Tensor], is_outside: Callable[[Operation], bool]
+) -> list[Tensor]:
+    """The variables that the branches read, and the tensors that they take from outside."""
     captured: dict[Tensor, None] = {}  # an ordered set
     visited: set[Operation] = set()
     pending = list(results)
     while pending:
         tensor = pending.pop()
-        if tensor.op.serial_number < branches_start or tensor.op.type == "VariableV2":
+        if is_outside(tensor.op) or tensor.op.type == "VariableV2":
             captured[tensor] = None
         elif tensor.op not in visited:
             visited.add(tensor.op)

@@ -37,6 +37,11 @@ def classic_divide(x: Node, y: Node) -> Node:
     return x / y if x.dtype.kind == "f" else _checked_division("floor_divide", x, y)
 
 
+def c_divide(x: Node, y: Node) -> Node:
+    """Divides as C does: integers give integers, rounded towards zero."""
+    return x / y if x.dtype.kind == "f" else _checked_division("truncating_divide", x, y)
+
+
 BUILDERS: dict[str, Callable[..., Node]] = {
     "Abs": partial(apply, "absolute"),
     "Acos": partial(apply, "arccos"),

@@ -12,6 +12,10 @@ class OpError(Exception):
         return self.message
 
 
+class AlreadyExistsError(OpError):
+    pass
+
+
 class DataLossError(OpError):
     pass
 
@@ -33,6 +37,10 @@ class OutOfRangeError(OpError):
 
 
 class ResourceExhaustedError(OpError):
+    pass
+
+
+class UnimplementedError(OpError):
     pass
 
 

@@ -3,12 +3,13 @@
 import re
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from convolt.arrays import Array
 from convolt.compat.contexts import temporarily_set
 from convolt.ir.node import Node
 from convolt.ir.ops.sources import variable
@@ -47,6 +48,14 @@ class GraphElement:
     def as_element(self) -> Any:
         """Returns the op or the tensor that stands for this in its graph."""
         raise NotImplementedError
+
+
+class Prologue(NamedTuple):
+    """An op that Python computes before each run that needs it. Its nodes are then fed."""
+
+    op: Any
+    compute: Callable[[Any, Mapping[Any, Any]], Sequence[Array]]
+    """Takes the session and the run's `feed_dict`, and gives a value for each node."""
 
 
 class _Defaults(threading.local):
@@ -90,6 +99,7 @@ class Graph:
         """Seeds the random ops that have no seed. Each session draws its own value."""
         self.initialized_values: dict[Node, Node] = {}
         """For each variable, a node that has its value if it is set, or else its initial value."""
+        self.prologues: dict[Node, Prologue] = {}
         self.variable_store: Any = None
         self._names: Counter[str] = Counter()
         self._collections: dict[object, list[Any]] = {}
@@ -103,6 +113,9 @@ class Graph:
     def check_open(self) -> None:
         if self.finalized:
             raise RuntimeError("Graph is finalized and cannot be modified.")
+
+    def add_prologue(self, prologue: Prologue) -> None:
+        self.prologues |= dict.fromkeys(prologue.op.nodes, prologue)
 
     def unique_name(self, name: str) -> str:
         """Reserves a name in the current scope. One that ends in a slash is used as it is."""

@@ -43,7 +43,8 @@ def _padding(padding: str) -> str:
     return one_of("padding", padding.lower(), ("same", "valid")).upper()
 
 
-def _channels(x: Tensor, axis: int) -> int:
+def known_size(x: Tensor, axis: int) -> int:
+    """The size of an axis for which a layer makes variables."""
     if (size := x.shape[axis].value if x.shape else None) is None:
         raise ValueError(f"the input has shape {x.shape}, expected a known number of channels")
     return int(size)
@@ -92,7 +93,7 @@ def dense(
     """Over the last axis."""
     settings, x, units = locals(), convert(inputs), whole_number("units", int(units), minimum=1)
     with _scope(name, "dense", x, reuse):
-        shape = [_channels(x, -1), units]
+        shape = [known_size(x, -1), units]
         return _weighted(
             x, shape, lambda kernel: arithmetic.matmul(x, kernel), units, "NHWC", settings
         )
@@ -127,7 +128,7 @@ def conv2d(
 
     with _scope(name, "conv2d", x, reuse):
         taps = parse_pair("kernel_size", kernel_size, minimum=1)
-        shape = [*taps, _channels(x, layout.index("C") - 4), filters]
+        shape = [*taps, known_size(x, layout.index("C") - 4), filters]
         return _weighted(x, shape, multiply, filters, layout, settings)
 
 
@@ -154,20 +155,21 @@ def conv2d_transpose(
     settings, x, layout = locals(), convert(inputs), _format(data_format)
     filters, mode = whole_number("filters", int(filters), minimum=1), _padding(padding)
     taps = parse_pair("kernel_size", kernel_size, minimum=1)
-    steps = DataFormat(layout).pair("strides", strides)
-
-    def multiply(kernel: Variable) -> Tensor:
-        sizes: dict[str, Any] = dict(
-            zip(layout, (reshaping.shape(x)[at] for at in range(4)), strict=True)
-        )
-        for axis, size, step in zip("HW", taps, steps, strict=True):
-            sizes[axis] = sizes[axis] * step + (max(size - step, 0) if mode == "VALID" else 0)
-        target = joining.stack(list((sizes | {"C": filters}).values()))
-        return nn.conv2d_transpose(x, kernel, target, steps, mode, layout)
-
     with _scope(name, "conv2d_transpose", x, reuse):
-        shape = [*taps, filters, _channels(x, layout.index("C") - 4)]
+        shape = [*taps, filters, known_size(x, layout.index("C") - 4)]
+        multiply = functools.partial(upsampled, x, strides=strides, padding=mode, layout=layout)
         return _weighted(x, shape, multiply, filters, layout, settings)
+
+
+def upsampled(x: Tensor, kernel: Variable, strides: Any, padding: str, layout: str) -> Tensor:
+    """A transposed convolution, to the size that a layer gives it."""
+    *taps, filters, _ = kernel.shape.as_list()
+    steps = DataFormat(layout).pair("strides", strides)
+    sizes: dict[str, Any] = {axis: reshaping.shape(x)[at] for at, axis in enumerate(layout)}
+    for axis, size, step in zip("HW", taps, steps, strict=True):
+        sizes[axis] = sizes[axis] * step + (max(size - step, 0) if padding == "VALID" else 0)
+    target = joining.stack(list((sizes | {"C": filters}).values()))
+    return nn.conv2d_transpose(x, kernel, target, steps, padding, layout)
 
 
 def _pooling(kind: str, pool: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -247,10 +249,8 @@ def batch_normalization(
     """The moving statistics change only when the ops in `GraphKeys.UPDATE_OPS` are run."""
     refuse_arguments("batch_normalization", renorm=renorm, axis=np.size(axis) > 1)
     x, axis = convert(inputs), np.ravel(axis).item()
-    shape, dtype = [_channels(x, axis)], accumulator_dtype(x.node.dtype)
-    # TensorFlow's kernel for images differs in two details.
+    shape, dtype = [known_size(x, axis)], accumulator_dtype(x.node.dtype)
     fused = fused is not False and len(x.shape) == 4 and positive_axis(axis, 4) in (1, 3)
-    epsilon = max(epsilon, LEAST_FUSED_EPSILON) if fused else epsilon
 
     def factor(name: str, initializer: Any, regularizer: Any, constraint: Any) -> Tensor:
         return get_variable(
@@ -270,19 +270,38 @@ def batch_normalization(
             statistic("moving_mean", moving_mean_initializer),
             statistic("moving_variance", moving_variance_initializer),
         ]
-
-        def learning() -> list[Tensor]:
-            y, *found = by_batch(x, gamma, beta, axis, epsilon, unbiased=bool(fused))
-            return [y, *map(functools.partial(move_towards, decay=momentum), moving, found)]
-
-        def predicting() -> list[Tensor]:
-            values = [variable.read() for variable in moving]
-            return [by_statistics(x, axis, epsilon, gamma, beta, *values), *values]
-
-        y, *updates = _by_mode(training, learning, predicting)
-        for update in updates if isinstance(training, Operand) or training else ():
+        y, *updates = normalized(x, axis, [gamma, beta], moving, training, momentum, epsilon, fused)
+        for update in updates:
             add_to_collection(GraphKeys.UPDATE_OPS, update)
-        return y  # type: ignore[no-any-return]
+        return y
+
+
+def normalized(
+    x: Tensor,
+    axis: int,
+    factors: list[Tensor],
+    moving: list[Variable],
+    training: Any,
+    momentum: Any,
+    epsilon: float,
+    is_fused: bool,
+) -> list[Tensor]:
+    """Batch norm's result, and then any updates of the moving mean and variance.
+
+    TensorFlow's fused kernel has a least epsilon, and keeps an unbiased variance.
+    """
+    (gamma, beta), epsilon = factors, max(epsilon, LEAST_FUSED_EPSILON) if is_fused else epsilon
+
+    def learning() -> list[Tensor]:
+        y, *found = by_batch(x, gamma, beta, axis, epsilon, unbiased=is_fused)
+        return [y, *map(functools.partial(move_towards, decay=momentum), moving, found)]
+
+    def predicting() -> list[Tensor]:
+        values = [variable.read() for variable in moving]
+        return [by_statistics(x, axis, epsilon, gamma, beta, *values), *values]
+
+    results: list[Tensor] = _by_mode(training, learning, predicting)
+    return results if isinstance(training, Operand) or training else results[:1]
 
 
 __getattr__ = refuse_other_names(__name__)

@@ -1,11 +1,9 @@
 """Shapes, casts, and the ops that rearrange elements."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from convolt.errors import ShapeError
 from convolt.ir import shapes
 from convolt.ir.node import Node, constant
 from convolt.ir.ops import elementwise, views
@@ -16,12 +14,11 @@ from convolt.tf1 import dtypes
 from convolt.tf1.arguments import aliased
 from convolt.tf1.building import known_integers
 from convolt.tf1.dtypes import numpy_dtype
-from convolt.tf1.tensor_shapes import TensorShape
 from convolt.tf1.tensors import Tensor, add_op, convert, convert_integers
 
 __all__ = [
-    "broadcast_to", "cast", "depth_to_space", "expand_dims", "identity", "rank", "reshape", "shape",
-    "size", "space_to_depth", "squeeze", "stop_gradient", "to_double", "to_float", "to_int32",
+    "broadcast_to", "cast", "expand_dims", "identity", "rank", "reshape", "shape",
+    "size", "squeeze", "stop_gradient", "to_double", "to_float", "to_int32",
     "to_int64", "transpose",
 ]  # fmt: skip
 
@@ -125,49 +122,3 @@ def squeeze(
         return views.Squeeze(tuple(axis for axis, size in enumerate(x.sizes) if size == 1))(x)
 
     return add_op("Squeeze", name, build, [convert(input)])
-
-
-def _check_block_arguments(op_type: str, block_size: int, data_format: str) -> None:
-    if data_format != "NHWC" or block_size < 2:
-        raise ValueError(f"{op_type} takes only NHWC, and a block of at least 2")
-
-
-def _exchange_blocks(x: Node, split: Sequence[int], joined: Sequence[int]) -> Node:
-    """Splits an image into six axes, exchanges the middle two, and joins them again."""
-    return views.reshape(views.transpose(views.reshape(x, split), (0, 1, 3, 2, 4, 5)), joined)
-
-
-def depth_to_space(
-    input: Any, block_size: int, name: str | None = None, data_format: str = "NHWC"
-) -> Tensor:
-    _check_block_arguments("DepthToSpace", block_size, data_format)
-    x, block = convert(input), block_size
-    images, height, width, channels = x.shape.with_rank(4)
-    if channels % block**2:
-        raise ShapeError(f"shape {x.shape} does not divide into blocks of {block}")
-
-    def build(node: Node) -> Node:
-        n, h, w, c = node.sizes
-        split = n, h, w, block, block, c // block**2
-        return _exchange_blocks(node, split, (n, h * block, w * block, -1))
-
-    result = TensorShape([images, height * block, width * block, channels // block**2])
-    return add_op("DepthToSpace", name, build, [x], result.sizes)
-
-
-def space_to_depth(
-    input: Any, block_size: int, name: str | None = None, data_format: str = "NHWC"
-) -> Tensor:
-    _check_block_arguments("SpaceToDepth", block_size, data_format)
-    x, block = convert(input), block_size
-    images, height, width, channels = x.shape.with_rank(4)
-    if height % block or width % block:
-        raise ShapeError(f"shape {x.shape} does not divide into blocks of {block}")
-
-    def build(node: Node) -> Node:
-        n, h, w, c = node.sizes
-        split = n, h // block, block, w // block, block, c
-        return _exchange_blocks(node, split, (n, h // block, w // block, -1))
-
-    result = TensorShape([images, height // block, width // block, channels * block**2])
-    return add_op("SpaceToDepth", name, build, [x], result.sizes)

@@ -12,16 +12,21 @@ from convolt.compat.refusals import refuse_arguments
 from convolt.errors import UnsetVariableError
 from convolt.ir.node import Node
 from convolt.ir.shapes import compatible
+from convolt.ir.walk import walk
+from convolt.lru import LruCache
 from convolt.runtime.executor import Executor
 from convolt.tf1 import errors
 from convolt.tf1.arguments import leaves, with_leaves
-from convolt.tf1.graphs import Graph, defaults, get_default_graph, pushed
+from convolt.tf1.graphs import Graph, Prologue, defaults, get_default_graph, pushed
 from convolt.tf1.sampling import fresh_entropy
 from convolt.tf1.tensors import Operand, Operation, Tensor
 from convolt.tf1.values import as_array
 from convolt.threads import get_num_threads, set_num_threads
 
 __all__ = ["ConfigProto", "GPUOptions", "InteractiveSession", "Session"]
+
+# A program has a few: for training, for testing, and for each function that a data set maps.
+_KINDS_OF_RUN = 64
 
 
 @dataclass(slots=True, kw_only=True)
@@ -56,6 +61,7 @@ class Session:
         self.graph = graph or get_default_graph()
         self._executor: Executor | None = Executor()
         self._executor.variables[self.graph.entropy] = fresh_entropy()
+        self._needed_prologues: LruCache[list[Prologue]] = LruCache(_KINDS_OF_RUN)
         self._until_closed = ExitStack()
         if config and config.intra_op_parallelism_threads:
             self._until_closed.callback(set_num_threads, get_num_threads())
@@ -92,7 +98,11 @@ class Session:
         feeds = self._feeds(feed_dict or {})
         elements = [self._element(fetch, ValueError) for fetch in leaves(fetches)]
         try:
+            for op, compute in self._prologues(elements, feeds):
+                feeds = dict(zip(op.nodes, compute(self, feed_dict or {}), strict=True)) | feeds
             values = _evaluate(executor, elements, feeds)
+        except NotImplementedError as error:
+            raise errors.UnimplementedError(None, None, str(error)) from None
         except UnsetVariableError as error:
             raise errors.FailedPreconditionError(None, None, f"uninitialized: {error}") from None
         except ValueError as error:
@@ -115,6 +125,19 @@ class Session:
         if self._executor is None:
             raise RuntimeError("Attempted to use a closed Session.")
         return self._executor
+
+    def _prologues(self, elements: Sequence[Any], feeds: Mapping[Node, Array]) -> list[Prologue]:
+        """Those that a run needs, in the order in which they were made."""
+        if not self.graph.prologues:
+            return []
+        key = *elements, *feeds
+        if (needed := self._needed_prologues.get(key)) is None:
+            ends = [x for one in elements for x in _nodes(one)]
+            nodes = set(walk(ends, feeds.__contains__)).difference(feeds)
+            found = {self.graph.prologues[x] for x in nodes & self.graph.prologues.keys()}
+            needed = sorted(found, key=lambda prologue: prologue.op.serial_number)
+            self._needed_prologues.put(key, needed)
+        return needed
 
     def _element(self, item: object, error_type: type[Exception]) -> Any:
         """The tensor or op for a fetch or a feed. TensorFlow raises another error for each."""
@@ -154,19 +177,16 @@ class Session:
             yield element, value
 
 
+def _nodes(element: Tensor | Operation) -> Sequence[Node]:
+    return [element.output_node] if isinstance(element, Tensor) else element.nodes
+
+
 def _evaluate(
     executor: Executor, elements: Sequence[Tensor | Operation], feeds: dict[Node, Array]
 ) -> dict[Node, Array]:
     """Runs the fetched tensors and ops once, and returns the values of their nodes."""
-    ops: set[Operation] = set()
-    fetched: set[Node] = set()
-    for element in elements:
-        if isinstance(element, Tensor):
-            ops.add(element.op)
-            fetched.add(element.output_node)
-        else:
-            ops.add(element)
-            fetched.update(element.nodes)
+    ops = {element.op if isinstance(element, Tensor) else element for element in elements}
+    fetched = {node for element in elements for node in _nodes(element)}
     # A fetched variable has the value that the run leaves, so it is read afterwards.
     variables = {op.nodes[0] for op in ops if op.type == "VariableV2"}.difference(feeds)
     fetched -= variables

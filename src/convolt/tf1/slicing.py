@@ -1,10 +1,11 @@
 """Taking parts of a tensor."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 from convolt.compat.refusals import refuse_arguments
 from convolt.errors import ShapeError
 from convolt.ir import shapes
+from convolt.ir.deferred import Deferred
 from convolt.ir.node import Node
 from convolt.ir.ops import views
 from convolt.ir.ops.host_functions import checked_indices
@@ -35,13 +36,22 @@ def slice(input_: Any, begin: Any, size: Any, name: str | None = None) -> Tensor
                 continue  # the whole axis, whose size need not be known
             stop = x.size(axis) if count == -1 else start + count
             if not 0 <= start <= stop <= x.size(axis):
-                raise ShapeError(f"{start} to {stop} is outside an axis of {x.size(axis)}")
+                return _failing(x, f"{start} to {stop} is outside an axis of {x.size(axis)}")
             x = views.Slice(axis, start, stop)(x)
         return x
 
     x = convert(input_)
     starts, counts = convert_integers("begin", begin), convert_integers("size", size)
     return add_op("Slice", name, build, [x, starts, counts], _slice_shape(x, starts, counts))
+
+
+def _failing(like: Node, message: str) -> Node:
+    """A node that stops a run which needs it. TensorFlow checks a slice's bounds only then."""
+
+    def build() -> NoReturn:
+        raise ShapeError(message)
+
+    return Deferred(build, 0, (like.dtype, None))()
 
 
 def _slice_shape(x: Tensor, begin: Tensor, size: Tensor) -> shapes.PartialShape:

@@ -72,6 +72,14 @@ class Variable(Operand):
         keys = [GraphKeys.GLOBAL_VARIABLES] if collections is None else list(collections)
         graph.add_to_collections(keys + [GraphKeys.TRAINABLE_VARIABLES] * self.trainable, self)
 
+    @classmethod
+    def of_op(cls, op: Operation) -> "Variable":
+        """The variable of an imported op. A meta graph's collections tell the rest about it."""
+        variable = cls.__new__(cls)
+        variable.op, variable.trainable, variable.constraint = op, False, None
+        variable._snapshot = op.outputs[0]
+        return variable
+
     def read(self) -> Tensor:
         """Under control dependencies, it has the value that they leave."""
         if not self.graph.context.control_inputs:

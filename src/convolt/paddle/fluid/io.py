@@ -5,6 +5,7 @@ from typing import Any
 
 from convolt.compat.refusals import refuse_other_names
 from convolt.paddle import saving
+from convolt.paddle.files.parameters import read_combined, read_separate
 from convolt.paddle.programs import checked_program
 from convolt.paddle.readers import batch, shuffle, xmap_readers
 from convolt.paddle.saving import PathLike
@@ -14,13 +15,7 @@ __all__ = [
     "save_params", "save_persistables", "shuffle", "xmap_readers",
 ]  # fmt: skip
 
-_MODEL, _PARAMETERS = "__model__", "__params__"
-
-
-def _model_stem(dirname: PathLike, model: str | None, parameters: str | None) -> Path:
-    return Path(
-        dirname, ".".join(Path(name).name for name in (model or _MODEL, parameters) if name)
-    )
+_PARAMETERS = "__params__"
 
 
 def save_inference_model(
@@ -31,19 +26,16 @@ def save_inference_model(
     main_program: Any = None,
     model_filename: str | None = None,
     params_filename: str | None = None,
+    export_for_deployment: bool = True,
+    program_only: bool = False,
+    clip_extra: bool = False,
 ) -> list[str]:
-    stem = _model_stem(dirname, model_filename, params_filename)
-    return saving.save_model(stem, feeded_var_names, target_vars, main_program)
+    """The last three are hints: the file always holds a pruned program with its parameters."""
+    path = saving.own_model_path(dirname, model_filename, params_filename)
+    return saving.save_model(path, feeded_var_names, target_vars, main_program)
 
 
-def load_inference_model(
-    dirname: PathLike,
-    executor: object,
-    model_filename: str | None = None,
-    params_filename: str | None = None,
-) -> list[Any]:
-    stem = _model_stem(dirname, model_filename, params_filename)
-    return saving.load_model(stem, Path(dirname, model_filename or _MODEL))
+load_inference_model = saving.load_from_folder
 
 
 def _saver(select: Any) -> Any:
@@ -60,10 +52,15 @@ def _loader(select: Any) -> Any:
         executor: object, dirname: PathLike, main_program: Any = None, filename: str | None = None
     ) -> None:
         stem, variables = Path(dirname, filename or _PARAMETERS), select(main_program)
-        model = _model_stem(dirname, None, filename)
-        if not saving.own_path(stem).exists() and saving.own_path(model).exists():
-            stem = model  # Paddle's inference models keep their parameters in the same files
-        saving.load_variables(stem, variables, stem, *(Path(dirname, x.name) for x in variables))
+        model = saving.own_model_path(dirname, None, filename)
+        own = stem
+        if not saving.own_path(stem).exists() and model.exists():
+            own = model.with_suffix("")  # an inference model's parameters are in the same files
+        has_file_each = not filename and any(Path(dirname, x.name).exists() for x in variables)
+        if has_file_each:
+            saving.load_variables(own, variables, Path(dirname), read_separate)
+        else:
+            saving.load_variables(own, variables, stem, read_combined)
 
     return load
 

@@ -264,6 +264,38 @@ def fill_constant(
 
 
 @_offer
+def fill_constant_batch_size_like(
+    input: Tensor,
+    shape: Sequence[int],
+    dtype: Any,
+    value: float,
+    input_dim_idx: int = 0,
+    output_dim_idx: int = 0,
+    force_cpu: bool = False,
+) -> Tensor:
+    settings = {"value": value, "shape": shape, "dtype": np.dtype(dtype).name}
+    return apply(
+        "full_like_batch", input, source=input_dim_idx, target=output_dim_idx, **settings
+    ).detach()
+
+
+@_offer
+def gather(input: Tensor, index: Tensor, overwrite: bool = True) -> Tensor:
+    """The gradients of a row that is taken twice are summed, whatever `overwrite` says."""
+    return functions.gather(input, index)
+
+
+@_offer
+def topk(input: Tensor, k: int, name: Name = None) -> tuple[Tensor, Tensor]:
+    return functions.topk(input, k, name=name)
+
+
+@_offer
+def prelu(x: Tensor, mode: str, param_attr: Any = None, name: Name = None) -> Tensor:
+    return static_layers.prelu(x, mode, param_attr, name=name)
+
+
+@_offer
 def one_hot(input: Tensor, depth: int) -> Tensor:
     """The classes replace the last axis, which has size 1."""
     return functional.one_hot(functions.squeeze(input, -1), depth)

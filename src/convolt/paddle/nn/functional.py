@@ -15,14 +15,18 @@ __all__ = [
     "adaptive_avg_pool2d", "adaptive_max_pool2d", "avg_pool2d", "batch_norm",
     "binary_cross_entropy_with_logits", "conv2d", "conv2d_transpose", "cross_entropy", "dropout",
     "elu", "gelu", "hardsigmoid", "hardswish", "interpolate", "l1_loss", "leaky_relu", "linear",
-    "log_softmax", "max_pool2d", "mish", "mse_loss", "one_hot", "pad", "relu", "relu6", "sigmoid",
-    "silu", "softmax", "softmax_with_cross_entropy", "softplus", "square_error_cost", "swish",
-    "tanh",
+    "log_softmax", "max_pool2d", "mish", "mse_loss", "one_hot", "pad", "prelu", "relu", "relu6",
+    "sigmoid", "silu", "softmax", "softmax_with_cross_entropy", "softplus", "square_error_cost",
+    "swish", "tanh",
 ]  # fmt: skip
 
 
 def relu(x: Tensor, name: Name = None) -> Tensor:
     return unary("relu", x, name)
+
+
+def prelu(x: Tensor, weight: Tensor, data_format: str = "NCHW", name: Name = None) -> Tensor:
+    return apply("prelu", x, weight, name=name, axis=1 if data_format[1] == "C" else -1)
 
 
 def relu6(x: Tensor, name: Name = None) -> Tensor:

@@ -19,8 +19,8 @@ __all__ = [
     "ELU", "GELU", "AdaptiveAvgPool2D", "AdaptiveMaxPool2D", "AvgPool2D", "BCEWithLogitsLoss",
     "BatchNorm1D", "BatchNorm2D", "Conv2D", "Conv2DTranspose", "CrossEntropyLoss", "Dropout",
     "Flatten", "Hardsigmoid", "Hardswish", "Identity", "L1Loss", "LeakyReLU", "Linear",
-    "LogSoftmax", "MSELoss", "MaxPool2D", "Mish", "ReLU", "ReLU6", "Sigmoid", "Silu", "Softmax",
-    "Swish", "Tanh", "Upsample",
+    "LogSoftmax", "MSELoss", "MaxPool2D", "Mish", "PReLU", "ReLU", "ReLU6", "Sigmoid", "Silu",
+    "Softmax", "Swish", "Tanh", "Upsample",
 ]  # fmt: skip
 
 
@@ -134,6 +134,25 @@ class BatchNorm2D(Layer):
 
 class BatchNorm1D(BatchNorm2D):
     pass
+
+
+class PReLU(Layer):
+    def __init__(
+        self,
+        num_parameters: int = 1,
+        init: float = 0.25,
+        weight_attr: Any = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._data_format = data_format
+        self._weight = self.create_parameter(
+            [num_parameters], weight_attr, None, False, Constant(init)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.prelu(x, self._weight, self._data_format)
 
 
 class Dropout(Layer):

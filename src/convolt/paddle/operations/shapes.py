@@ -47,6 +47,23 @@ def split(x: AnyTensor, num_or_sections: Any, axis: int = 0, name: Name = None) 
     return apply_call(Call.of("split", {"parts": num_or_sections, "axis": axis}), [x], name)
 
 
+def gather(x: AnyTensor, index: AnyTensor, axis: int | None = None, name: Name = None) -> AnyTensor:
+    return apply("gather", x, index, name=name, axis=int(axis or 0))
+
+
+def topk(
+    x: AnyTensor,
+    k: int,
+    axis: int | None = None,
+    largest: bool = True,
+    sorted: bool = True,
+    name: Name = None,
+) -> tuple[AnyTensor, AnyTensor]:
+    settings = {"k": operator.index(k), "axis": -1 if axis is None else axis, "largest": largest}
+    values, indices = apply_call(Call.of("top_k", settings), [x], name)
+    return values, indices
+
+
 def index(x: AnyTensor, key: Any) -> AnyTensor:
     """Returns `x[key]`."""
     items = key if isinstance(key, tuple) else [key]

@@ -12,16 +12,18 @@ from convolt.paddle.primitives import (
     activations,
     arithmetic,
     convolution,
+    indexing,
     losses,
     normalization,
     pooling,
     resizing,
     shapes,
+    stored_ops,
     training,
 )
 from convolt.paddle.primitives.registry import Call
 
 __all__ = [
-    "Call", "activations", "arithmetic", "convolution", "losses", "normalization", "pooling",
-    "resizing", "shapes", "training",
+    "Call", "activations", "arithmetic", "convolution", "indexing", "losses", "normalization",
+    "pooling", "resizing", "shapes", "stored_ops", "training",
 ]  # fmt: skip

@@ -7,7 +7,7 @@ from typing import Any
 
 from convolt.arguments import one_of
 from convolt.ir.node import Node
-from convolt.ir.ops import activations, normalization, reduction
+from convolt.ir.ops import activations, normalization, reduction, views
 from convolt.ir.ops.elementwise import apply, clip
 from convolt.ir.ops.identity import CustomGradient, StopGradient
 from convolt.paddle.primitives.registry import primitive
@@ -108,3 +108,12 @@ def setting_names(function: str) -> tuple[str, ...]:
 def unary(x: Node, *, function: str, **settings: Any) -> Node:
     build: Callable[..., Node] = FUNCTIONS[one_of("the activation", function, FUNCTIONS)]
     return build(x, **settings)
+
+
+@primitive
+def prelu(x: Node, slopes: Node, *, axis: int | None) -> Node:
+    """It has one slope, or one for each element of an axis. Without an axis, they broadcast."""
+    if axis is not None:
+        slopes = views.reshape(slopes, [-1])
+        slopes = views.along_axis(slopes, axis, x.rank) if x.rank > 1 else slopes
+    return apply("leaky_relu", x, slopes)

@@ -35,6 +35,20 @@ def full_like(x: Node, *, value: float) -> Node:
 
 
 @primitive
+def full_like_batch(
+    x: Node, *, value: float, shape: tuple[int, ...], dtype: str, source: int, target: int
+) -> Node:
+    """The size of the axis `target` is that of the axis `source` of `x`."""
+
+    def build(x: Node) -> Node:
+        return full(values=value, shape=shapes.replaced(shape, target, x.size(source)), dtype=dtype)
+
+    return build_or_defer(
+        build, [x], (np.dtype(checked_dtype(dtype)), shapes.replaced(shape, target, None))
+    )
+
+
+@primitive
 def cast(x: Node, *, dtype: str) -> Node:
     return elementwise.strict_cast(x, checked_dtype(dtype))
 

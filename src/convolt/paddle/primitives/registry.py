@@ -1,7 +1,7 @@
 """The table of primitives, and a call of one with its settings."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,12 +14,13 @@ from convolt.ir.ops.sources import placeholder
 from convolt.ir.shapes import Sizes
 
 Builder = Callable[..., Node | Sequence[Node]]
+_Builder = TypeVar("_Builder", bound=Builder)
 VariableType = tuple[DType, Sizes]
 
 _PRIMITIVES: dict[str, Builder] = {}
 
 
-def primitive(build: Builder) -> Builder:
+def primitive(build: _Builder) -> _Builder:
     """Registers a function as the primitive of the same name."""
     _PRIMITIVES[build.__name__] = build
     return build

@@ -1,32 +1,29 @@
-"""The few names of `tf.contrib.layers` that programs use beside the core."""
+"""The initializers and regularizers of `tf.contrib.layers`."""
 
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from convolt.arguments import one_of, real_number
-from convolt.compat.namespaces import namespace
-from convolt.compat.refusals import refuse_arguments, refuse_other_names
+from convolt.compat.refusals import refuse_other_names
 from convolt.tf1 import initializers
 from convolt.tf1.arithmetic import add_n, multiply
 from convolt.tf1.dtypes import float32
-from convolt.tf1.graphs import GraphKeys, add_to_collection, get_collection, name_scope
-from convolt.tf1.layers import flatten as _flatten
+from convolt.tf1.graphs import GraphKeys, add_to_collection, get_collection
 from convolt.tf1.nn import l2_loss
 from convolt.tf1.reductions import reduce_sum
 from convolt.tf1.tensors import Tensor
 from convolt.train.initializers import TRUNCATED_DEVIATION
 
+__all__ = [
+    "apply_regularization", "l1_regularizer", "l2_regularizer", "variance_scaling_initializer",
+    "xavier_initializer", "xavier_initializer_conv2d",
+]  # fmt: skip
+
 Regularizer = Callable[[Any], Tensor | None]
 
 
-def _flattened(inputs: Any, outputs_collections: object = None, scope: str | None = None) -> Tensor:
-    refuse_arguments("flatten", outputs_collections=outputs_collections)
-    with name_scope(scope, "Flatten", [inputs]):
-        return _flatten(inputs)
-
-
-def _variance_scaling(
+def variance_scaling_initializer(
     factor: float = 2.0,
     mode: str = "FAN_IN",
     uniform: bool = False,
@@ -41,10 +38,10 @@ def _variance_scaling(
     return initializers.variance_scaling(scale, fan, "truncated_normal", seed, dtype)
 
 
-def _xavier(
+def xavier_initializer(
     uniform: bool = True, seed: int | None = None, dtype: object = float32
 ) -> initializers.Initializer:
-    return _variance_scaling(1.0, "FAN_AVG", uniform, seed, dtype)
+    return variance_scaling_initializer(1.0, "FAN_AVG", uniform, seed, dtype)
 
 
 def _regularizer(name: str, measure: Callable[[Any], Tensor]) -> Callable[..., Regularizer]:
@@ -56,7 +53,7 @@ def _regularizer(name: str, measure: Callable[[Any], Tensor]) -> Callable[..., R
     return function
 
 
-def _apply_regularization(
+def apply_regularization(
     regularizer: Regularizer, weights_list: Iterable[Any] | None = None
 ) -> Tensor:
     penalties = map(regularizer, weights_list or get_collection(GraphKeys.WEIGHTS))
@@ -65,16 +62,8 @@ def _apply_regularization(
     return total
 
 
-layers = namespace(
-    f"{__name__}.layers",
-    apply_regularization=_apply_regularization,
-    flatten=_flattened,
-    l1_regularizer=_regularizer("l1_regularizer", lambda weights: reduce_sum(abs(weights))),
-    l2_regularizer=_regularizer("l2_regularizer", l2_loss),
-    variance_scaling_initializer=_variance_scaling,
-    xavier_initializer=_xavier,
-    xavier_initializer_conv2d=_xavier,
-)
+xavier_initializer_conv2d = xavier_initializer
+l1_regularizer = _regularizer("l1_regularizer", lambda weights: reduce_sum(abs(weights)))
+l2_regularizer = _regularizer("l2_regularizer", l2_loss)
 
-__path__: list[str] = []  # so that `layers` can be imported
 __getattr__ = refuse_other_names(__name__)

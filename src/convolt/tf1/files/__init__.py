@@ -1,0 +1,1 @@
+"""The files that TensorFlow writes, read with no TensorFlow."""
