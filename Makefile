@@ -57,7 +57,7 @@ gpu: $(VENV)/with-gpu
 
 # Ten minutes for each parser and for the C interface. `make -j fuzz` runs them side by side.
 FUZZ_SECONDS ?= 600
-fuzz: $(addprefix fuzz-,onnx cfg weights data labels names kernel checkpoint c)
+fuzz: $(addprefix fuzz-,onnx frozen meta table paddle pickle cfg weights data labels names kernel checkpoint c)
 
 fuzz-c: $(VENV)/build-tools
 	CXX=clang++ cmake -S . -B build/fuzz/c -G Ninja -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="-O1 \

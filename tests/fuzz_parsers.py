@@ -20,6 +20,8 @@ import atheris
 import numpy as np
 
 import convolt.onnx
+import convolt.paddle
+import convolt.tf1 as tf
 from convolt.cli.inputs import made_up_inputs
 from convolt.cli.kernels import find_kernels
 from convolt.darknet import Network
@@ -29,11 +31,14 @@ from convolt.darknet.training.boxes import read_boxes
 from convolt.darknet.training.datasets import read_data_set
 from convolt.darknet.training.record import Record, cfg_changes, cfg_facts
 from convolt.errors import error_context
+from convolt.io import sorted_tables
 from convolt.io.checkpoints import read_checkpoint
 from convolt.io.text import read_names
+from convolt.tf1.files import checkpoints
 from convolt.train import Adam, Trainer
 from tests.darknet.test_layers import FORWARD_ONLY, LAYERS
 from tests.support.darknet_files import cfg_text
+from tests.support.saved import unpacked
 
 # Larger networks are loaded and not run, since the fuzzer would spend all of its time on them.
 MAX_CELLS = 100_000
@@ -123,25 +128,26 @@ def kernel():
     return "input.txt", lambda path: find_kernels(str(path)), [*seeds, seeds[0].encode("utf-16")]
 
 
+def load_and_run(path):
+    network = convolt.load(path)
+    shapes = [port.shape for port in network.inputs.values()]
+    if all(
+        one is not None and math.prod(size or 224 for size in one) < MAX_CELLS for one in shapes
+    ):
+        inputs = made_up_inputs(network, [])
+        if all(
+            step.output is not None
+            and None not in step.output
+            and math.prod(step.output) < MAX_CELLS > step.flops / 100
+            and step.operation != "repeat"
+            for step in network.explain(**inputs)
+        ):
+            network(**inputs)
+
+
 def onnx():
     from onnx import numpy_helper
     from onnx.backend.test.case.node import collect_testcases
-
-    def parse(path):
-        network = convolt.load(path)
-        shapes = [port.shape for port in network.inputs.values()]
-        if all(
-            one is not None and math.prod(size or 224 for size in one) < MAX_CELLS for one in shapes
-        ):
-            inputs = made_up_inputs(network, [])
-            if all(
-                step.output is not None
-                and None not in step.output
-                and math.prod(step.output) < MAX_CELLS > step.flops / 100
-                and step.operation != "repeat"
-                for step in network.explain(**inputs)
-            ):
-                network(**inputs)
 
     seeds = []
     for case in collect_testcases():
@@ -152,7 +158,58 @@ def onnx():
                 if isinstance(values, np.ndarray | np.generic):
                     graph.initializer.append(numpy_helper.from_array(np.asarray(values), port.name))
             seeds.append(case.model.SerializeToString())
-    return "input.onnx", parse, [seed for seed in seeds if len(seed) < 1500]
+    return "input.onnx", load_and_run, [seed for seed in seeds if len(seed) < 1500]
+
+
+def saved(archive, pattern):
+    return [path.read_bytes() for path in sorted(unpacked(archive, Path("saved")).glob(pattern))]
+
+
+def frozen():
+    return "input.pb", load_and_run, saved("tensorflow_1", "*.pb")
+
+
+def meta():
+    def parse(path):
+        with tf.Graph().as_default():
+            tf.train.import_meta_graph(path)
+
+    return "input.meta", parse, saved("tensorflow_1", "[do]*s.meta")
+
+
+def table():
+    """Checksums are not compared, or no change would get past them."""
+
+    class Any:
+        def __eq__(self, other):
+            return True
+
+    sorted_tables.masked_checksum = checkpoints.masked_checksum = lambda _: Any()
+    seeds = saved("tensorflow_1", "version_2/*.index") + saved("tensorflow_1", "version_1/model*")
+    for shard in Path("saved/version_2").glob("*.data*"):
+        written(shard.name, shard.read_bytes())
+
+    def parse(path):
+        for prefix in "model", path.name:  # as an index, and as version 1
+            try:
+                for entry in checkpoints.read_entries(prefix).values():
+                    if math.prod(entry.shape) < MAX_CELLS:
+                        entry.read()
+            except (ValueError, OSError) as error:
+                if not is_clear(error, "model"):
+                    raise
+
+    return "model.index", parse, seeds
+
+
+def paddle():
+    written("input.pdiparams", *saved("paddle_2", "net.pdiparams"))
+    seeds = saved("paddle_1", "separate/__model__") + saved("paddle_2", "net.pdmodel")
+    return "input.pdmodel", load_and_run, seeds
+
+
+def pickle():
+    return "input.pdparams", convolt.paddle.load, saved("paddle_2", "*.pdparams")
 
 
 def checkpoint():
@@ -186,7 +243,9 @@ def is_clear(error, name):
     return (
         is_ours
         and isinstance(error, ValueError)
-        and any(one in str(error) for one in (name, "a.list", "a.names", "net.cfg"))
+        and any(
+            one in str(error) for one in (name, "input.pdiparams", "a.list", "a.names", "net.cfg")
+        )
     )
 
 

@@ -33,7 +33,10 @@ Source = str | os.PathLike[str] | bytes
 def _start(path: Source) -> bytes:
     if isinstance(path, bytes | bytearray | memoryview):
         return bytes(path[:8])
-    return bytes(mapped(path)[:8]) if os.path.isfile(path) else b""
+    if not os.path.isfile(path):
+        return b""
+    with open(path, "rb") as file:
+        return file.read(8)
 
 
 def _is_paddle(path: Source) -> bool:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import pickle
 import re
 import subprocess
 import sys
@@ -40,7 +39,7 @@ def test_the_manual_lists_every_name():
         assert names == offered_names(eval(module)), module
 
 
-@pytest.mark.parametrize("name", ["vision", "nn.Conv3D", "fluid.dygraph", "fluid.layers.lstm"])
+@pytest.mark.parametrize("name", ["jit", "nn.Conv3D", "fluid.dygraph", "fluid.layers.lstm"])
 def test_a_missing_name_says_so(name):
     with pytest.raises(AttributeError, match=f"does not offer '{name.split('.')[-1]}'"):
         eval(f"paddle.{name}")
@@ -109,7 +108,7 @@ def test_a_wrong_run_names_the_cause():
 def test_dropout_follows_the_programs_seed_and_its_gradient_the_mask(mode, kept, tested):
     x = layers.data("x", [1000], stop_gradient=False)
     ys = [layers.dropout(x, 0.25, dropout_implementation=mode) for _ in range(2)]
-    program, feed = fluid.default_main_program(), {"x": np.ones((4, 1000))}
+    program, feed = fluid.default_main_program(), {"x": np.ones((4, 1000), np.float32)}
     program.random_seed, fetches = 5, [*ys, *fluid.gradients(ys[0], x)]
     runs = [
         [one.run(program, feed, fetches) for _ in "ab"] for one in (started(fluid), started(fluid))
@@ -216,15 +215,6 @@ def test_parameters_load_from_a_model_and_must_fit(tmp_path):
         fluid.io.load_params(executor, tmp_path)
     with pytest.raises(ValueError, match="also need 'other'"):
         fluid.io.save_inference_model(tmp_path, ["x"], [y], started(fluid))
-
-
-def test_paddles_own_files_are_refused_by_name(tmp_path):
-    (tmp_path / "__model__").write_bytes(b"\n\x04\x08\x00\x10\x01")
-    (tmp_path / "net.pdparams").write_bytes(pickle.dumps({"weight": [1.0]}))
-    with pytest.raises(ValueError, match="__model__ was written by Paddle"):
-        fluid.io.load_inference_model(tmp_path, fluid.Executor())
-    with pytest.raises(ValueError, match="is a pickle"):
-        paddle.load(tmp_path / "net.pdparams")
 
 
 SCRIPT = """

@@ -19,7 +19,9 @@ def write_scenes(folder, count, seed=0, size=(48, 40)):
         pixels, lines = np.zeros((*size[::-1], 3), np.uint8), []
         for half in random.permutation(2)[: number % 3]:
             kind, sides = random.integers(2), random.integers(11, 19, 2)
-            low = random.integers(np.array(size) // (2, 1) - sides) + np.array([half * size[0] // 2, 0])
+            low = random.integers(np.array(size) // (2, 1) - sides) + np.array(
+                [half * size[0] // 2, 0]
+            )
             pixels[low[1] : low[1] + sides[1], low[0] : low[0] + sides[0]] = COLORS[kind]
             lines.append(
                 " ".join(map(str, [kind, *(low + sides / 2) / size, *sides / size])) + "\n"

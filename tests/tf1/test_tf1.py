@@ -33,7 +33,7 @@ def test_the_manual_lists_every_name():
         assert names == offered_names(eval(module)), module
 
 
-@pytest.mark.parametrize("name", ["keras", "nn.conv3d", "layers.conv3d", "contrib.slim", "app.x"])
+@pytest.mark.parametrize("name", ["keras", "nn.conv3d", "layers.conv3d", "contrib.rnn", "app.x"])
 def test_a_missing_name_says_so(name):
     with pytest.raises(AttributeError, match=f"does not offer '{name.split('.')[-1]}'"):
         eval(f"tf.{name}")
@@ -47,7 +47,7 @@ def test_a_missing_name_says_so(name):
         lambda x: tf.get_variable("v", [1], partitioner=max),
         lambda x: tf.Session("grpc://worker"),
         lambda x: tf.where(x > 0),
-        lambda x: tf.train.Saver([tf.Variable(x)], sharded=True),
+        lambda x: tf.train.Saver([tf.Variable(x)], reshape=True),
     ],
 )
 def test_an_argument_that_we_lack_is_refused(session, call):
@@ -76,13 +76,6 @@ def test_a_constant_that_shaped_the_graph_cannot_be_fed(session):
     shape = tf.constant([2, 3])
     with pytest.raises(ValueError, match="may not be fed"):
         tf.reshape(tf.range(6), shape).eval({shape: [3, 2]})
-
-
-def test_tensorflows_own_checkpoint_is_refused_by_name(session, tmp_path):
-    (tmp_path / "checkpoint").write_text('model_checkpoint_path: "model-5"\r\n')
-    (tmp_path / "model-5.index").write_bytes(bytes(40) + (0xDB4775248B80FB57).to_bytes(8, "little"))
-    with pytest.raises(ValueError, match="model-5 is a checkpoint that TensorFlow wrote"):
-        tf.train.Saver([tf.Variable(1.0)]).restore(session, tf.train.latest_checkpoint(tmp_path))
 
 
 def test_checkpoints_move_with_their_folder_and_damage_is_named(session, tmp_path):
@@ -184,8 +177,8 @@ def test_a_script_runs_without_an_edit(tmp_path):
 def test_the_launcher_says_what_is_missing(tmp_path):
     assert "usage" in launched().stderr
     assert "script.py does not exist" in launched(tmp_path / "script.py").stderr
-    (tmp_path / "script.py").write_text("import tensorflow.contrib.slim")
-    assert "does not offer 'tensorflow.contrib.slim'" in launched(tmp_path / "script.py").stderr
+    (tmp_path / "script.py").write_text("import tensorflow.contrib.rnn")
+    assert "convolt.tf1.contrib does not offer 'rnn'" in launched(tmp_path / "script.py").stderr
 
 
 def test_only_flags_and_summaries_need_the_extra(fresh_python):

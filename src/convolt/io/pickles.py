@@ -24,7 +24,8 @@ class _Parts:
     """Stands for a dtype or an array: the arguments that it is made with, and then its state."""
 
     def __init__(self, kind: str, *arguments: Any) -> None:
-        self.kind, self.arguments, self.state = kind, arguments, ()
+        self.kind, self.arguments = kind, arguments
+        self.state: Any = ()
 
     def __setstate__(self, state: Any) -> None:
         self.state = state

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from convolt.errors import error_context
-from convolt.ir.deferred import storable
 from convolt.ir.labels import labelled
 from convolt.ir.node import Node, constant
 from convolt.ir.ops.sources import placeholder
+from convolt.ir.storable import storable
 from convolt.paddle.files.models import read_model
 from convolt.paddle.primitives import Call
 from convolt.paddle.programs import RANDOM_KEY

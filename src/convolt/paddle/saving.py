@@ -122,7 +122,7 @@ def load(path: PathLike, *, return_numpy: bool = False) -> Any:
     # convolt's file has the length of its header, and then that header's brace.
     start = bytes(mapped(path)[:9])
     if start.startswith(b"\x80") and not start.endswith(b"{"):
-        state = read_state(Path(path))
+        state: Any = read_state(Path(path))
     else:
         state = _read(Path(path))
         for name in [name for name in state if name.startswith(f"{SCHEDULER}/")]:

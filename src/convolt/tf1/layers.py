@@ -163,7 +163,7 @@ def conv2d_transpose(
 
 def upsampled(x: Tensor, kernel: Variable, strides: Any, padding: str, layout: str) -> Tensor:
     """A transposed convolution, to the size that a layer gives it."""
-    *taps, filters, _ = kernel.shape.as_list()
+    *taps, filters, _ = kernel.node.sizes
     steps = DataFormat(layout).pair("strides", strides)
     sizes: dict[str, Any] = {axis: reshaping.shape(x)[at] for at, axis in enumerate(layout)}
     for axis, size, step in zip("HW", taps, steps, strict=True):

@@ -62,7 +62,7 @@ def read_combined(path: Path, names: Iterable[str]) -> dict[str, Array]:
 
 def read_separate(folder: Path, names: Iterable[str]) -> dict[str, Array]:
     """Reads a file for each name."""
-    arrays = {}
+    arrays: dict[str, Array] = {}
     for name in names:
         if Path(name).is_absolute() or ".." in Path(name).parts or "\0" in name:
             raise ValueError(f"the parameter {name!r} would lie outside {folder}")

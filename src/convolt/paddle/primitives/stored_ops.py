@@ -153,13 +153,13 @@ def _activation(op: StoredOp, function: str) -> Node:
     names = activations.setting_names(function)
     settings = {name: op(name) for name in names if op(name, None) is not None}
     if function == "softplus" and op("beta", 1) != 1:
-        return apply("softplus", op["X"] * op("beta")) / op("beta")
+        return apply("softplus", op["X"] * op("beta")) / float(op("beta"))
     y: Node = activations.FUNCTIONS[function](op["X"], **settings)
     return y
 
 
 def _scale(op: StoredOp) -> Node:
-    x, bias = op["X"], op("bias", 0)
+    x, bias = op["X"], float(op("bias", 0))
     factor = cast(op["ScaleTensor"], x.dtype) if "ScaleTensor" in op.inputs else op("scale", 1)
     is_after = op("bias_after_scale", True)
     y = x if x.dtype.kind == "f" else cast(x, np.float64)
@@ -170,14 +170,14 @@ def _scale(op: StoredOp) -> Node:
 
 def _dropout(op: StoredOp) -> Node:
     is_scaled = op("dropout_implementation", "") == "upscale_in_train"
-    return op["X"] if is_scaled else op["X"] * (1 - op("dropout_prob", 0.5))
+    return op["X"] if is_scaled else op["X"] * (1 - float(op("dropout_prob", 0.5)))
 
 
 def _divide(op: StoredOp) -> Node:
     return _binary(op, "divide" if op["X"].dtype.kind == "f" else "truncating_divide")
 
 
-def _binary(op: StoredOp, function: str) -> Any:
+def _binary(op: StoredOp, function: str) -> Node:
     return arithmetic.binary(op["X"], op["Y"], function=function, axis=op("axis", -1))
 
 
@@ -282,7 +282,8 @@ def _assigned_value(op: StoredOp) -> Node:
 
 def _range(op: StoredOp) -> Node:
     (start,), (end,), (step,) = (op.numbers("", slot) for slot in ("Start", "End", "Step"))
-    return Arange(max(math.ceil((end - start) / step), 0), op["Start"].dtype)() * step + start
+    counts = Arange(max(math.ceil((end - start) / step), 0), op["Start"].dtype)()
+    return apply("add", counts * step, start)
 
 
 def _clip(op: StoredOp) -> Node:

@@ -54,7 +54,8 @@ def _with_pillow(img: Any, change: Callable[[Image.Image], Image.Image]) -> Any:
     if pixels.dtype != np.uint8:
         raise TypeError(f"img is {pixels.dtype}, but this transform takes only uint8")
     changed = change(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels))
-    return _like(img, np.atleast_3d(changed) if pixels.ndim == 3 else np.asarray(changed))
+    result = np.asarray(changed)
+    return _like(img, np.atleast_3d(result) if pixels.ndim == 3 else result)
 
 
 def _pair(size: Any) -> tuple[int, int]:
@@ -76,7 +77,7 @@ def normalize(
     """`data_format` says where the channels are. As in Paddle, one number stands for three."""
     shape = (-1, 1, 1) if one_of("data_format", data_format, ("CHW", "HWC")) == "CHW" else (-1,)
     center, spread = (
-        np.reshape(np.float32([x] * 3 if np.isscalar(x) else x), shape) for x in (mean, std)
+        np.reshape(np.array(x if np.ndim(x) else [x] * 3, np.float32), shape) for x in (mean, std)
     )
     values = np.asarray(img, np.float32)
     values = ((values[..., ::-1] if to_rgb else values) - center) / spread
@@ -87,7 +88,7 @@ def resize(img: Any, size: Any, interpolation: str = "bilinear") -> Any:
     """One number is the length of the shorter side. Only Pillow's images are smoothed."""
     pixels = _pixels(img)
     old = pixels.shape[:2]
-    new = _pair([int(size * side / min(old)) for side in old] if np.isscalar(size) else size)
+    new = _pair([int(size * side / min(old)) for side in old] if not np.ndim(size) else size)
     if isinstance(img, Image.Image):
         return img.resize(new[::-1], _FILTERS[one_of("interpolation", interpolation, _FILTERS)])
     kind, values = one_of("interpolation", interpolation, _TAPS), pixels.astype(np.float32)
@@ -260,7 +261,7 @@ def RandomRotation(
     center: Any = None,
     fill: Any = 0,
 ) -> Any:
-    angle = random.uniform(*((-degrees, degrees) if np.isscalar(degrees) else degrees))
+    angle = random.uniform(*((-degrees, degrees) if not np.ndim(degrees) else degrees))
     smoothing = _FILTERS[one_of("interpolation", interpolation, _TAPS)]
 
     def rotated(image: Image.Image) -> Image.Image:
@@ -283,12 +284,12 @@ def ColorJitter(
     img: Any, brightness: Any = 0, contrast: Any = 0, saturation: Any = 0, hue: Any = 0
 ) -> Any:
     """Each is the most that it may change by, or the least and the greatest factor or turn."""
-    changes = [(ImageEnhance.Brightness, brightness), (ImageEnhance.Contrast, contrast)]
+    changes: list[Any] = [(ImageEnhance.Brightness, brightness), (ImageEnhance.Contrast, contrast)]
     changes += (ImageEnhance.Color, saturation), (None, hue)
 
     def jittered(image: Image.Image) -> Image.Image:
         for enhancer, reach in random.sample(changes, len(changes)):
-            if np.isscalar(reach) and reach:
+            if reach and not np.ndim(reach):
                 reach = (max(1 - reach, 0), 1 + reach) if enhancer else (-reach, reach)
             if reach:
                 amount = random.uniform(*reach)

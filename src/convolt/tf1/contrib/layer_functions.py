@@ -35,7 +35,9 @@ def _variable(
 ) -> Variable:
     """`role` is what the layer's arguments call this variable, if not by its name."""
     role, collections = role or name, settings["variables_collections"]
-    given = {key: settings.get(f"{role}_{key}") for key in ("initializer", "regularizer")}
+    given: dict[str, Any] = {
+        key: settings.get(f"{role}_{key}") for key in ("initializer", "regularizer")
+    }
     given["trainable"] = settings["trainable"]
     keys = collections.get(role) if isinstance(collections, dict) else collections
     return model_variable(name, shape, dtype, collections=keys, **given | own)

@@ -172,5 +172,5 @@ class _Bundle:
 def _ordered_code(number: int) -> bytes:
     """Two's complement, in which a leading bit is flipped for each of its bytes."""
     size = max(number, ~number).bit_length() // 7 + 1
-    header = (2**size - 1) << 7 * size
-    return (number % 2 ** (8 * size) ^ header).to_bytes(size, "big")
+    header = ((1 << size) - 1) << 7 * size
+    return (number % (1 << 8 * size) ^ header).to_bytes(size, "big")

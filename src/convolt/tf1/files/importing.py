@@ -12,10 +12,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from convolt.ir import branches
-from convolt.ir.deferred import Deferred, storable
+from convolt.ir.deferred import Deferred
 from convolt.ir.node import Node, NotKnownError, TensorType
 from convolt.ir.ops import sources
 from convolt.ir.shapes import PartialShape
+from convolt.ir.storable import storable
 from convolt.tf1 import creation
 from convolt.tf1.control_flow import captured_tensors
 from convolt.tf1.files.graph_defs import GraphDef, NodeDef
@@ -36,7 +37,7 @@ __all__ = ["import_graph_def"]
 
 VARIABLES = "Variable", "VariableV2", "VarHandleOp"
 WITHOUT_RESULT = "Assert", "NoOp"
-# Hostile attributes can make a translation fail in any of these ways.
+# A damaged file's attributes can make a translation fail in any of these ways.
 _FAILURES = ValueError, TypeError, LookupError, ArithmeticError, AttributeError, NotImplementedError
 
 
@@ -49,7 +50,7 @@ class Untranslated:
     reason: str = ""
     """Why it has none, if convolt does know the op."""
 
-    def __call__(self) -> NoReturn:
+    def __call__(self, *_: Node) -> NoReturn:
         raise NotImplementedError(f"{self}; feed its result, or fetch what comes before it")
 
     def __str__(self) -> str:
@@ -102,7 +103,10 @@ class Importer:
         except _FAILURES as error:
             reason = str(error).removeprefix(f"{name}: ")
         lacking = self._untranslated[node.name] = Untranslated(name, node.op, reason)
-        results = [Deferred(lacking, 0, expected)() for expected in self._declared_types(node)]
+        nodes = [x.node for x in inputs]
+        results = [
+            Deferred(lacking, 0, expected)(*nodes) for expected in self._declared_types(node)
+        ]
         return Operation(self.graph, name, node.op, inputs, results)
 
     def waits_for(self, node: NodeDef) -> list[Operation]:
@@ -184,7 +188,7 @@ class Importer:
             attributes = {}
 
         def listed(keys: Sequence[str], kinds: Any) -> list[Any]:
-            given = next((attributes[key] for key in keys if key in attributes), [])
+            given: Any = next((attributes[key] for key in keys if key in attributes), [])
             items = given if isinstance(given, list) else [given]
             return [item for item in items[:MAX_PORTS] if isinstance(item, kinds)]
 

@@ -23,7 +23,6 @@ from convolt.tf1 import (
     nn,
     reductions,
     reshaping,
-    sampling,
     slicing,
     variables,
 )
@@ -41,13 +40,15 @@ from convolt.tf1.tensors import (
     unnamed_tensor,
 )
 
-ASSIGNMENTS = {
+ASSIGNMENTS: dict[str, Callable[..., Tensor]] = {
     "Assign": variables.assign, "AssignVariableOp": variables.assign,
     "AssignAdd": variables.assign_add, "AssignAddVariableOp": variables.assign_add,
     "AssignSub": variables.assign_sub, "AssignSubVariableOp": variables.assign_sub,
 }  # fmt: skip
 DILATED = "dilated convolution"
 """A convolution between `SpaceToBatchND` and `BatchToSpaceND`. No stored op has this name."""
+# All of so many normal numbers lie beyond two deviations once in 10,000 times.
+_DRAWS = 3
 
 
 class Attributes(dict[str, Any]):
@@ -176,10 +177,18 @@ def _list_difference(a: Attributes, x: Tensor, y: Tensor) -> list[Tensor]:
     return [convert(x.node.known()[is_kept]), convert(positions)]
 
 
-def _noise(a: Attributes, sizes: Tensor, *, is_normal: bool) -> Tensor:
+def _noise(a: Attributes, sizes: Tensor, *leading: int, is_normal: bool) -> Tensor:
     seed = (a.get("seed", 0) << 32 ^ a.get("seed2", 0)) % 2**63 or None
-    noise = sources.Noise(is_normal, tuple(known_integers(sizes.node)), seed)()
+    noise = sources.Noise(is_normal, (*leading, *known_integers(sizes.node)), seed)()
     return reshaping.cast(unnamed_tensor(noise), a["dtype"])
+
+
+def _truncated_normal(a: Attributes, sizes: Tensor) -> Tensor:
+    """Takes the first of some draws that lies within two deviations."""
+    x, *others = slicing.unstack(_noise(a, sizes, _DRAWS, is_normal=True))
+    for other in others:
+        x = arithmetic.where(abs(x) < 2, x, other)
+    return arithmetic.clip_by_value(x, -2, 2)
 
 
 def _where(_: Attributes, x: Tensor) -> Tensor:
@@ -333,7 +342,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "TopK": _calling(nn.top_k, k=1),
     "TopKV2": _calling(nn.top_k),
     "Transpose": _calling(reshaping.transpose),
-    "TruncatedNormal": lambda a, sizes: sampling.truncated_normal(sizes, dtype=a["dtype"]),
+    "TruncatedNormal": _truncated_normal,
     "Unpack": _calling(slicing.unstack, num=None, axis=0),
     "Where": _where,
     "ZerosLike": _calling(creation.zeros_like),

@@ -1,7 +1,7 @@
 """The structure of a stored graph: the order of its nodes, their branches, and patterns in it."""
 
 from collections.abc import Container, Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -145,7 +145,7 @@ class StoredGraph:
             and conv.attr.get("data_format", "NHWC") == "NHWC"
             and conv.attr.get("strides") == conv.attr.get("dilations", [1] * 4) == [1] * 4
         )
-        rates = [self.nodes[x.node].attr.get("value") for x in (inputs[1], last[1])]
+        rates: Any = [self.nodes[x.node].attr.get("value") for x in (inputs[1], last[1])]
         has_one_rate = np.shape(rates[0]) == (2,) and np.array_equal(*rates)
         if not (is_plain and has_one_rate) or last[0] in replaced or blocks in replaced:
             return None

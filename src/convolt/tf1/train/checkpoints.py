@@ -64,7 +64,7 @@ def get_checkpoint_state(
     return CheckpointState(latest[0], [name for is_older, name in names if is_older])
 
 
-def write_state(path: Path, prefixes: list[str]) -> None:
+def list_latest(path: Path, prefixes: list[str]) -> None:
     """Writes the list of the latest. Its names are relative, so that the folder can be moved."""
     names = [os.fsencode(os.path.relpath(prefix, path.parent)) for prefix in prefixes]
     quoted = [

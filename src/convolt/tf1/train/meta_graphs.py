@@ -88,7 +88,7 @@ def _restored(
         target, value = map(stored.source, data_inputs(node))
         reader = stored.nodes[value.node]
         if reader.op.startswith("Restore") and len(reader.input) > 1 and target.node in variables:
-            keys = importer.stored.nodes[data_inputs(reader)[1].node].attr.get("value")
+            keys: Any = stored.nodes[data_inputs(reader)[1].node].attr.get("value")
             if np.size(keys) <= value.port or not isinstance(np.ravel(keys)[value.port], bytes):
                 raise ValueError(DAMAGED)
             key = np.ravel(keys)[value.port].decode(errors="backslashreplace")

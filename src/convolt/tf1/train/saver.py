@@ -11,7 +11,7 @@ from convolt.io.checkpoints import write_checkpoint
 from convolt.tf1 import errors
 from convolt.tf1.sessions import Session
 from convolt.tf1.tensors import Operand
-from convolt.tf1.train.checkpoints import SUFFIX, PathLike, open_checkpoint
+from convolt.tf1.train.checkpoints import SUFFIX, PathLike, list_latest, open_checkpoint
 from convolt.tf1.variables import Variable, global_variables
 from convolt.train.restoring import first_mismatch
 
@@ -78,7 +78,7 @@ class Saver:
             self._saved.pop(prefix, None)
             self._saved[prefix] = time.time()
             expired = self.last_checkpoints[: -self._most] if self._most else []
-            write_state(
+            list_latest(
                 path.with_name(latest_filename or "checkpoint"),
                 self.last_checkpoints[len(expired) :],
             )
