@@ -13,7 +13,9 @@ from PIL import Image
 import convolt
 import convolt.paddle as paddle
 from convolt.paddle import fluid
+from convolt.paddle.primitives.stored_ops import OPERATORS
 from tests.support.idx_files import write_digits
+from tests.support.paths import ROOT
 from tests.support.programs.executors import emptied, started, stored
 from tests.support.recordings import numbers
 from tests.support.saved import assert_results, recorded, unpacked
@@ -194,3 +196,8 @@ def test_digits_and_folders_of_pictures(cache):
         Image.new("L", (3, 2)).save(path)
     pets = paddle.vision.datasets.DatasetFolder(cache / "pets")
     assert (pets.classes, pets.targets, pets[1][0].mode) == (["cat", "dog"], [0, 1], "RGB")
+
+
+def test_the_manual_lists_every_op():
+    listed = (ROOT / "docs/paddle.md").read_text().partition("as an LSTM:")[2].partition(".")[0]
+    assert OPERATORS.keys() == set(listed.replace(",", " ").split())

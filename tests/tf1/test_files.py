@@ -10,6 +10,8 @@ from tensorboard.util.tensor_util import make_tensor_proto
 
 import convolt
 import convolt.tf1 as tf
+from convolt.tf1.files.operators import DILATED, OPERATORS
+from tests.support.paths import ROOT
 from tests.support.saved import assert_results, recorded, unpacked
 
 GRAPHS = "default_flag", "fed_flag", "dilations", "images", "others", "suppression"
@@ -92,9 +94,8 @@ def test_a_meta_graph_moves_statistics_and_has_gradients_but_does_not_train(save
 
 def test_a_dilation_is_one_convolution(saved):
     network = convolt.load(saved / "dilations.pb", outputs="y0")
-    assert [step.operation for step in network.explain(case(saved, "dilations")[0])].count(
-        "pad"
-    ) == 0
+    steps = network.explain(case(saved, "dilations")[0])
+    assert [step.operation for step in steps] == ["conv 3x3"]
 
 
 def test_a_default_can_become_an_input(saved):
@@ -186,3 +187,8 @@ def test_only_no_checkpoint_is_a_value_error(saved, session, tmp_path):
     (tmp_path / "checkpoint").write_text("")
     with pytest.raises(tf.errors.DataLossError, match="names no model_checkpoint_path"):
         tf.train.latest_checkpoint(tmp_path)
+
+
+def test_the_manual_lists_every_op():
+    listed = (ROOT / "docs/tf1.md").read_text().partition("are translated:")[2].partition(".")[0]
+    assert OPERATORS.keys() - listed.replace(",", " ").split() == {DILATED}

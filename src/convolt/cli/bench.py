@@ -55,7 +55,9 @@ def median_seconds(call: Callable[[], object], budget: float) -> float:
 
 
 def bench(
-    model: Annotated[Path | None, typer.Argument(help="An ONNX file, or a Darknet cfg.")] = None,
+    model: Annotated[
+        Path | None, typer.Argument(help="An ONNX, TensorFlow or Paddle model, or a cfg.")
+    ] = None,
     weights: WeightsArgument = None,
     shape: ShapeOption = None,
     threads: Annotated[int | None, typer.Option(min=1, help="Threads to use.")] = None,

@@ -22,7 +22,9 @@ from convolt.vision.description import Description
 _OVERSHOOT, _OUTLIERS = 32, 0.01
 _PER_CHANNEL = "One number, or three with commas between."
 
-ModelArgument = Annotated[Path, typer.Argument(help="An ONNX file, or a Darknet cfg.")]
+ModelArgument = Annotated[
+    Path, typer.Argument(help="An ONNX, TensorFlow or Paddle model, or a cfg.")
+]
 CfgArgument = Annotated[Path, typer.Argument(help="A Darknet cfg.")]
 WeightsArgument = Annotated[Path | None, typer.Argument(help="The weights for a cfg.")]
 NamesOption = Annotated[Path | None, typer.Option(help="A file with one class name per line.")]

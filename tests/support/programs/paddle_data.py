@@ -73,7 +73,8 @@ def picking(paddle):
     for name, pick in {
         "largest": lambda x: paddle.topk(x, 2), "smallest": lambda x: x.topk(2, 0, False),
         "rows": lambda x: [paddle.gather(x, paddle.to_tensor([[2], [0], [2]]))],
-        "columns": lambda x: [paddle.gather(x, paddle.to_tensor([3, 1]), 1)],
+        # Along another axis, Paddle 2.6 gives every row the first row's gradient.
+        "columns": lambda x: [paddle.gather(x[:1], paddle.to_tensor([3, 1]), 1)],
     }.items():  # fmt: skip
         x = paddle.to_tensor(numbers(3, 4), stop_gradient=False)
         results = pick(x)

@@ -1,7 +1,7 @@
 """`paddle.vision.transforms`.
 
 Each takes one of Pillow's images, an array of (height, width, channels), or a tensor of (channels,
-height, width), and gives the same kind. As in Paddle, Python's global generator makes the choices.
+height, width), and gives the same kind. As in Paddle, the global generators make the choices.
 """
 
 import functools
@@ -240,8 +240,8 @@ def RandomResizedCrop(
 ) -> Any:
     height, width = _pixels(img).shape[:2]
     for _ in range(_CROP_ATTEMPTS):
-        area = random.uniform(*scale) * height * width
-        aspect = math.exp(random.uniform(*map(math.log, ratio)))
+        area = np.random.uniform(*scale) * height * width  # noqa: NPY002
+        aspect = math.exp(np.random.uniform(*map(math.log, ratio)))  # noqa: NPY002
         rows, columns = round(math.sqrt(area / aspect)), round(math.sqrt(area * aspect))
         if 0 < rows <= height and 0 < columns <= width:
             part = RandomCrop((rows, columns))(img)
