@@ -84,8 +84,9 @@ template <class V>
 CONVOLT_INLINE V logarithm(V x) {
   using Table = Exponential<V>;
   const Bits<V> root_half = Bits<V>(constant<V>(0.7071067811865476));
-  const Bits<V> exponent = (Bits<V>(x) - root_half) >> Table::kFraction;
-  const V near_one = V(Bits<V>(x) - (exponent << Table::kFraction));
+  const Bits<V> bits = Bits<V>(x) & ~Bits<V>(-V{});  // with a sign, the difference could overflow
+  const Bits<V> exponent = (bits - root_half) >> Table::kFraction;
+  const V near_one = V(bits - (exponent << Table::kFraction));
   const V result = multiply_add(__builtin_convertvector(exponent, V), constant<V>(Table::kLog2),
                                 log_one_plus(near_one - 1));
   const V infinity = constant<V>(__builtin_inf());

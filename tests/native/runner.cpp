@@ -162,11 +162,13 @@ void convolve_integers(const InstructionSet& set) {
       how.sum_rounding;
   how.has_table = !table.empty();
   std::ranges::copy(table, how.table);
-  problem.dtypes = DTypes::of(input_dtype, weight_dtype, output_dtype);
-  problem.quantization = std::make_shared<Quantization>(quantization);
-  problem.make_contiguous(true);
   const Buffer input = read_array(), weight = read_array(), bias = read_array(),
                residual = read_array(), output = read_array();
+  // A problem of integers is not valid until it has its strides.
+  problem.dtypes = DTypes::of(DType::float32, DType::float32, DType::float32);
+  problem.make_contiguous(true);
+  problem.dtypes = DTypes::of(input_dtype, weight_dtype, output_dtype);
+  problem.quantization = std::make_shared<Quantization>(quantization);
   Convolution(problem, set, {.algorithm = kernel, .packs_each_call = true})
       .run({{weight.data, bias.data}, nullptr, input.data, output.data, residual.data});
 }
