@@ -64,6 +64,15 @@ def test_a_model_runs_as_a_program_and_is_saved_again(saved, tmp_path, version, 
     assert_results([handle.copy_to_cpu() for handle in handles], want)
 
 
+def test_only_the_predictor_takes_other_sizes_than_a_model_declares(tmp_path):
+    y, x = fluid.layers.relu(fluid.data("x", [1, 3, 8, 8])), numbers(2, 3, 5, 9)
+    fluid.io.save_inference_model(tmp_path, ["x"], [y], fluid.Executor())
+    (found,) = paddle.inference.create_predictor(paddle.inference.Config(tmp_path)).run([x])
+    np.testing.assert_array_equal(found.numpy(), x.clip(0))
+    with pytest.raises(ValueError, match="inference takes any"):
+        convolt.load(tmp_path)(x)
+
+
 def test_a_cut_leaves_out_what_convolt_lacks(saved, tmp_path):
     model = shutil.copytree(saved[1] / "separate", tmp_path / "copy") / "__model__"
     data = (

@@ -178,6 +178,25 @@ def test_damage_to_any_file_is_never_taken_for_no_checkpoint(saved, tmp_path, ve
             [tf.train.load_variable(folder, name) for name, _ in tf.train.list_variables(folder)]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "gbk"])
+def test_an_edited_list_of_checkpoints_is_read(tmp_path, encoding):
+    name = "训练好的模型"
+    (tmp_path / "checkpoint").write_text(f'model_checkpoint_path: "{name}"\r\n', encoding)
+    assert tf.train.get_checkpoint_state(tmp_path).model_checkpoint_path == str(tmp_path / name)
+
+
+def test_a_new_optimizer_trains_an_imported_graph(saved, session, tmp_path):
+    saver = tf.train.import_meta_graph(saved / "dilations.meta")
+    loss = tf.nn.l2_loss(session.graph.get_tensor_by_name("y1:0"))
+    step, feeds = tf.train.AdamOptimizer(0.01).minimize(loss), case(saved, "dilations")[0]
+    session.run(tf.global_variables_initializer())
+    saver.restore(session, saved / "dilations")
+    first, second = (session.run([loss, step], feeds)[0] for _ in range(2))
+    assert second < first
+    with pytest.raises(NotImplementedError, match="no meta graph"):
+        tf.train.import_meta_graph(saver.save(session, tmp_path / "own") + ".meta")
+
+
 def test_only_no_checkpoint_is_a_value_error(saved, session, tmp_path):
     saver = tf.train.Saver([tf.Variable(1.0)])
     with pytest.raises(ValueError, match="not a valid checkpoint"):

@@ -130,7 +130,7 @@ class Predictor:
 
 
 def create_predictor(config: Config) -> Predictor:
-    network = load_network(config.prog_file(), config.params_file() or None)
+    network = load_network(config.prog_file(), config.params_file() or None, takes_any_size=True)
     return Predictor(network.with_threads(config._threads))
 
 

@@ -30,8 +30,13 @@ def load_network(
     parameters: PathLike | None = None,
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
+    *,
+    takes_any_size: bool = False,
 ) -> Network:
-    """Reads a model that Paddle or convolt saved. See `convolt.load`."""
+    """Reads a model that Paddle or convolt saved. See `convolt.load`.
+
+    Paddle's predictor `takes_any_size`, and PaddleOCR feeds others than its models declare.
+    """
     file = _model_file(Path(path), parameters)
     if file.suffix == ".safetensors":
         model = read_own_model(file)
@@ -41,10 +46,10 @@ def load_network(
         fetches = list(outputs or model.fetches)
         program = model.program.pruned(inputs, fetches)
         feeds = dict.fromkeys([*inputs, *(name for name in model.feeds if name in program.vars)])
-        fed = {
-            x.name: placeholder(x.dtype, x.sizes, f"input {x.name!r}")
-            for x in map(program.var, feeds)
-        }
+        fed = {}
+        for x in map(program.var, feeds):
+            sizes = (None,) * x.ndim if takes_any_size else x.sizes
+            fed[x.name] = placeholder(x.dtype, sizes, f"input {x.name!r}")
         for array in model.arrays.values():
             array.flags.writeable = False  # or a constant would take a copy
         nodes = {name: constant(array) for name, array in model.arrays.items()} | fed
@@ -53,7 +58,9 @@ def load_network(
             with error_context(writes[0]), labelled(writes[0]):
                 results = storable(functools.partial(called, *call), [nodes[x] for x in reads])
             nodes |= dict(zip(writes, results, strict=True)) | fed
-        return Network(os.fspath(path), fed, {name: nodes[name] for name in fetches})
+        network = Network(os.fspath(path), fed, {name: nodes[name] for name in fetches})
+    network.size_advice = "the file fixes these sizes, but convolt.paddle.inference takes any"
+    return network
 
 
 def _model_file(path: Path, parameters: PathLike | None) -> Path:

@@ -78,6 +78,7 @@ class Variable(Operand):
         variable = cls.__new__(cls)
         variable.op, variable.trainable, variable.constraint = op, False, None
         variable._snapshot = op.outputs[0]
+        op.graph.initialized_values[variable.node] = variable.node
         return variable
 
     def read(self) -> Tensor:

@@ -1,4 +1,4 @@
-"""Saves an inference model with Paddle 1.8: with a file for each parameter, and with one for all."""
+"""Saves an inference model with Paddle 1.8: with a file for each parameter, and combined."""
 
 import numpy as np
 from paddle import fluid

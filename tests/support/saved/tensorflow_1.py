@@ -39,8 +39,9 @@ def dilations(x):
 def images(x):
     x = x[:1, :, :, :3]
     resizers = image.resize_bilinear, image.resize_nearest_neighbor, image.resize_bicubic
+    each = *resizers, image.resize_area
     return [
-        *(resize(x, [4, 11], corners) for resize in (*resizers, image.resize_area) for corners in (False, True)),
+        *(resize(x, [4, 11], corners) for resize in each for corners in (False, True)),
         *(resize(x, tf.shape(x)[1:3] + 1, half_pixel_centers=True) for resize in resizers),
         image.per_image_standardization(x[0]), image.rgb_to_grayscale(x), image.flip_left_right(x),
         image.resize_image_with_crop_or_pad(x, 4, 11), image.central_crop(x[0], 0.7),

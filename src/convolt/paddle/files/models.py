@@ -5,11 +5,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from convolt.arrays import Array
+from convolt.arrays import Array, DType
 from convolt.errors import error_context
 from convolt.io.mapping import mapped
 from convolt.io.protobuf import DAMAGED, Message
-from convolt.ir.node import Node
 from convolt.ir.ops.sources import placeholder
 from convolt.paddle.files import schema
 from convolt.paddle.files.parameters import read_combined, read_separate, tensor_type
@@ -123,7 +122,9 @@ def read_model(
     arrays = _parameters(path, parameters, stored)
     arrays = {name: x for name, x in arrays.items() if name in needed and name not in feeds}
     with error_context(str(path)):
-        return Model(_program(kept, variables, feeds, fetches, arrays), feeds, fetches, arrays)
+        program = _sources(variables, feeds, arrays)
+        _add_operators(program, kept, variables, fetches)
+    return Model(program, feeds, fetches, arrays)
 
 
 def _by_column(ops: Iterable[_StoredOp], kind: str) -> list[str]:
@@ -166,68 +167,78 @@ def _parameters(model: Path, given: Path | None, names: list[str]) -> dict[str, 
     return read_combined(combined, names) if combined else read_separate(model.parent, names)
 
 
-def _program(
-    ops: Sequence[_StoredOp],
-    variables: dict[str, Message],
-    feeds: Sequence[str],
-    fetches: Sequence[str],
-    arrays: dict[str, Array],
-) -> Program:
-    def declared(name: str) -> tuple[Any, tuple[int, ...]]:
-        if name not in variables:
-            raise ValueError(f"{name!r} is not declared")
-        kind = variables[name].message("type", schema.VARIABLE_TYPE)
-        return tensor_type(
-            kind.message("lod_tensor", schema.LOD_TENSOR).message("tensor", schema.TENSOR)
-        )
+def _declared(variables: dict[str, Message], name: str) -> tuple[DType, tuple[int, ...]]:
+    if name not in variables:
+        raise ValueError(f"{name!r} is not declared")
+    kind = variables[name].message("type", schema.VARIABLE_TYPE)
+    tensor = kind.message("lod_tensor", schema.LOD_TENSOR).message("tensor", schema.TENSOR)
+    return tensor_type(tensor)
 
+
+def _sources(
+    variables: dict[str, Message], feeds: Sequence[str], arrays: dict[str, Array]
+) -> Program:
+    """A program that has only the parameters and the feeds."""
     program = loaded_program(arrays)
     for name in feeds:
-        dtype, shape = declared(name)
-        program.declare(
-            Tensor(dtype, tuple(None if n < 0 else n for n in shape), name)
-        ).is_data = True
+        dtype, shape = _declared(variables, name)
+        fed = program.declare(Tensor(dtype, tuple(None if n < 0 else n for n in shape), name))
+        fed.is_data = True
     for name, array in arrays.items():
-        dtype, shape = declared(name)
-        if dtype != array.dtype or (min(shape, default=-1) >= 0 and shape != array.shape):
+        dtype, shape = _declared(variables, name)
+        has_sizes = min(shape, default=-1) >= 0
+        if dtype != array.dtype or (has_sizes and shape != array.shape):
             raise ValueError(
                 f"{name} is {dtype} {shape}, but its file has {array.dtype} {array.shape}"
             )
-    # Each name's latest variable, with a node that knows more of it than its shape.
-    latest: dict[str, tuple[str, Node]] = {
-        name: (name, placeholder(x.dtype, x.sizes, name)) for name, x in program.vars.items()
+    return program
+
+
+def _call(op: _StoredOp, variables: dict[str, Message]) -> Call:
+    types = [_declared(variables, name) for name in op.writes()]
+    settings = {
+        "op": op.type,
+        "slots": [(slot, len(names)) for slot, names in op.inputs.items() if names],
+        "attributes": list(op.attributes().items()),
+        "results": [(dtype.name, len(shape)) for dtype, shape in types],
     }
+    return Call.of("stored_op", settings)
+
+
+def _add_operators(
+    program: Program,
+    ops: Sequence[_StoredOp],
+    variables: dict[str, Message],
+    fetches: Sequence[str],
+) -> None:
+    """An op may work in place, but a saved program makes each variable once.
+
+    So all but the last value of a name get a number.
+    """
+    given = set(program.vars)
+    # Nodes, since they know more of a variable than its shape.
+    nodes = {name: placeholder(x.dtype, x.sizes, name) for name, x in program.vars.items()}
+    latest = {name: name for name in given}
     writes_left = Counter(name for op in ops for name in op.writes())
 
-    def read(name: str) -> tuple[str, Node]:
+    def read(name: str) -> str:
         if name not in latest:
             raise ValueError(f"nothing that convolt computes gives {name!r}")
         return latest[name]
 
     for op in ops:
         with error_context(op.writes()[0]):
-            sources = list(map(read, op.reads()))
-            settings = {
-                "op": op.type,
-                "slots": [(slot, len(names)) for slot, names in op.inputs.items() if names],
-                "attributes": list(op.attributes().items()),
-                "results": [
-                    (dtype.name, len(shape)) for dtype, shape in map(declared, op.writes())
-                ],
-            }
-            call, written = Call.of("stored_op", settings), []
-            for name, y in zip(op.writes(), call.build([x for _, x in sources]), strict=True):
-                # An op may work in place, but a saved program makes each variable once.
-                writes_left[name] -= 1
-                is_last = not writes_left[name] and name not in program.vars
-                written.append(name if is_last else f"{name}@{writes_left[name]}")
-                program.declare(Tensor(y.dtype, partial_sizes(y), written[-1])).trainable = (
-                    y.dtype.kind == "f"
-                )
-                if name not in feeds or name in op.reads():
-                    latest[name] = written[-1], y
-        program.operators.append(Operator(call, tuple(x for x, _ in sources), tuple(written)))
-    for name in fetches:
-        if read(name)[0] != name:
-            raise ValueError(f"{name} is both given and changed in place")
-    return program
+            call, inputs = _call(op, variables), tuple(map(read, op.reads()))
+            results = call.build([nodes[name] for name in inputs])
+        outputs = []
+        for name, y in zip(op.writes(), results, strict=True):
+            writes_left[name] -= 1
+            own = f"{name}@{writes_left[name]}" if writes_left[name] or name in given else name
+            variable = program.declare(Tensor(y.dtype, partial_sizes(y), own))
+            variable.trainable, nodes[own] = y.dtype.kind == "f", y
+            outputs.append(own)
+            if name not in given or name in op.reads():
+                latest[name] = own
+        program.operators.append(Operator(call, inputs, tuple(outputs)))
+    if changed := [name for name in fetches if read(name) != name]:
+        raise ValueError(f"{changed[0]} is both given and changed in place")

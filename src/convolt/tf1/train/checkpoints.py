@@ -11,8 +11,9 @@ from pathlib import Path
 from convolt.arrays import Array
 from convolt.errors import error_context
 from convolt.io.checkpoints import read_checkpoint
-from convolt.io.files import atomic_write, read_bytes
-from convolt.tf1 import errors
+from convolt.io.files import atomic_write
+from convolt.io.text import read_lines
+from convolt.tf1 import errors, logging
 from convolt.tf1.dtypes import DType, as_dtype
 from convolt.tf1.files.checkpoints import Entry, checkpoint_files, read_entries
 
@@ -51,8 +52,8 @@ def get_checkpoint_state(
     path = Path(checkpoint_dir, latest_filename or "checkpoint")
     if not path.is_file():
         return None
-    with _reading(), error_context(str(path)):
-        text = read_bytes(path, _MAX_STATE_BYTES).removeprefix(codecs.BOM_UTF8)
+    with _reading():
+        text = os.fsencode("\n".join(line for _, line in read_lines(path, _MAX_STATE_BYTES)[0]))
         # Joined as text, since callers compare these with what `save` gave them.
         names = [
             (is_older, os.path.join(checkpoint_dir, os.fsdecode(codecs.escape_decode(name)[0])))  # noqa: PTH118
@@ -60,7 +61,7 @@ def get_checkpoint_state(
         ]
         latest = [name for is_older, name in names if not is_older]
         if not latest:
-            raise ValueError("it names no model_checkpoint_path")
+            raise ValueError(f"{path} names no model_checkpoint_path")
     return CheckpointState(latest[0], [name for is_older, name in names if is_older])
 
 
@@ -83,11 +84,10 @@ def checkpoint_exists(checkpoint_prefix: PathLike) -> bool:
 
 def latest_checkpoint(checkpoint_dir: PathLike, latest_filename: str | None = None) -> str | None:
     state = get_checkpoint_state(checkpoint_dir, latest_filename)
-    return (
-        state.model_checkpoint_path
-        if state and checkpoint_exists(state.model_checkpoint_path)
-        else None
-    )
+    if state and not checkpoint_exists(state.model_checkpoint_path):
+        logging.error("Couldn't match files for checkpoint %s", state.model_checkpoint_path)
+        return None
+    return state.model_checkpoint_path if state else None
 
 
 class NewCheckpointReader:

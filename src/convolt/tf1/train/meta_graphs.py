@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from convolt.tf1.files.graph_defs import GraphDef
 from convolt.tf1.files.importing import Importer, imported
 from convolt.tf1.files.stored_graph import Output, data_inputs
 from convolt.tf1.graphs import GraphKeys
-from convolt.tf1.train.checkpoints import PathLike
+from convolt.tf1.train.checkpoints import SUFFIX, PathLike
 from convolt.tf1.train.saver import Saver
 from convolt.tf1.variables import Variable
 
@@ -35,6 +36,9 @@ def import_meta_graph(
     input_map: Mapping[str, Any] | None = None,
 ) -> Saver | None:
     """Adds it to the default graph, and returns a saver of its variables if it has any."""
+    own = Path(os.fspath(meta_graph_or_file).removesuffix(".meta") + SUFFIX)
+    if own.is_file() and not Path(meta_graph_or_file).exists():
+        raise NotImplementedError(f"convolt wrote {own} with no meta graph; build the graph again")
     with error_context(os.fspath(meta_graph_or_file)):
         meta = Message(mapped(meta_graph_or_file), schema.META_GRAPH)
         graph_def = GraphDef.FromString(bytes(meta.joined("graph_def")))
