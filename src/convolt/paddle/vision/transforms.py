@@ -241,7 +241,7 @@ def RandomResizedCrop(
     height, width = _pixels(img).shape[:2]
     for _ in range(_CROP_ATTEMPTS):
         area = np.random.uniform(*scale) * height * width  # noqa: NPY002
-        aspect = math.exp(np.random.uniform(*map(math.log, ratio)))  # noqa: NPY002
+        aspect = math.exp(np.random.uniform(*np.log(ratio)))  # noqa: NPY002
         rows, columns = round(math.sqrt(area / aspect)), round(math.sqrt(area * aspect))
         if 0 < rows <= height and 0 < columns <= width:
             part = RandomCrop((rows, columns))(img)
