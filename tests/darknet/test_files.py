@@ -1,6 +1,5 @@
 """Darknet's cfg, names and weights files: as people save them, and when they are wrong."""
 
-import ctypes
 import re
 import struct
 
@@ -184,12 +183,19 @@ def test_weights_of_another_size_are_refused_unless_a_part_is_asked_for(tmp_path
         "conv filters=2 | upsample | conv size=3 padding=2 | shortcut from=0 | conn output=2",
     ],
 )
-def test_darknet_itself_reads_our_weights(tmp_path, layers):
+def test_darknet_itself_reads_our_weights(tmp_path, fresh_python, layers):
     net = network(tmp_path, layers.replace("conv ", "convolutional "))
     net.save_weights(weights := tmp_path / "net.weights")
-    library, floats = ctypes.CDLL("/usr/lib/darknet/libdarknet.so"), ctypes.POINTER(ctypes.c_float)
-    library.load_network.restype, library.network_predict.restype = ctypes.c_void_p, floats
-    theirs = ctypes.c_void_p(library.load_network(bytes(tmp_path / "net.cfg"), bytes(weights), 0))
-    x = images(net, 1)
-    found = library.network_predict(theirs, x.ctypes.data_as(floats))[:2]
+    (x := images(net, 1)).tofile(tmp_path / "x")
+    # In a process of its own, since loading the library makes a process flush subnormals to zero.
+    printed = fresh_python(f"""
+        import ctypes
+        library = ctypes.CDLL("/usr/lib/darknet/libdarknet.so")
+        library.load_network.restype = ctypes.c_void_p
+        library.network_predict.restype = ctypes.POINTER(ctypes.c_float)
+        theirs = library.load_network({bytes(tmp_path / "net.cfg")}, {bytes(weights)}, 0)
+        x = open({bytes(tmp_path / "x")}, "rb").read()
+        print("results", *library.network_predict(ctypes.c_void_p(theirs), x)[:2])
+    """)
+    found = np.float32(printed.partition("results")[2].split()[:2])
     assert_allclose(found, net.forward(x).ravel(), 1e-4)
