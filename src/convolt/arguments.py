@@ -54,6 +54,16 @@ def one_of(name: str, value: object, choices: Collection[str]) -> str:
     return value
 
 
+def check_tensor_names(names: Iterable[str], known: Collection[str]) -> None:
+    """Raises a ValueError for the names that a model lacks, with some that resemble the first."""
+    if unknown := [name for name in names if name not in known]:
+        import difflib
+
+        similar = ", ".join(map(repr, difflib.get_close_matches(unknown[0], known)))
+        hint = f"; similar names are {similar}" if similar else ""
+        raise ValueError(f"no tensor is named {', '.join(map(repr, unknown))}{hint}")
+
+
 def two_items(name: str, value: object, expected: str) -> tuple[object, object]:
     """Both items of a pair, or a single value twice. `expected` completes the error's message."""
     if isinstance(value, np.ndarray):

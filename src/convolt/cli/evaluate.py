@@ -56,11 +56,9 @@ def evaluate(
         raise ValueError(f"{model} has {len(network.inputs)} inputs, expected one for a picture")
     (x,) = made_up_inputs(network, []).values()
     output = network(x)
-    if (
-        isinstance(output, tuple)
-        or loaded.has_heads
-        or output[0].size != max(output.shape[1:], default=1)
-    ):
+    has_several = isinstance(output, tuple)
+    gives_one_vector = not has_several and output[0].size == max(output.shape[1:], default=1)
+    if loaded.has_heads or not gives_one_vector:
         if (mean, std) != ("0", "1"):
             raise typer.BadParameter("--mean and --std are for classifiers")
         source = (model, weights) if loaded.darknet else (network, None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from convolt.arguments import check_tensor_names
 from convolt.io import onnx_schema as schema
 from convolt.io.protobuf import Message
 
@@ -38,13 +39,7 @@ def cut(graph: Message, inputs: Sequence[str], outputs: Sequence[str]) -> Messag
     makers = {name: index for index, node in enumerate(nodes) for name in node.texts("output")}
     stored = [tensor.text("name") for tensor in graph.messages("initializer", schema.TENSOR)]
     declared = value_names(graph, "input")
-    known = {*makers, *stored, *declared} - {""}
-    if unknown := [name for name in (*inputs, *outputs) if name not in known]:
-        import difflib
-
-        similar = ", ".join(map(repr, difflib.get_close_matches(unknown[0], known)))
-        hint = f"; similar names are {similar}" if similar else ""
-        raise ValueError(f"no tensor is named {', '.join(map(repr, unknown))}{hint}")
+    check_tensor_names([*inputs, *outputs], {*makers, *stored, *declared} - {""})
 
     needed, kept, pending = {"", *inputs}, set(), list(outputs)
     while pending:

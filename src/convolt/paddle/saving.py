@@ -109,11 +109,14 @@ def _pickled_arrays(path: Path, _: object) -> dict[str, Array]:
 
 def save(obj: Mapping[str, Any], path: PathLike) -> None:
     """Saves the `state_dict` of a layer or of an optimizer."""
-    arrays = dict(obj) if isinstance(obj, Mapping) else {"": None}
+    refusal = "paddle.save: convolt saves only a flat dictionary of tensors"
+    if not isinstance(obj, Mapping):
+        raise NotImplementedError(refusal)
+    arrays = dict(obj)
     for key, number in arrays.pop(SCHEDULER, {}).items():
         arrays[f"{SCHEDULER}/{key}"] = np.array(number)
     if not all(isinstance(x, Tensor | np.ndarray) for x in arrays.values()):
-        raise NotImplementedError("paddle.save: convolt saves only a flat dictionary of tensors")
+        raise NotImplementedError(refusal)
     _write(Path(path), {name: np.asarray(x) for name, x in arrays.items()})
 
 

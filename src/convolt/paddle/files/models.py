@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from convolt.arguments import check_tensor_names
 from convolt.arrays import Array, DType
 from convolt.errors import error_context
 from convolt.io.mapping import mapped
@@ -110,8 +111,7 @@ def read_model(
         fetches = list(outputs) or _by_column(ops, "fetch")
         if not fetches:
             raise ValueError("it fetches nothing, so it is no inference model")
-        if unknown := [name for name in (*inputs, *fetches) if name not in variables]:
-            raise ValueError(f"no tensor is named {', '.join(map(repr, unknown))}")
+        check_tensor_names([*inputs, *fetches], variables)
         kept, needed = _needed(ops, inputs, fetches)
         if lacking := sorted({op.type for op in kept}.difference(OPERATORS)):
             raise ValueError(f"unsupported ops: {', '.join(lacking)}")

@@ -1,8 +1,8 @@
 """A frozen graph as a `Network`."""
 
-import difflib
 from collections.abc import Collection, Sequence
 
+from convolt.arguments import check_tensor_names
 from convolt.ir.deferred import Deferred
 from convolt.ir.node import Node, common_dtype
 from convolt.ir.ops.sources import Placeholder, Variable, placeholder
@@ -66,11 +66,13 @@ def load_frozen(
 ) -> Network:
     """Makes the network between some tensors. See `convolt.load`."""
     stored = StoredGraph(GraphDef.FromString(data))
-    cuts = {name: _named(stored, name) for name in inputs}
-    ends = {name: _named(stored, name) for name in outputs} or _unread(stored)
+    cuts = {name: Output.named(name) for name in inputs}
+    ends = {name: Output.named(name) for name in outputs} or _unread(stored)
+    ends_and_cuts = [x.node for x in (*cuts.values(), *ends.values())]
+    check_tensor_names(ends_and_cuts, stored.nodes)
     with Graph().as_default():
         importer = _FrozenImporter(stored, cuts.values())
-        importer.add(x.node for x in (*cuts.values(), *ends.values()))
+        importer.add(ends_and_cuts)
     results = rewrite([importer.tensor(x).node for x in ends.values()], drop_identity)
     nodes = list(walk(results))
     _refuse_gaps(nodes)
@@ -81,15 +83,6 @@ def load_frozen(
         if op and op.nodes[0] in needed:
             fed[str(Output(name))] = op.nodes[0]
     return Network(source, fed, dict(zip(ends, results, strict=True)))
-
-
-def _named(stored: StoredGraph, name: str) -> Output:
-    output = Output.named(name)
-    if output.node not in stored.nodes:
-        similar = ", ".join(map(repr, difflib.get_close_matches(output.node, stored.nodes)))
-        hint = f"; similar names are {similar}" if similar else ""
-        raise ValueError(f"no tensor is named {name!r}{hint}")
-    return output
 
 
 def _unread(stored: StoredGraph) -> dict[str, Output]:
