@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.18...3.31)
+cmake_minimum_required(VERSION 3.21...3.31)
 file(STRINGS src/convolt/__init__.py version_line REGEX "^__version__")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(convolt VERSION ${version} LANGUAGES CXX)
@@ -9,9 +9,13 @@ endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+if(MSVC)
+  message(FATAL_ERROR "The kernels need GCC or Clang. On Windows, use cmake/zig.cmake as the toolchain.")
+endif()
 find_package(Threads REQUIRED)
 option(CONVOLT_TEST_RUNNER "Build the program that tests drive under emulators and sanitizers")
 
@@ -68,6 +72,13 @@ add_library(convolt_core STATIC
   native/routines/sampling.cpp
   native/routines/suppression.cpp)
 target_link_libraries(convolt_core PUBLIC convolt_options Threads::Threads)
+if(WIN32)
+  target_sources(convolt_core PRIVATE native/platform/windows.cpp)
+elseif(APPLE)
+  target_sources(convolt_core PRIVATE native/platform/posix.cpp native/platform/macos.cpp)
+else()
+  target_sources(convolt_core PRIVATE native/platform/posix.cpp native/platform/linux.cpp)
+endif()
 
 # Only kernels.cpp and integers.cpp are ever compiled with wider instructions than the baseline.
 function(add_kernels table source name)
@@ -106,7 +117,14 @@ add_library(convolt::convolt ALIAS convolt)
 target_link_libraries(convolt PRIVATE convolt_core)
 target_include_directories(convolt PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/native/include>)
-if(NOT APPLE)
+if(WIN32)
+  # A DLL would otherwise export all of the core.
+  file(READ native/include/conv.h header)
+  string(REGEX MATCHALL "conv[12]d_[a-z_]*fp[0-9]+" functions "${header}")
+  list(JOIN functions "\n" functions)
+  file(CONFIGURE OUTPUT exports.def CONTENT "EXPORTS\nconvolt_last_error\n${functions}\n")
+  target_sources(convolt PRIVATE ${PROJECT_BINARY_DIR}/exports.def)
+elseif(NOT APPLE)
   # The pool's threads never end, so their code must outlive a dlclose.
   target_link_options(convolt PRIVATE
     LINKER:--version-script=${PROJECT_SOURCE_DIR}/native/c_api/exports.map LINKER:-z,nodelete)
@@ -116,6 +134,8 @@ include(cmake/install.cmake)
 if(CONVOLT_TEST_RUNNER)
   add_executable(runner tests/native/runner.cpp)
   target_link_libraries(runner PRIVATE convolt_core convolt)
+  add_executable(pool_stress tests/native/pool_stress.cpp)
+  target_link_libraries(pool_stress PRIVATE convolt_core)
 endif()
 
 if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
@@ -123,10 +143,11 @@ if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
   target_link_libraries(fuzzer PRIVATE convolt_core -fsanitize=fuzzer)
 endif()
 
-if(SKBUILD)
-  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+if(SKBUILD OR nanobind_DIR)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module
+    ${SKBUILD_SABI_COMPONENT})
   find_package(nanobind CONFIG REQUIRED)
-  nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE
+  nanobind_add_module(_core STABLE_ABI NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE
     native/bindings/arrays.cpp
     native/bindings/convolution.cpp
     native/bindings/filter.cpp

@@ -1,17 +1,19 @@
 # Installs the C interface: into the Python package for a wheel, and otherwise under the prefix.
 if(SKBUILD)
   set(CMAKE_INSTALL_LIBDIR convolt/lib)
+  set(CMAKE_INSTALL_BINDIR convolt/lib)
   set(CMAKE_INSTALL_INCLUDEDIR convolt/include)
 else()
   include(GNUInstallDirs)
 endif()
 
 install(TARGETS convolt EXPORT convolt
-  LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} ARCHIVE DESTINATION ${CMAKE_INSTALL_LIBDIR}
+  RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR} INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES native/include/conv.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 # The name that KML's callers link with. A copy, since a wheel cannot hold a link.
-install(PROGRAMS $<TARGET_FILE:convolt> DESTINATION ${CMAKE_INSTALL_LIBDIR}
-  RENAME libkconv${CMAKE_SHARED_LIBRARY_SUFFIX})
+install(PROGRAMS $<TARGET_LINKER_FILE:convolt> DESTINATION ${CMAKE_INSTALL_LIBDIR}
+  RENAME libkconv$<TARGET_LINKER_FILE_SUFFIX:convolt>)
 
 if(NOT SKBUILD)
   include(CMakePackageConfigHelpers)

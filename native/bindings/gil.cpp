@@ -1,7 +1,8 @@
 #include "bindings/gil.h"
 
-#include <pthread.h>
-#include <unistd.h>
+#include <thread>
+
+#include "platform/system.h"
 
 namespace convolt {
 namespace {
@@ -27,7 +28,7 @@ void find_main_thread() {
     return 0;
   };
   Py_AddPendingCall(pending_call, nullptr);
-  pthread_atfork(nullptr, nullptr, note_main_thread);
+  os::on_fork({.in_child = note_main_thread});
 }
 
 WithoutGil::WithoutGil(bool may_take_long) {
@@ -42,7 +43,7 @@ WithoutGil::~WithoutGil() {
   } catch (...) {
     // At exit, Python before 3.14 ends a daemon thread by unwinding it, which would abort here.
     // Later versions make it wait, and so do we.
-    while (true) pause();
+    while (true) std::this_thread::sleep_for(std::chrono::hours(1));
   }
 }
 

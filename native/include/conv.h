@@ -5,8 +5,8 @@
  *   kernel  outputChannels x inputChannels x kernelHeight x kernelWidth, not flipped
  *   bias    outputChannels, or NULL for none
  *   output  batch x outputChannels x outputHeight x outputWidth, where
- *     outputHeight = (inputHeight + 2 * padHeight - dilationY * (kernelHeight - 1) - 1) / strideY +
- * 1
+ *     outputHeight =
+ *       (inputHeight + 2 * padHeight - dilationY * (kernelHeight - 1) - 1) / strideY + 1
  *
  * A bad call leaves the output untouched and sets convolt_last_error(). All functions may be called
  * from many threads at once. */
@@ -51,7 +51,9 @@ CONVOLT_HELPER unsigned short __gnu_f2h_ieee(float value) { return __truncdfhf2(
 #undef CONVOLT_HELPER
 #endif
 
+#if defined(__GNUC__)
 #pragma GCC visibility push(default)
+#endif
 
 /* Why this thread's last convolution failed, or NULL if it succeeded. Valid until its next one. */
 const char* convolt_last_error(void);
@@ -142,7 +144,9 @@ void conv1d_winograd_fp16(const __fp16* input, int batch, int inputChannels, int
                           const __fp16* kernel, int kernelLength, int padLength, const __fp16* bias,
                           __fp16* output, int outputChannels);
 
+#if defined(__GNUC__)
 #pragma GCC visibility pop
+#endif
 #ifdef __cplusplus
 }
 #endif

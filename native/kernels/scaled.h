@@ -59,7 +59,7 @@ void scale(const ScaleJob& given) {
     const Ints is_usual = (total > kLeast) & (total < kMost);
     const Floats steps = square_root(total) * float(1 / kInputLength);
     const Floats factors = is_usual ? 1 / steps : Floats{};
-    const Floats scales = is_usual | (total == 0) ? steps : broadcast(__builtin_nanf(""));
+    const Floats scales = (is_usual | (total == 0)) ? steps : broadcast(__builtin_nanf(""));
     for (Index row = top; row < top + rows; ++row) {
       round_row(job.input + row * job.input_step, job.length, factors[row - top],
                 job.words + row * job.step);

@@ -1,45 +1,60 @@
 #include "platform/cpu.h"
 
 #include <algorithm>
-
 #include <fstream>
 #include <thread>
 
-#if defined(__linux__)
-#include <sched.h>
-#include <sys/auxv.h>
-#endif
+#include "platform/system.h"
+
 #if defined(__x86_64__)
 #include <cpuid.h>
 #endif
 
 namespace convolt {
-
 namespace {
 
 Caches detect_caches() {
-  Caches found{32 << 10, 512 << 10, 8 << 20};  // modest sizes, for systems that do not tell
-  for (int index = 0; index < 4; ++index) {
-    // Always the first CPU, so that tilings and their bits do not depend on where a thread runs.
-    const auto folder = "/sys/devices/system/cpu/cpu0/cache/index" + std::to_string(index);
-    int level = 0;
-    Index kibibytes = 0;
-    std::string type;
-    std::ifstream(folder + "/level") >> level;
-    std::ifstream(folder + "/size") >> kibibytes;
-    std::ifstream(folder + "/type") >> type;
-    if (kibibytes <= 0 || type == "Instruction") continue;
-    const Index bytes = kibibytes << 10;
-    if (level == 1) {
-      found.l1 = bytes;
-    } else if (level == 2) {
-      found.l2 = bytes;
-    } else {
-      found.last_level = bytes;
-    }
-  }
+  Caches found = os::cache_sizes();
+  // Modest sizes, for systems that do not tell.
+  if (found.l1 <= 0) found.l1 = 32 << 10;
+  if (found.l2 <= 0) found.l2 = 512 << 10;
+  if (found.last_level <= 0) found.last_level = 8 << 20;
   return found;
 }
+
+#if defined(__x86_64__)
+struct Cpuid {
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+
+  // All zeros for a leaf that the CPU lacks.
+  explicit Cpuid(unsigned leaf, unsigned subleaf = 0) {
+    __get_cpuid_count(leaf, subleaf, &eax, &ebx, &ecx, &edx);
+  }
+};
+
+bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+// By hand, since __builtin_cpu_supports needs a run-time library that not every system links.
+CpuFeatures x86_features() {
+  constexpr unsigned kYmmState = 0x6, kZmmState = 0xe6;  // in XCR0
+  constexpr unsigned kVaes = 1 << 9, kAvxVnni = 1 << 4;  // not every compiler names these
+  const Cpuid basic(1), extended(7);
+  // A wide register is usable only if the system saves it when it switches threads.
+  unsigned saved = 0;
+  if (basic.ecx & bit_OSXSAVE) asm volatile("xgetbv" : "=a"(saved) : "c"(0) : "edx");
+
+  CpuFeatures features;
+  features.avx2 = has_all(saved, kYmmState) && has_all(basic.ecx, bit_AVX | bit_FMA | bit_F16C) &&
+                  has_all(extended.ebx, bit_AVX2);
+  features.avx512 = features.avx2 && has_all(saved, kZmmState) &&
+                    has_all(extended.ebx, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW);
+  features.avx512_vnni = features.avx512 && has_all(extended.ecx, bit_AVX512VNNI);
+  features.avx_vnni = features.avx2 && extended.eax >= 1 && has_all(Cpuid(7, 1).eax, kAvxVnni);
+  features.is_amd = Cpuid(0).ebx == signature_AMD_ebx;
+  features.vaes = has_all(extended.ecx, kVaes);
+  return features;
+}
+#endif
 
 // The quota of one control group, of either version, or 0.
 int group_quota(const std::string& folder) {
@@ -54,26 +69,11 @@ int group_quota(const std::string& folder) {
 }  // namespace
 
 CpuFeatures cpu_features() {
-  CpuFeatures features;
 #if defined(__x86_64__)
-  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-  const bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
-  features.avx2 = f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-  features.avx512 = features.avx2 && __builtin_cpu_supports("avx512f") &&
-                    __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
-  features.avx512_vnni = features.avx512 && __builtin_cpu_supports("avx512vnni");
-  features.is_amd = __builtin_cpu_is("amd");
-  // Not every compiler has names for these two.
-  constexpr unsigned kVaes = 1 << 9, kAvxVnni = 1 << 4;
-  if (__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx)) {
-    features.vaes = ecx & kVaes;
-    const bool has_second_leaf = eax >= 1 && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx);
-    features.avx_vnni = features.avx2 && has_second_leaf && (eax & kAvxVnni);
-  }
-#elif defined(__aarch64__) && defined(__linux__)
-  features.arm_dot_product = getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+  return x86_features();
+#else
+  return {.arm_dot_product = os::has_arm_dot_product()};
 #endif
-  return features;
 }
 
 const Caches& caches() {
@@ -104,11 +104,8 @@ int cpu_quota(const std::string& root) {
 }
 
 int usable_cpus() {
-  int cpus = std::max(1, int(std::thread::hardware_concurrency()));
-#if defined(__linux__)
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) cpus = CPU_COUNT(&allowed);
-#endif
+  int cpus = os::worker_cpus();
+  if (cpus == 0) cpus = std::max(1, int(std::thread::hardware_concurrency()));
   const int quota = cpu_quota();
   return quota ? std::min(cpus, quota) : cpus;
 }

@@ -21,12 +21,14 @@ CpuFeatures cpu_features();
 // Sizes in bytes. L1 and L2 are one core's own.
 struct Caches {
   Index l1, l2, last_level;
+
+  Index& at_level(int level) { return level == 1 ? l1 : level == 2 ? l2 : last_level; }
 };
 
 const Caches& caches();
 
-// The CPUs that the control groups of this process pay for, or 0 for no limit. `root` is where
-// /proc and /sys are found.
+// The CPUs that Linux's control groups pay for, or 0 for no limit. `root` is where /proc and /sys
+// are found.
 int cpu_quota(const std::string& root = "");
 
 // The CPUs that this thread may run on, within the quota.

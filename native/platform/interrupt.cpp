@@ -1,10 +1,9 @@
 #include "platform/interrupt.h"
 
-#include <time.h>
-
 #include <utility>
 
 #include "platform/float_mode.h"
+#include "platform/system.h"
 
 namespace convolt {
 namespace {
@@ -14,17 +13,6 @@ struct ThreadChecks {
   const InterruptCheck* followed = nullptr;
 };
 thread_local ThreadChecks checks;
-
-// It is read for every task, so a clock that is cheap beats one that is precise.
-std::int64_t coarse_nanoseconds() {
-  timespec time;
-#if defined(CLOCK_MONOTONIC_COARSE)
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
-#else
-  clock_gettime(CLOCK_MONOTONIC, &time);
-#endif
-  return time.tv_sec * std::int64_t{1'000'000'000} + time.tv_nsec;
-}
 
 }  // namespace
 
@@ -38,12 +26,12 @@ InterruptCheck* InterruptCheck::current() { return checks.own; }
 void InterruptCheck::follow(const InterruptCheck* check) { checks.followed = check; }
 
 void InterruptCheck::ask_if_due() {
-  const std::int64_t now = coarse_nanoseconds();
+  const std::int64_t now = os::coarse_nanoseconds();  // cheap, since every task asks
   if (due_ == 0) due_ = now + kPeriod.count();
   if (now < due_ || has_stopped()) return;
   const FloatMode mode(Subnormals::keep);  // the answer comes from the host's code
   stopped_ = should_stop_(context_);
-  due_ = coarse_nanoseconds() + kPeriod.count();
+  due_ = os::coarse_nanoseconds() + kPeriod.count();
 }
 
 bool interrupted() {

@@ -1,18 +1,15 @@
 #include "platform/memory.h"
 
-#include <pthread.h>
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 #include <mutex>
 #include <vector>
+
+#include "platform/system.h"
 
 namespace convolt {
 namespace {
 
-constexpr Index kHugePage = 2 << 20;
 // Enough for the arrays of one training step, and short enough to search on every call.
 constexpr std::size_t kMaxBlocks = 64;
 constexpr Index kMaxBytes = Index{512} << 20;
@@ -23,13 +20,9 @@ struct Block {
 };
 
 std::byte* allocate(Index bytes) {
-  const bool huge = bytes >= kHugePage;
-  void* data = nullptr;
-  if (posix_memalign(&data, huge ? kHugePage : kCacheLine, bytes)) throw std::bad_alloc();
-#if defined(MADV_HUGEPAGE)
-  if (huge) madvise(data, bytes, MADV_HUGEPAGE);
-#endif
-  return static_cast<std::byte*>(data);
+  std::byte* data = os::allocate(bytes);
+  if (!data) throw std::bad_alloc();
+  return data;
 }
 
 class FreeList {
@@ -37,7 +30,8 @@ class FreeList {
   FreeList() {
     blocks_.reserve(kMaxBlocks + 1);
     const auto unlock = [] { instance().mutex_.unlock(); };
-    pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+    os::on_fork(
+        {.before = [] { instance().mutex_.lock(); }, .in_parent = unlock, .in_child = unlock});
   }
 
   // Never destroyed: arrays may outlive static destructors.
@@ -70,12 +64,12 @@ class FreeList {
   void give(Block block) {
     const std::lock_guard lock(mutex_);
     in_use_ -= block.capacity;
-    if (block.capacity > kMaxBytes) return std::free(block.data);
+    if (block.capacity > kMaxBytes) return os::deallocate(block.data);
     blocks_.push_back(block);
     waiting_ += block.capacity;
     // A program that never used much never holds much.
     while (blocks_.size() > kMaxBlocks || waiting_ > std::min(kMaxBytes, 2 * peak_)) {
-      std::free(blocks_.front().data);
+      os::deallocate(blocks_.front().data);
       waiting_ -= blocks_.front().capacity;
       blocks_.erase(blocks_.begin());
     }
@@ -83,7 +77,7 @@ class FreeList {
 
   void release() {
     const std::lock_guard lock(mutex_);
-    for (const Block& block : blocks_) std::free(block.data);
+    for (const Block& block : blocks_) os::deallocate(block.data);
     blocks_.clear();
     waiting_ = 0;
   }
@@ -114,7 +108,7 @@ Memory::~Memory() {
   if (capacity_) {
     FreeList::instance().give({data_, capacity_});
   } else {
-    std::free(data_);
+    os::deallocate(data_);
   }
 }
 

@@ -1,15 +1,12 @@
 #include "platform/threads.h"
 
-#include <pthread.h>
-#include <signal.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <exception>
 #include <string>
-#include <thread>
 
 #include "platform/cpu.h"
+#include "platform/system.h"
 #include "platform/work_stealing.h"
 
 namespace convolt {
@@ -29,20 +26,14 @@ class Pool {
   }
 
  private:
-  // It leaves signals to the host's own threads.
   static Helper* start_helper() {
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    std::unique_ptr<Helper> helper;
     try {
-      helper = std::make_unique<Helper>();
-      std::thread([own = helper.get()] { own->serve(kSpinTime); }).detach();
+      auto helper = std::make_unique<Helper>();
+      os::start_thread([own = helper.get()] { own->serve(kSpinTime); });
+      return helper.release();
     } catch (const std::exception&) {
-      helper.reset();
+      return nullptr;
     }
-    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-    return helper.release();
   }
 
   alignas(kCacheLine) std::atomic<Helper*> helpers_[kMaxThreads] = {};
@@ -64,10 +55,11 @@ std::atomic<Pool*> current_pool = nullptr;
 std::atomic<int> chosen_threads = 0, default_threads = 0;
 
 // A forked child has none of the helpers, and may move to other CPUs before its first call.
-[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] {
+void forget_helpers() {
   current_pool = nullptr;
   default_threads = 0;
-});
+}
+[[maybe_unused]] const bool watches_forks = (os::on_fork({.in_child = forget_helpers}), true);
 
 Pool& shared_pool() {
   Pool* existing = current_pool;

@@ -91,7 +91,7 @@ CONVOLT_INLINE V logarithm(V x) {
                                 log_one_plus(near_one - 1));
   const V infinity = constant<V>(__builtin_inf());
   const V special = x == 0 ? -infinity : (x > 0 ? x : infinity - infinity);
-  return (x > 0) & (x < infinity) ? result : special;
+  return ((x > 0) & (x < infinity)) ? result : special;
 }
 
 template <class V>

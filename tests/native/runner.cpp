@@ -1,13 +1,19 @@
 // Runs the instructions that arrive on standard input, so that the Python tests can check a build
-// that Python cannot load: one for another CPU, or one with sanitizers. support/other_builds.py has
-// the other end. Every array is allocated at its exact size.
+// that Python cannot load: one for another CPU or system, or one with sanitizers.
+// support/other_builds.py has the other end. Every array is allocated at its exact size.
 #include <conv.h>
 
+#include <cstdio>
 #include <deque>
 #include <iostream>
 
 #include "kernels/instruction_sets.h"
 #include "program/program.h"
+
+#if defined(_WIN32)
+#include <fcntl.h>
+#include <io.h>
+#endif
 
 using namespace convolt;
 
@@ -53,7 +59,8 @@ Buffer read_array() {
   std::size_t bytes;
   std::cin >> bytes;
   std::cin.ignore();
-  std::cin.read(arrays.emplace_back(bytes).data(), bytes);
+  // One call, where some standard libraries' cin would take a byte at a time.
+  if (std::fread(arrays.emplace_back(bytes).data(), 1, bytes, stdin) != bytes) std::exit(1);
   return {reinterpret_cast<std::byte*>(arrays.back().data()), Index(bytes), true};
 }
 
@@ -176,6 +183,9 @@ void convolve_integers(const InstructionSet& set) {
 }  // namespace
 
 int main() {
+#if defined(_WIN32)
+  for (std::FILE* stream : {stdin, stdout}) _setmode(_fileno(stream), _O_BINARY);
+#endif
   for (const InstructionSet* set : instruction_sets()) std::cout << set->name << ' ';
   std::cout << std::endl;
   for (std::string kind, name; std::cin >> kind >> name; arrays.clear()) {

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from convolt import _core
+from convolt.io.system import run_time_search_flags
 
 
 def config(
@@ -18,5 +19,5 @@ def config(
     folder = Path(_core.__file__).parent  # built files stay together, in an editable install too
     flags = [f"-I{folder / 'include'}"] if cflags else []
     if libs:
-        flags += [f"-L{folder / 'lib'}", f"-Wl,-rpath,{folder / 'lib'}", "-lconvolt"]
+        flags += [f"-L{folder / 'lib'}", *run_time_search_flags(folder / "lib"), "-lconvolt"]
     print(*flags)

@@ -13,6 +13,7 @@ from typing import BinaryIO
 import numpy as np
 
 from convolt.arrays import Array
+from convolt.io.system import flush_to_disk, replace_file
 
 PARTIAL_NAMES = ".convolt-*.partial"
 """Of files that are being written. A killed process leaves one behind."""
@@ -81,10 +82,10 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         with partial.open("xb+") as file:
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            flush_to_disk(file.fileno())
         if target.exists():
             shutil.copymode(target, partial)
-        partial.replace(target)
+        replace_file(partial, target)
 
 
 @contextmanager

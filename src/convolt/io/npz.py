@@ -1,10 +1,10 @@
 """Arrays of an .npz file that are read a row at a time, for ranks that each need a few."""
 
 import math
-import os
 import shutil
 import struct
 import tempfile
+import threading
 import weakref
 import zipfile
 import zlib
@@ -44,6 +44,7 @@ class StoredRows:
         except Exception as error:  # the zip reader and NumPy's header parser raise many kinds
             raise ValueError(f"this is not an .npz file of numbers: {error}") from error
         weakref.finalize(self, self._file.close)
+        self._reading = threading.Lock()
         self._checksum, self._row_bytes = entry.CRC, math.prod(self.shape[1:]) * self.dtype.itemsize
         if (
             self.dtype.hasobject
@@ -56,9 +57,9 @@ class StoredRows:
         return int(self.shape[0])
 
     def __getitem__(self, index: int) -> Array:
-        data = os.pread(
-            self._file.fileno(), self._row_bytes, self._start + int(index) * self._row_bytes
-        )
+        with self._reading:
+            self._file.seek(self._start + int(index) * self._row_bytes)
+            data = self._file.read(self._row_bytes)
         if len(data) < self._row_bytes:
             raise ValueError("the .npz file has been cut short")
         return np.frombuffer(data, self.dtype).reshape(self.shape[1:])

@@ -4,8 +4,6 @@ There is no graph object. A graph is the set of nodes that some outputs depend o
 """
 
 import math
-import os
-import resource
 import typing
 from collections.abc import Callable
 from dataclasses import FrozenInstanceError, dataclass, field
@@ -16,15 +14,14 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from convolt.arrays import Array, DType, Shape, accumulator_dtype
 from convolt.errors import ShapeError
+from convolt.io.system import memory_limit
 from convolt.ir.labels import current_label
 from convolt.ir.shapes import PartialShape, broadcast, describe, positive_axis
 
 TensorType = tuple[DType, PartialShape]
 
 MAX_AXES = 32  # NumPy's limit
-MAX_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-if (_ADDRESS_SPACE := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-    MAX_BYTES = min(MAX_BYTES, _ADDRESS_SPACE)
+MAX_BYTES = memory_limit()
 
 # A larger constant that is made from small ones is left for run time, so loading stays light.
 _MAX_FOLDED_BYTES = 16 << 20

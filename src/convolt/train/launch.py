@@ -6,12 +6,12 @@ Under such a launcher, importing this module makes an uncaught error on one rank
 import contextlib
 import functools
 import os
-import signal
 import sys
 from collections.abc import Mapping
 from types import TracebackType
 
 from convolt.errors import RankError, needs_extra
+from convolt.io.system import set_alarm
 from convolt.train.ranks import PATIENCE_SECONDS, Ranks
 
 
@@ -77,10 +77,10 @@ def _on_uncaught_error(
         print(error, file=sys.stderr)
     # MPICH's launcher overlooks a rank that dies before it starts MPI, and the others would wait
     # for ever. So this one starts it, unless the others never come.
-    signal.alarm(PATIENCE_SECONDS)
+    set_alarm(PATIENCE_SECONDS)
     with contextlib.suppress(ImportError):
         ranks = world()
-        signal.alarm(0)
+        set_alarm(0)
         ranks.fail(f"{kind.__name__}: {error}")
 
 

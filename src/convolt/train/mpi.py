@@ -18,6 +18,7 @@ from mpi4py.util import pkl5
 from convolt import _core
 from convolt.arrays import Array
 from convolt.errors import RankError
+from convolt.io.system import allowed_cpus
 from convolt.threads import get_num_threads, set_num_threads
 from convolt.train.ranks import PATIENCE_SECONDS, Ranks, Value
 
@@ -65,7 +66,7 @@ class MpiRanks(Ranks):
 
     def _divide_cores(self) -> None:
         """Divides the cores among the ranks that may run on them, which a launcher can limit."""
-        own = os.sched_getaffinity(0)
+        own = allowed_cpus()
         machine = self._communicator.Split_type(MPI.COMM_TYPE_SHARED)
         assert isinstance(machine, MPI.Intracomm)
         neighbours = machine.allgather(own)

@@ -1,8 +1,6 @@
 """The folder of a run, and the checkpoint from which it goes on."""
 
 import contextlib
-import fcntl
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -16,6 +14,7 @@ from convolt.darknet.training.validation import Score
 from convolt.errors import error_context
 from convolt.io.checkpoints import read_checkpoint, write_checkpoint
 from convolt.io.files import PARTIAL_NAMES
+from convolt.io.system import folder_lock
 from convolt.train.restoring import first_mismatch
 
 CHECKPOINT, FINAL, BEST = "checkpoint.safetensors", "final.weights", "best.weights"
@@ -27,14 +26,9 @@ _SCORES = "scores"
 def claimed(folder: Path, resume: bool) -> Iterator[dict[str, Array] | None]:
     """Keeps other runs out, and gives the checkpoint. There is none after a very early kill."""
     folder.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise ValueError(f"another run is training into {folder}") from None
-        except OSError:
-            pass  # some cluster file systems have no locks
+    with folder_lock(folder) as is_ours:
+        if not is_ours:
+            raise ValueError(f"another run is training into {folder}")
         has_checkpoint = (folder / CHECKPOINT).exists()
         if has_checkpoint and not resume:
             raise ValueError(f"{folder} already holds a run; add --resume, or choose another --out")
@@ -47,8 +41,6 @@ def claimed(folder: Path, resume: bool) -> Iterator[dict[str, Array] | None]:
         with error_context(str(folder / CHECKPOINT)):
             found = read_checkpoint(folder / CHECKPOINT) if has_checkpoint else None
         yield found
-    finally:
-        os.close(descriptor)
 
 
 def _buffers(network: Network) -> dict[str, Array]:
