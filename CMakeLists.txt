@@ -107,8 +107,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   add_instruction_set(avx2 -mavx2 -mfma -mf16c DOT_PRODUCTS -mavxvnni)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   # GCC's scheduling before register allocation hoists loads until full tiles spill.
+  # Apple's baseline has dot products already.
   add_instruction_set(neon $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>
-    DOT_PRODUCTS -march=armv8.2-a+dotprod)
+    DOT_PRODUCTS $<$<NOT:$<PLATFORM_ID:Darwin>>:-march=armv8.2-a+dotprod>)
 endif()
 add_instruction_set(portable)
 

@@ -1,13 +1,14 @@
 # Every target makes its own virtual environment, and rebuilds the package when a source changes.
 PYTHON ?= python3
 VENV ?= .venv
+DIST ?= dist
 BIN := $(VENV)/bin
 # Each worker imports PyTorch, so many of them would cost more memory than they save time.
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 export PATH := $(abspath $(BIN)):$(PATH)
 NATIVE := $(shell find native tests examples benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
-.PHONY: demo classify digits test test-extended test-full lint docs format bench gpu fuzz clean
+.PHONY: demo classify digits test test-extended test-full lint docs format wheel bench gpu fuzz clean
 
 demo: $(VENV)/with-demo
 	$(BIN)/python examples/filter_photo.py demo.png
@@ -25,13 +26,15 @@ test: $(VENV)/with-test
 test-extended: $(VENV)/with-test
 	$(PYTEST) -m '(extended or toolchains) and not slow and not cuda'
 
-test-full: $(VENV)/with-test
+test-full: $(VENV)/with-test $(VENV)/group-zig
 	$(PYTEST) -m 'not cuda'
 
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 src/convolt/io
+	$(BIN)/mypy --platform darwin src/convolt/io
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
 
@@ -42,6 +45,13 @@ format: $(VENV)/with-lint
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(NATIVE)
+
+# For this machine's C library, and newer ones. From Python 3.12 on it has the stable ABI.
+wheel: $(VENV)/group-wheel
+	rm -rf $(VENV)/unrepaired
+	$(BIN)/pip wheel --quiet --no-deps --no-build-isolation \
+		--config-settings=build-dir=$(VENV)/build-wheel --wheel-dir $(VENV)/unrepaired .
+	$(BIN)/auditwheel repair --wheel-dir $(DIST) $(VENV)/unrepaired/*.whl
 
 bench: $(VENV)/with-bench
 	$(BIN)/python benchmarks/compare.py

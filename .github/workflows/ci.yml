@@ -19,18 +19,3 @@ jobs:
       - name: Let the MPI tests make their own network namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
-
-  wheels:
-    if: startsWith(github.ref, 'refs/tags/')
-    needs: test
-    strategy:
-      matrix:
-        runner: [ubuntu-24.04, ubuntu-24.04-arm]
-    runs-on: ${{ matrix.runner }}
-    steps:
-      - uses: actions/checkout@v4
-      - run: pipx run cibuildwheel
-      - uses: actions/upload-artifact@v4
-        with:
-          name: wheels-${{ matrix.runner }}
-          path: wheelhouse/*.whl

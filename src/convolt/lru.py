@@ -21,10 +21,11 @@ _LARGEST_ENTRIES = 2
 
 
 class _Entry(Generic[_Value]):
-    __slots__ = ("last_use", "shared", "size", "value")
+    __slots__ = ("last_use", "shared", "shared_size", "size", "value")
 
     def __init__(self, value: _Value, size: int, shared: SharedSizes, last_use: int) -> None:
         self.value, self.size, self.shared, self.last_use = value, size, shared, last_use
+        self.shared_size = sum(shared.values())
 
 
 class LruCache(Generic[_Value]):
@@ -47,8 +48,9 @@ class LruCache(Generic[_Value]):
         self._shared_capacity = shared_capacity
         self._entries: dict[Hashable, _Entry[_Value]] = {}
         self._clock = itertools.count()
-        # What is sure to fit. New entries are taken to share nothing, until this runs out.
+        # What is sure to fit, and the shared objects that this allows for.
         self._room, self._shared_room = capacity, shared_capacity
+        self._counted: set[Hashable] = set()
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -67,7 +69,9 @@ class LruCache(Generic[_Value]):
         """Stores a value, and evicts others if the cache is then over a limit."""
         entry = self._entries[key] = _Entry(value, size, shared or {}, next(self._clock))
         self._room -= size
-        self._shared_room -= sum(entry.shared.values())
+        if uncounted := entry.shared.keys() - self._counted:
+            self._shared_room -= sum(entry.shared[name] for name in uncounted)
+            self._counted |= uncounted
         if self._room < 0 or self._shared_room < 0:
             self._evict()
 
@@ -75,9 +79,12 @@ class LruCache(Generic[_Value]):
         import random  # few programs ever fill a cache, so the others need not load it
 
         entries = list(self._entries.copy().items())
-        sizes = {name: size for _, entry in entries for name, size in entry.shared.items()}
-        holders = Counter(name for _, entry in entries for name in entry.shared)
-        largest = max((sum(entry.shared.values()) for _, entry in entries), default=0)
+        sizes: dict[Hashable, int] = {}
+        holders: Counter[Hashable] = Counter()
+        for _, entry in entries:
+            sizes.update(entry.shared)
+            holders.update(entry.shared.keys())
+        largest = max((entry.shared_size for _, entry in entries), default=0)
         own, shared = sum(entry.size for _, entry in entries), sum(sizes.values())
 
         shared_limit = self._shared_capacity + _LARGEST_ENTRIES * largest
@@ -102,3 +109,4 @@ class LruCache(Generic[_Value]):
             own -= entry.size
             shared -= sum(size for name, size in entry.shared.items() if not holders[name])
         self._room, self._shared_room = self._capacity - own, shared_limit - shared
+        self._counted = {name for name, count in holders.items() if count}

@@ -2,14 +2,17 @@
 
 import os
 import re
+import struct
 import subprocess
+import sys
 
 import numpy as np
 import pytest
 
+from convolt import _core
 from convolt.ir.geometry import Dimension, Geometry
 from tests.native.test_c_interface import EXAMPLE, EXAMPLE_OUTPUT, output_of
-from tests.support import other_builds
+from tests.support import other_builds, wine
 from tests.support.chosen_kernels import convolve
 from tests.support.other_builds import HERE, ROOT
 from tests.support.reference import assert_close, conv2d, normal
@@ -117,13 +120,65 @@ def test_cmake_installs_a_package_and_a_pkg_config_file(tmp_path):
     assert output_of(tmp_path / "build/example") == EXAMPLE_OUTPUT
 
 
+def stress_report():
+    """What pool_stress.cpp prints if all is well, with this machine as Linux describes it."""
+    l1, l2, _ = _core.cache_sizes()
+    cpus = min(len(os.sched_getaffinity(0)), _core.cpu_quota("") or _core.MAX_THREADS)
+    return f"{cpus} CPUs, L1 {l1}, L2 {l2}\n0 wrong, workers helped\n"
+
+
 @pytest.mark.slow
 def test_the_pool_has_no_data_race(tmp_path):
-    sources = [ROOT / "tests/native/pool_stress.cpp", *(ROOT / "native/platform").glob("*.cpp")]
+    platform = (ROOT / "native/platform").glob("*.cpp")
+    sources = [path for path in platform if path.stem not in ("macos", "windows")]
     flags = ["-std=c++20", "-O1", "-g", "-fsanitize=thread", "-pthread", f"-I{ROOT}/native"]
-    output_of("g++", *flags, *sources, "-o", tmp_path / "stress")
+    program = tmp_path / "stress"
+    output_of("g++", *flags, ROOT / "tests/native/pool_stress.cpp", *sources, "-o", program)
     # Older ThreadSanitizers cannot map their shadow under the address randomisation of new kernels.
-    command = ["setarch", "--addr-no-randomize", tmp_path / "stress"]
+    command = ["setarch", "--addr-no-randomize", program]
     environment = os.environ | {"TSAN_OPTIONS": "halt_on_error=1"}
     printed = subprocess.check_output(command, env=environment, text=True, timeout=600)
-    assert printed == "0 wrong, workers helped\n"
+    assert printed == stress_report()
+
+
+if "windows" in other_builds.TARGETS:
+
+    @pytest.mark.slow
+    def test_the_pool_on_windows():
+        command = ["wine", other_builds.build("windows") / "pool_stress.exe"]
+        printed = subprocess.check_output(command, env=wine.environment(), text=True, timeout=600)
+        # Wine does not tell of a control group's quota, so the number of CPUs may differ.
+        assert printed.partition(",")[2] == stress_report().partition(",")[2]
+
+
+@pytest.mark.slow
+def test_the_core_links_for_apple_silicon():
+    library = (other_builds.build("macos") / "libconvolt.dylib").read_bytes()
+    assert struct.unpack_from("<2I", library) == (0xFEEDFACF, 0x100000C)  # Mach-O, for arm64
+    assert b"hw.optional.arm.FEAT_DotProd" in library
+
+
+# Python imports the sanitized module in place of the installed one, and then runs pytest.
+WITH_SANITIZED_CORE = """
+import importlib.util, sys, pytest
+spec = importlib.util.spec_from_file_location("convolt._core", sys.argv[1])
+core = sys.modules["convolt._core"] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(core)
+import convolt
+convolt._core = core
+sys.exit(pytest.main(sys.argv[2:]))
+"""
+
+
+@pytest.mark.slow
+def test_the_bindings_the_filters_and_the_routines_under_sanitizers():
+    """The runner has no requests for these."""
+    (module,) = other_builds.build("sanitized").glob("_core.*so")
+    runtimes = (output_of("g++", f"-print-file-name=lib{one}.so") for one in ("asan", "stdc++"))
+    environment = os.environ | {
+        "LD_PRELOAD": " ".join(map(str.strip, runtimes)),
+        "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",  # Python frees little at exit
+    }
+    tests = "tests/filters", "tests/vision", "tests/onnx/test_detection.py"
+    command = [sys.executable, "-c", WITH_SANITIZED_CORE, module, "-q", "--capture=sys", *tests]
+    subprocess.run(command, cwd=ROOT, env=environment, check=True)

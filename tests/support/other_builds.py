@@ -1,11 +1,13 @@
 """Builds of the core that this Python cannot load, driven through tests/native/runner.cpp."""
 
 import contextlib
-import fcntl
 import functools
 import os
 import platform
 import subprocess
+import sys
+import sysconfig
+import time
 from typing import NamedTuple
 from unittest import mock
 
@@ -14,6 +16,8 @@ import pytest
 
 from convolt import _core
 from convolt.backends.cpu.memory import native_dtype
+from convolt.io.system import folder_lock
+from tests.support import wine
 from tests.support.paths import ROOT
 
 HERE = platform.machine()
@@ -30,11 +34,24 @@ BUILDS = {
         + (machine != HERE) * ["-DCMAKE_SYSTEM_NAME=Linux", f"-DCMAKE_SYSTEM_PROCESSOR={machine}"]
         for machine in ("aarch64", "x86_64")
     },
-    "sanitized": ["-DCMAKE_BUILD_TYPE=None", f"-DCMAKE_CXX_FLAGS={SANITIZE}"],
+    "sanitized": [
+        "-DCMAKE_BUILD_TYPE=None",
+        f"-DCMAKE_CXX_FLAGS={SANITIZE}",
+        f"-DPython_EXECUTABLE={sys.executable}",
+        f"-Dnanobind_DIR={sysconfig.get_path('purelib')}/nanobind/cmake",
+    ],
     "wide": [
         "-DCMAKE_CXX_COMPILER=clang++",
         "-DCMAKE_CXX_FLAGS=-DCONVOLT_PORTABLE_AS_AVX512 -Wno-psabi",
     ],
+    **{
+        system: [
+            f"--toolchain={ROOT}/cmake/zig.cmake",
+            f"-DZIG_TARGET={target}",
+            f"-DPython_EXECUTABLE={sys.executable}",
+        ]
+        for system, target in (("windows", "x86_64-windows-gnu"), ("macos", "aarch64-macos.11.0"))
+    },
 }
 
 
@@ -59,10 +76,24 @@ TARGETS = {
     "clang": Target("wide", None, None, "slow"),
     "clang-wide": Target("wide", None, "portable", "slow"),
 }
+if HERE == "x86_64":  # Wine emulates no CPU
+    TARGETS["windows"] = Target("windows", None, None, "slow")
 PARAMETERS = [
     pytest.param(name, marks=getattr(pytest.mark, target.marker))
     for name, target in TARGETS.items()
 ]
+
+
+@contextlib.contextmanager
+def exclusive(folder):
+    """Waits for the other workers of pytest that want the same folder."""
+    folder.mkdir(parents=True, exist_ok=True)
+    while True:
+        with folder_lock(folder) as is_ours:
+            if is_ours:
+                yield
+                return
+        time.sleep(1)
 
 
 @functools.cache
@@ -70,9 +101,7 @@ def build(name):
     """The folder of an up-to-date build."""
     folder = ROOT / "build" / name
     options = ["-G", "Ninja", "-DCONVOLT_TEST_RUNNER=ON", *BUILDS[name]]
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # other workers of pytest want the same build
+    with exclusive(folder):
         subprocess.run(["cmake", "-S", ROOT, "-B", folder, *options], check=True)
         subprocess.run(["cmake", "--build", folder], check=True)
     return folder
@@ -85,7 +114,10 @@ class Runner:
         if target.cpu:
             libraries = ["-L", f"/usr/{target.build}-linux-gnu"] if target.build != HERE else []
             command = [f"qemu-{target.build}", "-cpu", target.cpu, *libraries, *command]
-        inherited = {key: value for key, value in os.environ.items() if "CONVOLT" not in key}
+        environment = os.environ
+        if target.build == "windows":
+            command, environment = ["wine", command[0].with_suffix(".exe")], wine.environment()
+        inherited = {key: value for key, value in environment.items() if "CONVOLT" not in key}
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=inherited
         )

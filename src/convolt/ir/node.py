@@ -142,7 +142,7 @@ class Op:
     def __init_subclass__(cls) -> None:
         # A dataclass compiles each of its methods, which for all ops would double the time to a
         # network's first result. So only `__init__` is generated, and only where it changes.
-        annotations = vars(cls).get("__annotations__", {}).values()
+        annotations = cls.__annotations__.values()  # its own, without those of its bases
         if any(typing.get_origin(one) is not ClassVar for one in annotations):
             dataclass(cls, eq=False, repr=False, match_args=False)
 

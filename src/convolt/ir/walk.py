@@ -12,9 +12,7 @@ Rule = Callable[[Node, Container[Node]], Node | None]
 several others read. It gives a node with the same values, or None to keep this one."""
 
 
-def walk(
-    outputs: Iterable[Node], stops: Callable[[Node], bool] = lambda _: False
-) -> Iterator[Node]:
+def walk(outputs: Iterable[Node], stops: Callable[[Node], bool] | None = None) -> Iterator[Node]:
     """Each node after its inputs. The inputs of one that `stops` are not visited."""
     seen: set[Node] = set()
     path: list[Node] = []
@@ -24,7 +22,7 @@ def walk(
             if node in seen:
                 continue
             seen.add(node)
-            if node.inputs and not stops(node):
+            if node.inputs and not (stops and stops(node)):
                 path.append(node)
                 waiting.append(iter(node.inputs))
                 break

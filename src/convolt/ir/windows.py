@@ -1,5 +1,6 @@
 """What convolution and pooling share: a window that slides over the axes after N and C."""
 
+import functools
 from typing import NamedTuple
 
 from convolt.arrays import Pair, Shape
@@ -31,6 +32,7 @@ class Window(NamedTuple):
             return _AXIS_NAMES[from_end]
         return f"positions along axis {2 + axis}"
 
+    @functools.lru_cache(256)  # noqa: B019 (it keeps only tuples of numbers)
     def dimension(self, axis: int, size: int, taps: int) -> Dimension:
         """The geometry along one axis of an input of this size."""
         pads = None if isinstance(self.padding, str) else self.padding[axis]
@@ -47,7 +49,7 @@ class Window(NamedTuple):
 
     def geometry(self, x: Shape, weight: Shape, groups: int) -> Geometry:
         """The convolution of (N, C, H, W) with this window. Its layout is channels last."""
-        rows, columns = map(self.dimension, (0, 1), x[2:], weight[2:])
+        rows, columns = self.dimension(0, x[2], weight[2]), self.dimension(1, x[3], weight[3])
         return Geometry(x[0], x[1], weight[0], groups, rows, columns, channels_last=True)
 
     def outputs(self, axis: int, size: Size, taps: Size) -> Size:

@@ -1,5 +1,6 @@
 """Where values live. A layout is nothing but strides, so a transpose or a slice moves no data."""
 
+import functools
 import itertools
 import math
 from collections.abc import Hashable, Sequence
@@ -19,6 +20,7 @@ CHANNELS_FIRST: AxisOrder = (0, 1, 2, 3)
 CHANNELS_LAST: AxisOrder = (0, 2, 3, 1)
 
 
+@functools.cache
 def channels_last(rank: int) -> AxisOrder:
     """The order with the second of so many axes last."""
     return 0, *range(2, rank), 1
@@ -53,11 +55,8 @@ class BufferView(NamedTuple):
     @classmethod
     def dense(cls, shape: Shape, dtype: DType, order: AxisOrder | None = None) -> "BufferView":
         """A view that fills a new buffer. The default order is C's."""
-        strides, stride = [0] * len(shape), 1
-        for axis in reversed(order or range(len(shape))):
-            strides[axis] = stride if shape[axis] > 1 else 0
-            stride *= shape[axis]
-        return cls(Buffer(stride * dtype.itemsize), dtype, shape, tuple(strides))
+        buffer = Buffer(math.prod(shape) * dtype.itemsize)
+        return cls(buffer, dtype, shape, _dense_strides(shape, order))
 
     @classmethod
     def of(cls, array: Array) -> "BufferView":
@@ -89,8 +88,7 @@ class BufferView(NamedTuple):
     @property
     def order(self) -> AxisOrder:
         """Axes without a stride count as the outermost."""
-        axes = range(len(self.shape))
-        return tuple(sorted(axes, key=lambda axis: -(self.strides[axis] or math.inf)))
+        return _order(self.strides)
 
     @property
     def adjacent_axis(self) -> int | None:
@@ -138,6 +136,21 @@ class BufferView(NamedTuple):
             flat = memory.reshape(-1)[self.offset :] if self.size else np.empty(0, self.dtype)
             return as_strided(flat, self.shape, strides)
         return np.ndarray(self.shape, self.dtype, memory, start + self.offset * itemsize, strides)
+
+
+# The layers of a network have few different shapes among them, so these two are remembered.
+@functools.lru_cache(256)
+def _dense_strides(shape: Shape, order: AxisOrder | None) -> Shape:
+    strides, stride = [0] * len(shape), 1
+    for axis in reversed(order or range(len(shape))):
+        strides[axis] = stride if shape[axis] > 1 else 0
+        stride *= shape[axis]
+    return tuple(strides)
+
+
+@functools.lru_cache(256)
+def _order(strides: Shape) -> AxisOrder:
+    return tuple(sorted(range(len(strides)), key=lambda axis: -(strides[axis] or math.inf)))
 
 
 def span(shape: Shape, strides: Sequence[int]) -> int:

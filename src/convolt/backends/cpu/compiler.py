@@ -89,9 +89,10 @@ def fuse_activations(outputs: Sequence[Node]) -> list[Node]:
 
 
 def _fused(outputs: Sequence[Node]) -> Sequence[Node]:
-    if any(isinstance(node.op, Quantize | Dequantize) for node in walk(outputs)):
+    nodes = list(walk(outputs))
+    if any(isinstance(node.op, (Quantize, Dequantize)) for node in nodes):
         outputs = rewrite(outputs, expand_quantization)
     outputs = rewrite(outputs, join_slices, compose_reshapes, fuse_epilogue, fuse_formula)
-    if any(has_other_rank(node) for node in walk(outputs)):
+    if any(map(has_other_rank, nodes)):
         outputs = rewrite(outputs, to_planar_window)
     return fuse_rows(outputs)

@@ -107,15 +107,17 @@ def convolve(
     x, bias = x if requantization else _readable(emitter, x), bias.broadcast((geometry.filters,))
     view = weight_view or geometry.weight_view(weight.strides)
     other_weight_bytes = max(0, emitter.weight_bytes - weight.size * weight.dtype.itemsize)
-    weight = weight._replace(offset=weight.offset + view.offset)
+    if view.offset:
+        weight = weight._replace(offset=weight.offset + view.offset)
     stays_packed = can_stay_packed(weight, bias)
     strides = _strides(x, geometry), _strides(out, geometry)
 
     def choose_kernel(fused: Activation) -> _core.Convolution:
         integers = requantization and (weight.dtype, requantization)
-        problem = convolution_problem(
-            geometry, x.dtype, *strides, view, fused, other_weight_bytes, integers
-        )
+        facts = geometry, x.dtype, *strides, view, fused, other_weight_bytes, integers
+        if (known := emitter.convolutions.get((facts, stays_packed))) is not None:
+            return known
+        problem = convolution_problem(*facts)
 
         def make(algorithm: str) -> _core.Convolution:
             # FFT would accept a 1x1 kernel or a matrix product, and only add work and rounding.
@@ -123,7 +125,8 @@ def convolve(
                 algorithm = "direct"
             return _core.Convolution(problem, algorithm, not stays_packed, emitter.instruction_set)
 
-        return _with_fallback(emitter, make)
+        made = emitter.convolutions[facts, stays_packed] = _with_fallback(emitter, make)
+        return made
 
     convolution = choose_kernel(activation)
     can_fuse = not residual or (convolution.takes_residual and residual.strides == out.strides)

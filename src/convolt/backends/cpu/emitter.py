@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from convolt import _core
 from convolt.arrays import DType, Shape
 from convolt.backends.cpu.buffers import AxisOrder, BufferView
 from convolt.backends.cpu.compiled_graph import CompiledGraph, Packer
@@ -37,6 +38,8 @@ class Emitter:
         self.name = ""
         """The name of the instructions that follow."""
         self.packers: list[Packer] = []
+        self.convolutions: dict[Hashable, _core.Convolution] = {}
+        """The kernel for each problem so far, since a network repeats its layers."""
         self.used_algorithm = False
         self.refusal = ""
         """Why the algorithm could not serve a convolution."""

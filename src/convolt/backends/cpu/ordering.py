@@ -1,7 +1,7 @@
 """The order in which a compiled graph computes its nodes."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 
 from convolt.ir.node import Node
@@ -15,14 +15,15 @@ def execution_order(nodes: Sequence[Node], outputs: Sequence[Node]) -> list[Node
     """
     pending, results = set(nodes), set(outputs)
     readers: defaultdict[Node, list[Node]] = defaultdict(list)
-    missing: Counter[Node] = Counter()  # how many of each one's inputs are still to come
+    missing: dict[Node, int] = {}  # how many of each one's inputs are still to come
     for node in nodes:
-        for source in pending.intersection(node.inputs):
+        sources = pending.intersection(node.inputs)
+        missing[node] = len(sources)
+        for source in sources:
             readers[source].append(node)
-            missing[node] += 1
 
     def is_small(node: Node) -> bool:
-        largest = max(math.prod(source.sizes) for source in node.inputs)
+        largest = max([math.prod(source.sizes) for source in node.inputs])
         return node in results or math.prod(node.sizes) < largest
 
     ordered, stack = [], list(reversed(nodes))
@@ -34,6 +35,7 @@ def execution_order(nodes: Sequence[Node], outputs: Sequence[Node]) -> list[Node
         ordered.append(node)
         for reader in reversed(readers[node]):
             missing[reader] -= 1
-            if not missing[reader] and is_small(reader):
+            # The last test is the dearest, and moot for the node whose turn is next.
+            if not missing[reader] and stack[-1] is not reader and is_small(reader):
                 stack.append(reader)
     return ordered

@@ -59,7 +59,7 @@ def shared_packing(
         weight.offset,
         (bias.buffer.variable, *bias[1:]) if biases is None else bias.array(biases).tobytes(),
     )
-    return packings.setdefault(key, Packing(convolution.packed_bytes))
+    return packings.get(key) or packings.setdefault(key, Packing(convolution.packed_bytes))
 
 
 def _memory(view: BufferView, inputs: Sequence[Array]) -> Array:

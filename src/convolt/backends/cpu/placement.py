@@ -5,6 +5,7 @@ through a network. A result, or a part of a concatenation, is written straight t
 """
 
 from collections.abc import Mapping, Sequence
+from weakref import WeakKeyDictionary
 
 from convolt.backends.cpu import maps
 from convolt.backends.cpu.buffers import BufferView
@@ -16,12 +17,15 @@ from convolt.ir.node import Node
 from convolt.ir.ops.views import View
 from convolt.ir.walk import readers, walk
 
+# A model's weights are the same nodes for every input size.
+_CONSTANT_VIEWS: WeakKeyDictionary[Node, BufferView] = WeakKeyDictionary()
+
 
 def emit_graph(emitter: Emitter, outputs: Sequence[Node], fed: Mapping[Node, BufferView]) -> None:
     """Emits all that the outputs depend on. Each output becomes a C-contiguous result."""
     results = [emitter.result(node.sizes, node.dtype) for node in outputs]
     nodes = list(walk(outputs, lambda node: node.value is not None))
-    views = {node: BufferView.of(node.value) for node in nodes if node.value is not None}
+    views = {node: _constant_view(node) for node in nodes if node.value is not None}
     views.update(fed)
     computed = execution_order([node for node in nodes if node not in views], outputs)
     targets = _targets(computed, _own_buffers(emitter, computed, views), outputs, results)
@@ -38,6 +42,12 @@ def emit_graph(emitter: Emitter, outputs: Sequence[Node], fed: Mapping[Node, Buf
         maps.copy(emitter, result, views[node])
 
 
+def _constant_view(node: Node) -> BufferView:
+    if (view := _CONSTANT_VIEWS.get(node)) is None:
+        view = _CONSTANT_VIEWS[node] = BufferView.of(node.known())
+    return view
+
+
 def _own_buffers(
     emitter: Emitter, computed: list[Node], given: Mapping[Node, BufferView]
 ) -> dict[Node, BufferView]:
@@ -45,9 +55,9 @@ def _own_buffers(
     views, own = dict(given), {}
     for node in computed:
         inputs = [views[source] for source in node.inputs]
-        order = preferred_order(node.op, node.sizes, *inputs)
-        own[node] = emitter.scratch(node.sizes, node.dtype, order)
-        views[node] = as_view(node.op, node.sizes, *inputs) or own[node]
+        shape = node.sizes
+        own[node] = emitter.scratch(shape, node.dtype, preferred_order(node.op, shape, *inputs))
+        views[node] = as_view(node.op, shape, *inputs) or own[node]
     return own
 
 
