@@ -26,7 +26,7 @@ class Detector:
 
     Args:
         model: An export of Ultralytics or of `convolt export`, as a file, bytes or a loaded
-            network; or a Darknet cfg.
+            network; or a Darknet cfg, or a `darknet.Network`.
         weights: The weights file of a cfg.
         names: A file with one class name on each line, in place of the model's own names.
         algorithm: How to convolve, as for `convolt.load`.
@@ -43,7 +43,7 @@ class Detector:
 
     def __init__(
         self,
-        model: str | os.PathLike[str] | bytes | Network,
+        model: str | os.PathLike[str] | bytes | Network | darknet.Network,
         weights: str | os.PathLike[str] | None = None,
         *,
         names: str | os.PathLike[str] | None = None,
@@ -53,7 +53,9 @@ class Detector:
         self._model: darknet.Network | _Export | _DarknetExport
         self.names: list[str] = []
         self.data_files: tuple[str, ...] = ()
-        if isinstance(model, Network) or not is_darknet(model, weights):
+        if isinstance(model, darknet.Network):
+            self._model, classes = model, _classes_to_detect(model)
+        elif isinstance(model, Network) or not is_darknet(model, weights):
             network = (
                 model
                 if isinstance(model, Network)
@@ -70,8 +72,7 @@ class Detector:
             self._model = darknet.Network(
                 os.fsdecode(model), weights, algorithm=algorithm, precision=precision
             )
-            self._model.check_detecting()
-            classes = self._model.heads[0].classes
+            classes = _classes_to_detect(self._model)
         if names is not None:
             self.names = (
                 read_names(Path(names), classes) if classes else read_all_names(Path(names))
@@ -200,3 +201,8 @@ class _Export:
 def _exported_size(network: Network) -> Pair:
     size = yolo.literal(network.metadata, "imgsz") or _USUAL_SIZE
     return parse_pair("its metadata 'imgsz'", size, minimum=1)
+
+
+def _classes_to_detect(network: darknet.Network) -> int:
+    network.check_detecting()
+    return network.heads[0].classes

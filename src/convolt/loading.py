@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from convolt.arguments import one_of
 from convolt.errors import error_context
-from convolt.io.mapping import mapped
 from convolt.ir.geometry import CPU_ALGORITHMS
 from convolt.ir.precision import PRECISIONS
 from convolt.threads import checked_count
@@ -108,11 +107,11 @@ def _load_graph(path: Source, weights: Any, inputs: list[str], outputs: list[str
     if advice := next((text for end, text in _OTHER_FORMS.items() if name.endswith(end)), None):
         raise ValueError(f"{name}: {advice}")
     if _FROZEN_START.match(_start(path)):
+        from convolt.io.protobuf import message_bytes
         from convolt.tf1.files.frozen import load_frozen
 
-        data = mapped(path) if isinstance(path, str | os.PathLike) else memoryview(path)
         with error_context(name):
-            return load_frozen(name, data, inputs, outputs)
+            return load_frozen(name, message_bytes(path), inputs, outputs)
     from convolt.onnx import load_onnx
 
     return load_onnx(path, inputs, outputs)

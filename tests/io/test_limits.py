@@ -12,10 +12,12 @@ import onnx
 import pytest
 from PIL import Image
 
+from convolt.io.protobuf import encoded
 from tests.support import onnx_files
 from tests.support.darknet_files import cfg_text
 
 CLASSIFIER = "connected output=2 | softmax"
+FROZEN_NODE = b"\x0a\x09\x0a\x01x\x12\x04NoOp"
 MODEL = "net.cfg net.weights"
 # A process inherits the peak memory of its parent, so a small one starts it.
 MEASURE = """
@@ -53,6 +55,11 @@ def chain(count):
     return onnx_files.model(text, w=np.eye(3, dtype=np.float32)[..., None, None])
 
 
+def paddle_ops(count):
+    """One block, whose ops are empty."""
+    return encoded({"blocks": 1}, blocks=b"\x22\x00" * count)
+
+
 @pytest.fixture(autouse=True)
 def _files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -78,6 +85,9 @@ PAST_A_LIMIT = {
     "a null byte": ("train net.cfg bad.data --out run", lambda: "labels=a\0b\n", "is not text"),
     "ONNX's size": ("inspect bad.onnx", lambda: 5 << 30, "limit of 2,147,483,648"),
     "nodes": ("inspect bad.onnx", lambda: chain(100_001).SerializeToString(), "100,000 nodes"),
+    "TensorFlow's nodes": ("inspect bad.pb", lambda: FROZEN_NODE * 100_001, "100,000 nodes"),
+    "Paddle's size": ("inspect bad.pdmodel", lambda: 5 << 30, "limit of 2,147,483,648"),
+    "Paddle's ops": ("inspect bad.pdmodel", lambda: paddle_ops(100_001), "100,000 nodes"),
     "fields": ("inspect bad.onnx", lambda: b"\x08\x01" * 10**7, "400,000 fields"),
     "pixels": ("filter bad -k blur -o out.png", lambda: png(30_000), "exceeds limit"),
     "a kernel's rows": ("filter in.png -k bad -o out.png", lambda: "1\n" * 10**7, "1001 rows"),

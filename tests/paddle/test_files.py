@@ -18,6 +18,7 @@ from tests.support.idx_files import write_digits
 from tests.support.paths import ROOT
 from tests.support.programs.executors import emptied, started, stored
 from tests.support.recordings import numbers
+from tests.support.run_command import run
 from tests.support.saved import assert_results, recorded, unpacked
 
 
@@ -210,3 +211,12 @@ def test_digits_and_folders_of_pictures(cache):
 def test_the_manual_lists_every_op():
     listed = (ROOT / "docs/paddle.md").read_text().partition("as an LSTM:")[2].partition(".")[0]
     assert OPERATORS.keys() == set(listed.replace(",", " ").split())
+
+
+def test_the_commands_take_parameters_of_an_unusual_name(saved, tmp_path):
+    x, want = recorded(saved[1] / "results.npz")
+    np.save(tmp_path / "x.npy", x)
+    model = saved[1] / "combined/model", saved[1] / "combined/params"
+    assert run("run", *model, "-i", tmp_path / "x.npy", "-o", tmp_path / "y.npz")[0] == 0
+    with np.load(tmp_path / "y.npz") as results:
+        assert_results(list(results.values()), want)

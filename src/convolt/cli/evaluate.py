@@ -61,8 +61,7 @@ def evaluate(
     if loaded.has_heads or not gives_one_vector:
         if (mean, std) != ("0", "1"):
             raise typer.BadParameter("--mean and --std are for classifiers")
-        source = (model, weights) if loaded.darknet else (network, None)
-        detector = Detector(*source, algorithm=algorithm, precision=precision)
+        detector = Detector(loaded.darknet or network)
         figures = _score_detector(detector, data, report, threshold, nms)
     else:
         figures = _score_classifier(loaded, x, output[0].size, data, report)

@@ -69,11 +69,14 @@ class Model:
         self._mean, self._deviation = _numbers("--mean", mean), _numbers("--std", std)
         if not self._deviation.all():
             raise ValueError(f"--std is {std!r}, expected no zero")
-        self.darknet = darknet.Network(path, weights, algorithm=algorithm) if weights else None
-        network = self.darknet.fused() if self.darknet else load(path, algorithm=algorithm)
-        self.network = network.with_precision(precision)
+        self.darknet = None
+        if weights is not None and is_darknet(path, weights):
+            self.darknet = darknet.Network(path, weights, algorithm=algorithm, precision=precision)
+            self.network = self.darknet.fused()
+        else:
+            self.network = load(path, weights, algorithm=algorithm, precision=precision)
         with error_context(str(path)):
-            described = self.darknet or Description.of(network.metadata)
+            described = self.darknet or Description.of(self.network.metadata)
         self._fitting = described.fitting if described else None
         """How Darknet fits a picture, for a cfg or for its export."""
         self.has_heads = self._fitting in ("stretch", "letterbox")

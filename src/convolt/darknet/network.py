@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import os
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -30,6 +29,7 @@ from convolt.darknet.sharing import BatchShare
 from convolt.darknet.step import CompiledStep, Examples, Parameters
 from convolt.darknet.weights import read_for_other_classes, read_weights, write_weights
 from convolt.errors import ShapeError
+from convolt.io import PathLike
 from convolt.ir.geometry import CPU_ALGORITHMS
 from convolt.ir.precision import PRECISIONS
 from convolt.lru import LruCache
@@ -38,8 +38,6 @@ from convolt.train.ranks import Ranks
 from convolt.train.step import StepResult
 from convolt.vision import grids, images
 from convolt.vision.detection import Detection
-
-PathLike = str | os.PathLike[str]
 
 _PICKLE_VERSION = 1
 _ALONE = Ranks()

@@ -4,12 +4,14 @@ The onnx package would copy every weight three times on the way to an array. Tha
 take several times as long as all else before a network's first result.
 """
 
+import os
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from convolt.arrays import Array
+from convolt.io.mapping import mapped
 
 Fields = Mapping[str, int]
 """The number of each field that is read."""
@@ -20,9 +22,32 @@ _VARINT, _FIXED_64, _WITH_LENGTH, _FIXED_32 = 0, 1, 2, 5
 _FIXED_SIZES = {_FIXED_64: 8, _FIXED_32: 4}
 _LONGEST_VARINT = 10
 _FEW_BYTES = 64
+# The limit of Protocol Buffers. Larger models keep their weights in other files.
+_MAX_BYTES = 1 << 31
+# The largest image models have about ten thousand.
+MAX_NODES = 100_000
 # Several times the nodes and weights of the largest graph that is accepted.
 _MAX_FIELDS = 400_000
 DAMAGED = "it is damaged or cut short"
+
+
+def message_bytes(source: str | os.PathLike[str] | bytes) -> memoryview:
+    """Those of a model's file, or the given ones. Raises ValueError if they are too many."""
+    if isinstance(source, str | os.PathLike):
+        _check_size(os.stat(source).st_size)
+        return mapped(source)
+    _check_size(len(source))
+    return memoryview(source)
+
+
+def _check_size(size: int) -> None:
+    if size > _MAX_BYTES:
+        raise ValueError(f"it is larger than the limit of {_MAX_BYTES:,} bytes")
+
+
+def check_node_count(count: int) -> None:
+    if count > MAX_NODES:
+        raise ValueError(f"the model has more than {MAX_NODES:,} nodes")
 
 
 class Message:

@@ -142,8 +142,8 @@ class Op:
     def __init_subclass__(cls) -> None:
         # A dataclass compiles each of its methods, which for all ops would double the time to a
         # network's first result. So only `__init__` is generated, and only where it changes.
-        annotations = cls.__annotations__.values()  # its own, without those of its bases
-        if any(typing.get_origin(one) is not ClassVar for one in annotations):
+        origins: set[object] = set(map(typing.get_origin, cls.__annotations__.values()))
+        if origins - {ClassVar}:
             dataclass(cls, eq=False, repr=False, match_args=False)
 
     def __setattr__(self, name: str, value: object) -> None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convolt.arguments import whole_number
+from convolt.io.protobuf import MAX_NODES
 from convolt.ir.deferred import Builder
 from convolt.ir.node import Node, NotKnownError, constant
 from convolt.ir.ops.flow import Choice, Repeat, only_value
@@ -17,7 +18,7 @@ from convolt.ir.ops.sequences import SequenceAt, SequenceOf
 from convolt.ir.ops.sources import ShapeOf, placeholder
 from convolt.ir.ops.views import Slice
 from convolt.onnx.operators import FLOW_ATTRIBUTES, sequences
-from convolt.onnx.reader import MAX_NODES, Graph, OnnxNode
+from convolt.onnx.reader import Graph, OnnxNode
 
 # A loop that is written out to so many nodes takes about a third of a second to compile.
 _MOST_UNROLLED_NODES = 2048

@@ -2,25 +2,19 @@
 
 import functools
 import itertools
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from convolt.arrays import Array
 from convolt.errors import error_context
 from convolt.io import onnx_schema as schema
-from convolt.io.mapping import mapped
-from convolt.io.protobuf import DAMAGED, Message
+from convolt.io.protobuf import DAMAGED, Message, check_node_count, message_bytes
 from convolt.ir.node import TensorType
 from convolt.onnx.ports import declared_type
 from convolt.onnx.tensors import read_tensor
 
-# The largest image models have about ten thousand.
-MAX_NODES = 100_000
 # Exporters nest a function for each module, which makes about ten levels.
 MAX_DEPTH = 64
-# The limit of Protocol Buffers. Larger models keep their weights in other files.
-MAX_BYTES = 1 << 31
 # The bytes of an attribute that is worth remembering.
 _SHORT = 64
 _STANDARD = "", "ai.onnx"
@@ -51,9 +45,7 @@ class Graph(NamedTuple):
 
 def open_model(source: str | bytes) -> Message:
     """The model in a file, or in bytes."""
-    if (len(source) if isinstance(source, bytes) else os.stat(source).st_size) > MAX_BYTES:
-        raise ValueError(f"it is larger than the limit of {MAX_BYTES:,} bytes")
-    data = memoryview(source) if isinstance(source, bytes) else mapped(source)
+    data = message_bytes(source)
     try:
         model = Message(data, schema.MODEL)
         if not model.parts("opset_import"):
@@ -135,8 +127,7 @@ class _Reader:
                 for one in inner:
                     more, nodes = visit(one, depth + 1)
                     used, count = used | more, count + nodes
-                if max(count, len(body.parts("node"))) > MAX_NODES:
-                    raise ValueError(f"the model has more than {MAX_NODES:,} nodes")
+                check_node_count(max(count, len(body.parts("node"))))
             return used, count
 
         try:

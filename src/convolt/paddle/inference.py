@@ -10,9 +10,9 @@ import numpy as np
 from convolt.arguments import one_of
 from convolt.arrays import Array
 from convolt.compat.refusals import refuse_other_names
+from convolt.io import PathLike
 from convolt.paddle.networks import load_network
 from convolt.paddle.places import CUDAPlace
-from convolt.paddle.saving import PathLike
 from convolt.paddle.tensors import Tensor
 from convolt.runtime.network import Network
 

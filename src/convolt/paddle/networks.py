@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from convolt.errors import error_context
+from convolt.io import PathLike
 from convolt.ir.labels import labelled
 from convolt.ir.node import Node, constant
 from convolt.ir.ops.sources import placeholder
@@ -16,7 +17,7 @@ from convolt.ir.storable import storable
 from convolt.paddle.files.models import read_model
 from convolt.paddle.primitives import Call
 from convolt.paddle.programs import RANDOM_KEY
-from convolt.paddle.saving import PathLike, own_model_path, own_path, read_own_model
+from convolt.paddle.saving import own_model_path, own_path, read_own_model
 from convolt.runtime.network import Network
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from convolt.arrays import Array
 from convolt.errors import error_context
+from convolt.io import PathLike
 from convolt.io.checkpoints import read_checkpoint, write_checkpoint
 from convolt.io.mapping import mapped
 from convolt.paddle.building import declare_random_key
@@ -31,7 +32,6 @@ from convolt.paddle.scopes import global_scope
 from convolt.paddle.tensors import Tensor
 from convolt.train.restoring import first_mismatch
 
-PathLike = str | os.PathLike[str]
 OriginalReader = Callable[[Path, list[str]], dict[str, Array]]
 
 PROGRAM_VERSION = 1

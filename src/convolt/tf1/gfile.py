@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, Any, ParamSpec, TypeVar
 
 from convolt.compat.refusals import refuse_other_names
+from convolt.io import PathLike
 from convolt.tf1 import errors
 
 __all__ = [
@@ -18,7 +19,6 @@ __all__ = [
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
-PathLike = str | os.PathLike[str]
 
 
 class _MissingFileError(errors.NotFoundError, FileNotFoundError):

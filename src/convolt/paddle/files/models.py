@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 from convolt.arguments import check_tensor_names
 from convolt.arrays import Array, DType
 from convolt.errors import error_context
-from convolt.io.mapping import mapped
-from convolt.io.protobuf import DAMAGED, Message
+from convolt.io.protobuf import DAMAGED, Message, check_node_count, message_bytes
 from convolt.ir.ops.sources import placeholder
 from convolt.paddle.files import schema
 from convolt.paddle.files.parameters import read_combined, read_separate, tensor_type
@@ -103,9 +102,10 @@ def read_model(
     with error_context(str(path)):
         if path.suffix == ".json":
             raise ValueError("this is Paddle 3's format; export it with FLAGS_enable_pir_api=0")
-        blocks = Message(mapped(path), schema.PROGRAM).messages("blocks", schema.BLOCK)
+        blocks = Message(message_bytes(path), schema.PROGRAM).messages("blocks", schema.BLOCK)
         if (block := next(blocks, None)) is None:
             raise ValueError(f"this is not a Paddle model, or {DAMAGED}")
+        check_node_count(len(block.parts("ops")))
         ops = [_StoredOp(op) for op in block.messages("ops", schema.OP)]
         variables = {x.text("name"): x for x in block.messages("vars", schema.VARIABLE)}
         fetches = list(outputs) or _by_column(ops, "fetch")

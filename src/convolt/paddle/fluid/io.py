@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from convolt.compat.refusals import refuse_other_names
+from convolt.io import PathLike
 from convolt.paddle import saving
 from convolt.paddle.files.parameters import read_combined, read_separate
 from convolt.paddle.programs import checked_program
 from convolt.paddle.readers import batch, shuffle, xmap_readers
-from convolt.paddle.saving import PathLike
 
 __all__ = [
     "batch", "load_inference_model", "load_params", "load_persistables", "save_inference_model",

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from convolt.compat.refusals import refuse_other_names
+from convolt.io import PathLike
 from convolt.tf1 import logging
 from convolt.tf1.contrib.arg_scopes import add_arg_scope
 from convolt.tf1.graphs import GraphKeys, add_to_collection, get_collection
 from convolt.tf1.scopes import VariableScope, get_variable
-from convolt.tf1.train.checkpoints import PathLike, list_variables, load_checkpoint, load_variable
+from convolt.tf1.train.checkpoints import list_variables, load_checkpoint, load_variable
 from convolt.tf1.train.rates import create_global_step, get_global_step, get_or_create_global_step
 from convolt.tf1.train.saver import Saver
 from convolt.tf1.variables import Variable

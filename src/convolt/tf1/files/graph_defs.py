@@ -3,7 +3,7 @@
 import functools
 from typing import Any, Self
 
-from convolt.io.protobuf import DAMAGED, Message
+from convolt.io.protobuf import DAMAGED, Message, check_node_count
 from convolt.tf1.files import schema
 from convolt.tf1.files.messages import read_attribute
 
@@ -50,6 +50,7 @@ class GraphDef:
         """Reads the binary format. Raises a ValueError for anything else."""
         try:
             message = Message(memoryview(serialized), schema.GRAPH)
+            check_node_count(len(message.parts("node")))
             nodes = [NodeDef(one) for one in message.messages("node", schema.NODE)]
             producer = message.message("versions", schema.VERSIONS).integer("producer")
             if not all(node.name and node.op.isidentifier() for node in nodes):

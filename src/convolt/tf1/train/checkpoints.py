@@ -10,6 +10,7 @@ from pathlib import Path
 
 from convolt.arrays import Array
 from convolt.errors import error_context
+from convolt.io import PathLike
 from convolt.io.checkpoints import read_checkpoint
 from convolt.io.files import atomic_write
 from convolt.io.text import read_lines
@@ -22,7 +23,6 @@ __all__ = [
     "list_variables", "load_checkpoint", "load_variable",
 ]  # fmt: skip
 
-PathLike = str | os.PathLike[str]
 
 SUFFIX = ".safetensors"
 _MAX_STATE_BYTES = 16 << 20

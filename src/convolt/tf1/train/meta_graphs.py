@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from convolt.errors import error_context
-from convolt.io.mapping import mapped
-from convolt.io.protobuf import DAMAGED, Message
+from convolt.io import PathLike
+from convolt.io.protobuf import DAMAGED, Message, message_bytes
 from convolt.tf1.files import schema
 from convolt.tf1.files.graph_defs import GraphDef
 from convolt.tf1.files.importing import Importer, imported
 from convolt.tf1.files.stored_graph import Output, data_inputs
 from convolt.tf1.graphs import GraphKeys
-from convolt.tf1.train.checkpoints import SUFFIX, PathLike
+from convolt.tf1.train.checkpoints import SUFFIX
 from convolt.tf1.train.saver import Saver
 from convolt.tf1.variables import Variable
 
@@ -40,7 +40,7 @@ def import_meta_graph(
     if own.is_file() and not Path(meta_graph_or_file).exists():
         raise NotImplementedError(f"convolt wrote {own} with no meta graph; build the graph again")
     with error_context(os.fspath(meta_graph_or_file)):
-        meta = Message(mapped(meta_graph_or_file), schema.META_GRAPH)
+        meta = Message(message_bytes(meta_graph_or_file), schema.META_GRAPH)
         graph_def = GraphDef.FromString(bytes(meta.joined("graph_def")))
         if not graph_def.node:
             raise ValueError(f"this is not a meta graph, or {DAMAGED}")

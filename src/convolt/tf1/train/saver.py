@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from convolt.compat.refusals import refuse_arguments
+from convolt.io import PathLike
 from convolt.io.checkpoints import write_checkpoint
 from convolt.tf1 import errors
 from convolt.tf1.sessions import Session
 from convolt.tf1.tensors import Operand
-from convolt.tf1.train.checkpoints import SUFFIX, PathLike, list_latest, open_checkpoint
+from convolt.tf1.train.checkpoints import SUFFIX, list_latest, open_checkpoint
 from convolt.tf1.variables import Variable, global_variables
 from convolt.train.restoring import first_mismatch
 
