@@ -26,25 +26,31 @@ plugins:
             show_root_heading: true
             show_source: false
 nav:
-  - Getting started: index.md
-  - Guides:
-      - Convolving arrays: python.md
-      - Layouts: layouts.md
-      - Integers: integers.md
+  - Start:
+      - Getting started: index.md
+      - Systems and wheels: platforms.md
       - Commands: commands.md
-      - Training: training.md
-      - Training a detector: detectors.md
-      - Long runs and clusters: long-runs.md
+  - Convolve and filter:
+      - Arrays: python.md
+      - SciPy's filters: filters.md
       - GPU: gpu.md
-  - Front ends:
-      - SciPy: filters.md
+      - C: c-interface.md
+  - Run a network:
       - ONNX: networks.md
       - ONNX Runtime: onnxruntime.md
       - Darknet: darknet.md
+      - Integers: integers.md
+  - Train:
       - PyTorch: torch.md
+      - Trainer: training.md
+      - Detectors: detectors.md
+      - Long runs and clusters: long-runs.md
+  - Keep an old program running:
       - TensorFlow 1: tf1.md
       - Paddle: paddle.md
-      - C: c-interface.md
+  - Know what to expect:
+      - Accuracy and limits: promises.md
+      - Performance: performance.md
   - API reference:
       - convolt: reference/convolution.md
       - convolt.ndimage, convolt.signal: reference/filters.md
@@ -54,8 +60,6 @@ nav:
       - convolt.darknet: reference/darknet.md
       - convolt.torch: reference/torch.md
       - convolt.kml: reference/kml.md
-  - About convolt:
-      - Accuracy and limits: promises.md
-      - Performance: performance.md
+  - Work on convolt:
       - Architecture: architecture.md
       - Contributing: contributing.md

@@ -94,6 +94,8 @@ if HERE == "x86_64":  # Wine emulates no CPU
         def run(*arguments):
             return output_of(*python, *arguments, cwd=ROOT, env=environment)
 
+        # Wine 8 lacks this function, and shutil has another way.
+        (home / "Lib/site-packages/wine.pth").write_text("import _winapi; del _winapi.CopyFile2")
         run("-m", "ensurepip")
         # Without isolation the compiler keeps its path, and so its cache.
         run("-m", "pip", "install", *SETTINGS["build-system"]["requires"], "cmake")

@@ -19,7 +19,8 @@ _MAX_TEXT_BYTES = 32 << 20
 _MAX_PARTS = 2_100_000
 
 # But not a spreadsheet's #DIV/0!, #NAME? or #N/A, which would take its row away unnoticed.
-_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A).*")
+# Excel may name its delimiter on a line of its own.
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A).*|^sep=.$")
 
 _SOBEL_X = np.outer([1, 2, 1], [-1, 0, 1]) / 4  # a step from black to white gives white
 _BINOMIAL = np.array([1, 4, 6, 4, 1]) / 16
