@@ -158,5 +158,10 @@ if(SKBUILD OR nanobind_DIR)
     native/bindings/routines.cpp
     native/bindings/system.cpp)
   target_link_libraries(_core PRIVATE convolt_core)
+  if(APPLE AND ZIG_TARGET)
+    # Zig's linker makes no bundle, and cannot read nanobind's list of Python's symbols.
+    set(CMAKE_SHARED_MODULE_CREATE_CXX_FLAGS -shared)
+    set_target_properties(_core PROPERTIES LINK_OPTIONS "LINKER:-undefined,dynamic_lookup")
+  endif()
   install(TARGETS _core LIBRARY DESTINATION convolt)
 endif()

@@ -1,10 +1,10 @@
 # A toolchain of the Clang in PyPI's ziglang package, which brings the headers and libraries of every
 # system along. It builds for Windows there. Elsewhere, name the target:
 #
-#   cmake --toolchain cmake/zig.cmake -DZIG_TARGET=aarch64-macos.11.0
+#   cmake --toolchain cmake/zig.cmake -DZIG_TARGET=aarch64-macos.11.0 -DZIG_PYTHON=python3
 set(ZIG_TARGET x86_64-windows-gnu CACHE STRING "The CPU and the system, in Zig's words")
-set(Python_EXECUTABLE python3 CACHE STRING "A Python that has ziglang")
-set(CMAKE_TRY_COMPILE_PLATFORM_VARIABLES ZIG_TARGET Python_EXECUTABLE)
+set(ZIG_PYTHON "${Python_EXECUTABLE}" CACHE STRING "A Python that has ziglang")
+set(CMAKE_TRY_COMPILE_PLATFORM_VARIABLES ZIG_TARGET ZIG_PYTHON)
 
 if(NOT CMAKE_HOST_WIN32)
   string(REGEX MATCH "^[^-]+" CMAKE_SYSTEM_PROCESSOR ${ZIG_TARGET})
@@ -18,7 +18,7 @@ if(NOT CMAKE_HOST_WIN32)
   endif()
 endif()
 
-execute_process(COMMAND ${Python_EXECUTABLE} -c "import ziglang; print(*ziglang.__path__, end='')"
+execute_process(COMMAND ${ZIG_PYTHON} -c "import ziglang; print(*ziglang.__path__, end='')"
   OUTPUT_VARIABLE zig_folder COMMAND_ERROR_IS_FATAL ANY)
 find_program(ZIG zig PATHS ${zig_folder} NO_DEFAULT_PATH NO_CACHE REQUIRED)
 

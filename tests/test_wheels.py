@@ -3,11 +3,14 @@
 Each runs the tests that the wheel workflow does. Other Pythons come from conda-forge.
 """
 
+import contextlib
 import os
 import shutil
+import struct
 import subprocess
 import sys
 import tomllib
+import zipfile
 
 import pytest
 
@@ -45,13 +48,38 @@ def linux_python(version):
     return conda_environment(f"python-{version}", f"python={version}") / "bin/python"
 
 
-def linux_wheel(version, folder):
+@contextlib.contextmanager
+def wheel_tools(version):
+    """Gives the make command for this Python, and the folder of its environment's programs."""
     tools = ROOT / f"build/wheel-{version}"
-    settings = f"PYTHON={linux_python(version)}", f"VENV={tools}/venv", f"DIST={folder}"
+    make = "make", "-C", ROOT, f"PYTHON={linux_python(version)}", f"VENV={tools}/venv"
     with exclusive(tools):
-        output_of("make", "-C", ROOT, "wheel", *settings)
+        output_of(*make, f"{tools}/venv/group-wheel")
+        yield make, tools / "venv/bin"
+
+
+def linux_wheel(version, folder):
+    with wheel_tools(version) as (make, _):
+        output_of(*make, "wheel", f"DIST={folder}")
     (wheel,) = folder.glob("*.whl")
     return wheel
+
+
+def cross_wheel(platform, folder, definitions):
+    settings = {"build-dir": f"build/wheel-{platform}", "cmake.toolchain-file": "cmake/zig.cmake"}
+    for name, value in (definitions | {"ZIG_PYTHON": sys.executable}).items():
+        settings[f"cmake.define.{name}"] = value
+    options = [f"-C{name}={value}" for name, value in settings.items()]
+    with wheel_tools(FIRST_WITH_STABLE_ABI) as (_, programs):
+        target = {"_PYTHON_HOST_PLATFORM": platform, "PATH": f"{programs}:{os.environ['PATH']}"}
+        command = programs / "pip", "wheel", "--no-deps", "--no-build-isolation", "-w", folder
+        output_of(*command, *options, ROOT, env=os.environ | target)
+    (wheel,) = folder.glob("*-abi3-*.whl")
+    return wheel
+
+
+def with_test_needs(wheel):
+    return f"{wheel}[{','.join(EXTRAS)}]", *WORKFLOW["test-requires"]
 
 
 def run_the_workflows_tests(python, folder, environment):
@@ -76,7 +104,7 @@ def test_the_linux_wheel(tmp_path, version):
     output_of(linux_python(version), "-m", "venv", tmp_path / "environment")
     programs = tmp_path / "environment/bin"
     no_compiler = os.environ | {"PATH": str(programs), "PYTHONPATH": ""}
-    packages = f"{wheel}[{','.join(EXTRAS)}]", *pinned, *WORKFLOW["test-requires"]
+    packages = *with_test_needs(wheel), *pinned
     output_of(programs / "pip", "install", "--only-binary=:all:", *packages, env=no_compiler)
     assert "instruction set" in output_of(programs / "convolt", "info", env=no_compiler)
     run_the_workflows_tests([programs / "python"], tmp_path, no_compiler)
@@ -85,25 +113,34 @@ def test_the_linux_wheel(tmp_path, version):
 if HERE == "x86_64":  # Wine emulates no CPU
 
     def test_the_windows_wheel(tmp_path):
-        """Windows' own Python builds it, with no compiler but the one that it asks pip for."""
+        """It is cross-compiled, since Zig itself does not run under Wine 8."""
         specification = "--platform", "win-64", f"python={FIRST_WITH_STABLE_ABI}"
-        home, environment = conda_environment("python-windows", *specification), wine.environment()
-        environment["WINEPATH"] = str(home / "Scripts")
-        python = "wine", home / "python.exe"
-
-        def run(*arguments):
-            return output_of(*python, *arguments, cwd=ROOT, env=environment)
-
-        # Wine 8 lacks this function, and shutil has another way.
-        (home / "Lib/site-packages/wine.pth").write_text("import _winapi; del _winapi.CopyFile2")
-        run("-m", "ensurepip")
-        # Without isolation the compiler keeps its path, and so its cache.
-        run("-m", "pip", "install", *SETTINGS["build-system"]["requires"], "cmake")
-        asking = "from scikit_build_core import build; print(*build.get_requires_for_build_wheel())"
-        run("-m", "pip", "install", *run("-c", asking).split())
-        options = "--no-deps", "--no-build-isolation", "-Cbuild-dir=build/wheel-windows"
-        run("-m", "pip", "wheel", *options, "--wheel-dir", tmp_path, ".")
-        (wheel,) = tmp_path.glob("*-abi3-win_amd64.whl")
-        run("-m", "pip", "install", "--no-deps", "--force-reinstall", wheel)
-        run("-m", "pip", "install", f"{wheel}[{','.join(EXTRAS)}]", *WORKFLOW["test-requires"])
+        home = conda_environment("python-windows", *specification)
+        wheel = cross_wheel("win-amd64", tmp_path / "dist", {
+            "ZIG_TARGET": "x86_64-windows-gnu",
+            "Python_INCLUDE_DIR": home / "include",
+            "Python_LIBRARY": home / f"libs/python{FIRST_WITH_STABLE_ABI.replace('.', '')}.lib",
+            "Python_SABI_LIBRARY": home / "libs/python3.lib",
+            "NB_SUFFIX": ".pyd",
+            "NB_SUFFIX_S": ".pyd",
+        })  # fmt: skip
+        python, environment = ("wine", home / "python.exe"), wine.environment()
+        wine.mend_for_python(home)
+        output_of(*python, "-m", "ensurepip", env=environment)
+        install = *python, "-m", "pip", "install"
+        output_of(*install, "--no-deps", "--force-reinstall", wheel, env=environment)
+        output_of(*install, *with_test_needs(wheel), env=environment)
         run_the_workflows_tests(python, tmp_path, environment)
+
+
+def test_the_wheel_for_apple_silicon_builds(tmp_path):
+    specification = "--platform", "osx-arm64", f"python={FIRST_WITH_STABLE_ABI}"
+    home = conda_environment("python-macos", *specification)
+    wheel = cross_wheel("macosx-11.0-arm64", tmp_path, {
+        "ZIG_TARGET": "aarch64-macos.11.0",
+        "Python_INCLUDE_DIR": home / f"include/python{FIRST_WITH_STABLE_ABI}",
+    })  # fmt: skip
+    with zipfile.ZipFile(wheel) as archive:
+        for name in "_core.abi3.so", "lib/libconvolt.dylib":
+            start = struct.unpack_from("<2I", archive.read(f"convolt/{name}"))
+            assert start == (0xFEEDFACF, 0x100000C)  # Mach-O, for arm64

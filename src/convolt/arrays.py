@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from convolt.errors import ShapeError
 
-Array = NDArray[Any]
+# Not NDArray, in which `typing.get_origin` finds no class under newer NumPys.
+Array = np.ndarray[tuple[Any, ...], np.dtype[Any]]
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
 Pair = tuple[int, int]

@@ -62,7 +62,7 @@ def test_only_this_module_imports_what_some_system_lacks(fresh_python):
     imported = fresh_python("""
         import importlib, pkgutil, sys, convolt, convolt.io.system
         sys.modules.update(fcntl=None, resource=None)
-        optional = "convolt.backends.cuda", "convolt.torch", "convolt.train.mpi"
+        optional = "convolt.backends.cuda", "convolt.gpu", "convolt.torch", "convolt.train.mpi"
         def visit(package):
             for found in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
                 if not found.name.startswith(optional) and not found.name.endswith("__main__"):

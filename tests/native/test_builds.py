@@ -2,7 +2,6 @@
 
 import os
 import re
-import struct
 import subprocess
 import sys
 
@@ -149,13 +148,6 @@ if "windows" in other_builds.TARGETS:
         printed = subprocess.check_output(command, env=wine.environment(), text=True, timeout=600)
         # Wine does not tell of a control group's quota, so the number of CPUs may differ.
         assert printed.partition(",")[2] == stress_report().partition(",")[2]
-
-
-@pytest.mark.slow
-def test_the_core_links_for_apple_silicon():
-    library = (other_builds.build("macos") / "libconvolt.dylib").read_bytes()
-    assert struct.unpack_from("<2I", library) == (0xFEEDFACF, 0x100000C)  # Mach-O, for arm64
-    assert b"hw.optional.arm.FEAT_DotProd" in library
 
 
 # Python imports the sanitized module in place of the installed one, and then runs pytest.

@@ -44,14 +44,7 @@ BUILDS = {
         "-DCMAKE_CXX_COMPILER=clang++",
         "-DCMAKE_CXX_FLAGS=-DCONVOLT_PORTABLE_AS_AVX512 -Wno-psabi",
     ],
-    **{
-        system: [
-            f"--toolchain={ROOT}/cmake/zig.cmake",
-            f"-DZIG_TARGET={target}",
-            f"-DPython_EXECUTABLE={sys.executable}",
-        ]
-        for system, target in (("windows", "x86_64-windows-gnu"), ("macos", "aarch64-macos.11.0"))
-    },
+    "windows": [f"--toolchain={ROOT}/cmake/zig.cmake", f"-DZIG_PYTHON={sys.executable}"],
 }
 
 

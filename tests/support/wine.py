@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 
 from tests.support.paths import ROOT
 
@@ -18,3 +19,18 @@ def environment():
     if not _PREFIX.exists():
         subprocess.run(["wine", "winecfg", "-v", "win10"], env=settings, check=True)
     return settings
+
+
+def mend_for_python(home):
+    """Gives a Windows Python two things that Wine 8 lacks."""
+    # shutil has another way.
+    (home / "Lib/site-packages/wine.pth").write_text("import _winapi; del _winapi.CopyFile2")
+    # Every module that is written in Rust takes its random numbers from this library.
+    (source := home / "bcryptprimitives.c").write_text("""
+        unsigned char SystemFunction036(void*, unsigned long);
+        __declspec(dllexport) int ProcessPrng(void* data, unsigned long long bytes) {
+          return SystemFunction036(data, bytes);
+        }
+    """)
+    compiler = sys.executable, "-m", "ziglang", "cc", "-target", "x86_64-windows-gnu", "-O2"
+    subprocess.run([*compiler, "-shared", source, "-o", source.with_suffix(".dll")], check=True)

@@ -1,7 +1,7 @@
 """The class of each picture in a list, which its path tells."""
 
 import functools
-import os
+import itertools
 import unicodedata
 import warnings
 from collections import defaultdict
@@ -37,7 +37,8 @@ def labels_from_paths(pictures: Sequence[Path], names: Sequence[str], classes: i
     """
     known, spare = _Names(names[:classes]), _Names(names[classes:])
     folders = [picture.parts[:-1] for picture in pictures]
-    shared = len(os.path.commonprefix(folders))  # noqa: RUF071 (of tuples, and not of text)
+    by_depth = map(set, zip(*folders, strict=False))
+    shared = len(list(itertools.takewhile(lambda found: len(found) == 1, by_depth)))
     labels, disputed = [], []
     for picture, parents in zip(pictures, folders, strict=True):
         parts = *parents, picture.stem
