@@ -41,7 +41,7 @@ from tests.support.darknet_files import cfg_text
 from tests.support.saved import unpacked
 
 # Larger networks are loaded and not run, since the fuzzer would spend all of its time on them.
-MAX_CELLS = 100_000
+MAX_ELEMENTS = 100_000
 CLASSIFIER = "conv filters=2 batch_normalize=1 | avgpool | connected output=2 | softmax"
 
 
@@ -60,7 +60,7 @@ def cfg():
         sizes = (
             max(one.inputs, one.outputs, one.nweights) * max(one.size, 1) for one in net.layers
         )
-        if sum(sizes) * net.batch < MAX_CELLS:
+        if sum(sizes) * net.batch < MAX_ELEMENTS:
             x = np.ones((net.batch, *net.shape))
             net.fused()(x)
             if net.heads and net.c in (1, 3):
@@ -132,13 +132,13 @@ def load_and_run(path):
     network = convolt.load(path)
     shapes = [port.shape for port in network.inputs.values()]
     if all(
-        one is not None and math.prod(size or 224 for size in one) < MAX_CELLS for one in shapes
+        one is not None and math.prod(size or 224 for size in one) < MAX_ELEMENTS for one in shapes
     ):
         inputs = made_up_inputs(network, [])
         if all(
             step.output is not None
             and None not in step.output
-            and math.prod(step.output) < MAX_CELLS > step.flops / 100
+            and math.prod(step.output) < MAX_ELEMENTS > step.flops / 100
             and step.operation != "repeat"
             for step in network.explain(**inputs)
         ):
@@ -193,7 +193,7 @@ def table():
         for prefix in "model", path.name:  # as an index, and as version 1
             try:
                 for entry in checkpoints.read_entries(prefix).values():
-                    if math.prod(entry.shape) < MAX_CELLS:
+                    if math.prod(entry.shape) < MAX_ELEMENTS:
                         entry.read()
             except (ValueError, OSError) as error:
                 if not is_clear(error, "model"):

@@ -114,3 +114,9 @@ def test_bad_input_is_named_and_loses_nothing(network, monkeypatch, arguments, m
     network.with_name("out.npz").write_text("earlier")
     assert message in run(*arguments)[0]
     assert network.with_name("out.npz").read_text() == "earlier"
+
+
+def test_a_sequence_input_is_refused_by_name(tmp_path):
+    path = save(tmp_path, "(seq(float[2]) x) => (y) { y = Identity(x) }")
+    status, _ = run("inspect", path)
+    assert status == f"convolt: {path}: the input 'x' is a sequence, expected an array"

@@ -171,6 +171,6 @@ def test_the_bindings_the_filters_and_the_routines_under_sanitizers():
         "LD_PRELOAD": " ".join(map(str.strip, runtimes)),
         "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",  # Python frees little at exit
     }
-    tests = "tests/filters", "tests/vision", "tests/onnx/test_detection.py"
+    tests = "tests/filters", "tests/vision", "tests/onnx/test_more_operators.py"
     command = [sys.executable, "-c", WITH_SANITIZED_CORE, module, "-q", "--capture=sys", *tests]
     subprocess.run(command, cwd=ROOT, env=environment, check=True)

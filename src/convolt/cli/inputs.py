@@ -52,6 +52,10 @@ def made_up_inputs(network: Network, shapes: Sequence[str]) -> dict[str, Array]:
     """Random floats, and zeros of other dtypes, which are valid as indices."""
     given, inputs = by_input(network, "--shape", shapes), {}
     for name, (dtype, declared) in network.inputs.items():
+        if dtype.hasobject:
+            raise ValueError(
+                f"{network.source}: the input {name!r} is a sequence, expected an array"
+            )
         if name in given:
             if not re.fullmatch(r"\d+([x,] ?\d+)*", given[name]):
                 raise ValueError(f"--shape is {given[name]!r}, expected sizes such as 1x3x320x320")
