@@ -22,7 +22,7 @@ digits: $(VENV)/with-digits
 test: $(VENV)/with-test
 	$(PYTEST)
 
-# These two need the system packages that .ci/packages installs.
+# These two need the system packages that .ci/packages installs, the second with --full.
 test-extended: $(VENV)/with-test
 	$(PYTEST) -m '(extended or toolchains) and not slow and not cuda'
 
