@@ -1,6 +1,5 @@
 """What convolution and pooling share: a window that slides over the axes after N and C."""
 
-import functools
 from typing import NamedTuple
 
 from convolt.arrays import Pair, Shape
@@ -32,7 +31,6 @@ class Window(NamedTuple):
             return _AXIS_NAMES[from_end]
         return f"positions along axis {2 + axis}"
 
-    @functools.lru_cache(256)  # noqa: B019 (it keeps only tuples of numbers)
     def dimension(self, axis: int, size: int, taps: int) -> Dimension:
         """The geometry along one axis of an input of this size."""
         pads = None if isinstance(self.padding, str) else self.padding[axis]
