@@ -68,17 +68,20 @@ def rounding_noise() -> None:
     random = np.random.default_rng(0)
     image = Layer("", "gray 1080p, 25x25", 1, 1, (1080, 1920), 25)
     features = Layer("", "5x5, 48 to 64 at 35", 48, 64, (35, 35), 5)
+    narrow = Layer("", "3x3, 16 at 160", 16, 16, (160, 160), 3)
     print('\n| Layer | Data | Weights | "auto" over its transform | over "direct" |')
     print("|---|---|---|--:|--:|")
-    for layer in (image, features):
+    for layer in (image, features, narrow):
         x, mixed, _ = layer.arrays()
         rare = random.random(x.shape) < 2e-4
         levels = random.integers(0, 256, x.shape).astype(x.dtype)
+        right_half = np.arange(x.shape[-1]) >= x.shape[-1] // 2
         box = np.full_like(mixed, 1 / mixed[0].size)
         for data_name, data, weight_name, weight in [
             ("normal", x, "normal", mixed),
             ("after ReLU", x.clip(0), "normal", mixed),
             ("8-bit levels", levels, "box", box),
+            ("half black", levels * right_half, "box", box),
             ("sparse", np.abs(x) * rare, "box", box),
             ("outliers", np.where(rare, np.float32(1e20), x), "normal", mixed),
         ]:
@@ -152,6 +155,23 @@ def overheads() -> None:
     print(f"Importing convolt after NumPy: {median(imports) * 1e3:.1f} ms")
 
 
+def small_filters() -> None:
+    import scipy.ndimage
+
+    from convolt import ndimage
+
+    print("\n| Image side | Sobel, SciPy µs | convolt µs | Gaussian 2, SciPy µs | convolt µs |")
+    print("|--:|--:|--:|--:|--:|")
+    for side in 16, 64, 128:
+        x = np.random.default_rng(0).random((side, side), np.float32)
+        seconds = [
+            median_seconds(partial(getattr(module, name), x, argument), 0.3)
+            for name, argument in [("sobel", 1), ("gaussian_filter", 2)]
+            for module in (scipy.ndimage, ndimage)
+        ]
+        print(f"| {side} |", " | ".join(f"{one * 1e6:.0f}" for one in seconds), "|")
+
+
 if __name__ == "__main__":
     threads_and_values()
     rounding_noise()
@@ -159,3 +179,4 @@ if __name__ == "__main__":
     memory_bound()
     c_interface()
     overheads()
+    small_filters()
