@@ -224,9 +224,7 @@ def _checked_axes(axes: int | Sequence[int] | None, rank: int) -> list[int]:
     try:
         given = [operator.index(axis) for axis in (axes if np.iterable(axes) else [axes])]
     except TypeError:
-        raise ValueError(
-            f"axes must be a scalar or iterable of integers, but is {axes}"
-        ) from None
+        raise ValueError(f"axes must be a scalar or iterable of integers, but is {axes}") from None
     if not given:
         raise ValueError("when provided, axes cannot be empty")
     if not all(-rank <= axis < rank for axis in given):
