@@ -93,7 +93,7 @@ def _in_numbers(window: Window, x: Node, taps: Iterable[int]) -> Window:
     sizes = (x.shape or (None,) * 3)[2:]
     if not isinstance(window.padding, str) or None in sizes:
         return window
-    found = map(window.dimension, itertools.count(), sizes, taps)
+    found = map(window.dimension, itertools.count(), sizes, taps)  # type: ignore[arg-type]
     return window._replace(padding=tuple((one.before, one.after) for one in found))
 
 
