@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from convolt.darknet import Network
+from convolt.darknet.training.datasets import read_data_set
 from convolt.darknet.training.labels import labels_from_paths
+from tests.support.darknet_files import cfg_text
 
 DIGITS = "0,1,2,3,4,5,6,7,8,9,10"
 
@@ -70,6 +73,16 @@ def test_a_path_without_one_class_is_refused(names, paths, held):
     message = f"{paths.split()[0]} has no single class: its path holds {held};"
     with pytest.raises(ValueError, match=re.escape(message)):
         labelled(names, paths)
+
+
+def test_the_refusal_names_the_list_too(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("net.cfg").write_text(cfg_text("connected output=2 | softmax"))
+    Path("pets.data").write_text("classes=2\ntrain=pets.list\nlabels=pets.names\n")
+    Path("pets.names").write_text("cat\ndog\n")
+    Path("pets.list").write_text("hen/1.png\n")
+    with pytest.raises(ValueError, match=r"pets\.list: .*1\.png has no single class"):
+        read_data_set(Path("pets.data"), Network("net.cfg"), 0)
 
 
 def test_a_spare_name_is_not_taken_for_a_class_inside_it():

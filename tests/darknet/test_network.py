@@ -77,6 +77,14 @@ def test_rate_policies(tmp_path, options, rates):
         assert net.current_rate == pytest.approx(rate)
 
 
+@pytest.mark.parametrize("options", ["policy=exp gamma=19", "policy=step step=2 scale=19"])
+def test_a_rate_that_overflows_names_its_factor(tmp_path, options):
+    net = network(tmp_path, CLASSIFIER, f"batch=4 {options}")
+    net.seen = 4000
+    with pytest.raises(ValueError, match=r"\.cfg.*19 makes the rate overflow at update 1001"):
+        net.train_batch(images(net, 4), TRUTH)
+
+
 @pytest.mark.parametrize(("stop", "frozen_steps"), [(1, 4), (2, 2)])
 def test_stopbackward_freezes(tmp_path, stop, frozen_steps):
     layers = f"conv filters=2 batch_normalize=1 | maxpool stopbackward={stop} | {CLASSIFIER}"

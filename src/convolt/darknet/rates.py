@@ -38,11 +38,9 @@ def _after_burn_in(net: Section, max_batches: int, power: float) -> Policy:
             rate * math.prod(scale for step, scale in pairs if step <= update)
         )
     if name == "step":
-        step, scale = net.whole("step", 1, minimum=1), net.real("scale", 1, above=0)
-        return lambda rate, update: rate_curves.exponential(update // step, rate, scale)
+        return _exponential(net, "scale", every=net.whole("step", 1, minimum=1))
     if name == "exp":
-        gamma = net.real("gamma", 1, above=0)
-        return lambda rate, update: rate_curves.exponential(update, rate, gamma)
+        return _exponential(net, "gamma", every=1)
     if name in ("sigmoid", "sig"):
         gamma, middle = net.real("gamma", 1), net.whole("step", 1)
         return lambda rate, update: rate * (1 - math.tanh(gamma * (update - middle) / 2)) / 2
@@ -53,6 +51,20 @@ def _after_burn_in(net: Section, max_batches: int, power: float) -> Policy:
             update / max(max_batches, 1), rate, 0, power
         )
     return _restarts(net, max_batches) if name == "sgdr" else lambda rate, _: rate
+
+
+def _exponential(net: Section, key: str, every: int) -> Policy:
+    factor = net.real(key, 1, above=0)
+
+    def policy(rate: float, update: int) -> float:
+        try:
+            return rate_curves.exponential(update // every, rate, factor)
+        except OverflowError:
+            raise ValueError(
+                f"{net.about(key)} makes the rate overflow at update {update}, expected at most 1"
+            ) from None
+
+    return policy
 
 
 def _restarts(net: Section, max_batches: int) -> Policy:

@@ -117,7 +117,8 @@ def read_source(path: Path, classes: int, *, has_boxes: bool, for_testing: bool 
     def labelled(pictures: PictureList) -> Labelled:
         if has_boxes:
             return Labelled(pictures.paths, *read_all_boxes(pictures, classes))
-        return Labelled(pictures.paths, labels_from_paths(pictures.paths, names, classes))
+        with error_context(str(pictures.source)):
+            return Labelled(pictures.paths, labels_from_paths(pictures.paths, names, classes))
 
     wanted = ["train", "valid"] if "valid" in file else ["train"]
     if for_testing and "valid" not in file:
